@@ -1,0 +1,57 @@
+"""References to declarations and types, and the modes of memory access."""
+
+from typing import Literal
+
+from attrs import field, frozen
+
+from touba.diagnostics import NOWHERE, Span
+
+Ref = str
+"""`KIND:module/Name`, such as `tool:shop.stock/Count`."""
+
+TypeRef = str
+"""`builtin:Text` or `type:shop/Order`, after any number of `list:` and `optional:` prefixes."""
+
+Access = Literal["read", "write", "append"]
+ACCESSES: tuple[Access, ...] = ("read", "write", "append")
+
+TEXT = "builtin:Text"
+INT = "builtin:Int"
+FLOAT = "builtin:Float"
+BOOLEAN = "builtin:Boolean"
+DATE = "builtin:Date"
+APPROVAL = "builtin:Approval"
+LIST = "list:"
+OPTIONAL = "optional:"
+
+UNRESOLVED = "unresolved:"
+"""Stands for a ref or type whose fault was already reported. It never reaches emitted AIR."""
+
+MAX_INT = 2**53 - 1
+
+
+@frozen
+class MemoryAccess:
+    """A tool's need, or an owner's scope."""
+
+    ref: Ref
+    access: Access
+    span: Span = field(default=NOWHERE, eq=False)
+
+
+def kind_of(ref: Ref) -> str:
+    return ref.partition(":")[0]
+
+
+def module_of(ref: Ref) -> str:
+    return ref.partition(":")[2].partition("/")[0]
+
+
+def name_of(ref: Ref) -> str:
+    return ref.rpartition("/")[2]
+
+
+def type_name(type_ref: TypeRef) -> str:
+    """A type as it is written in source."""
+    *wrappers, _, name = type_ref.split(":")
+    return "".join(f"{wrapper.capitalize()} of " for wrapper in wrappers) + name_of(name)

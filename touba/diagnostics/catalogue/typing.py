@@ -1,0 +1,5 @@
+"""Faults that the type checker finds."""
+
+from touba.diagnostics.catalogue.entry import Entry
+
+CODES: dict[str, Entry] = {}

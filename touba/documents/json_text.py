@@ -1,0 +1,134 @@
+"""Strict JSON: no repeated keys, no NaN, bounded depth, and faults placed at their line."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from attrs import frozen
+
+from touba.diagnostics import Diagnostic, Label, Severity, Span, ToubaError
+from touba.documents.files import MIB, read_text
+
+JsonPath = tuple[str | int, ...]
+MAX_DOCUMENT_BYTES = 64 * MIB
+
+_SEPARATORS = re.compile(r"[\s,:]*")
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_PLAIN_KEY = re.compile(r"[A-Za-z_$][A-Za-z0-9_]*")
+
+
+@frozen
+class Document:
+    name: str
+    text: str
+    value: Any
+
+    def diagnostic(
+        self,
+        code: str,
+        path: JsonPath,
+        message: str,
+        help: str | None = None,
+        severity: Severity = "error",
+    ) -> Diagnostic:
+        label = Label(_span(self.name, self.text, _offset(self.text, path)))
+        return Diagnostic(code, f"{path_text(path)}: {message}", label, (), help, severity)
+
+
+def path_text(path: JsonPath) -> str:
+    """`$.bindings["tool:a/B"].grants[0]`."""
+    return "$" + "".join(
+        f".{step}"
+        if isinstance(step, str) and _PLAIN_KEY.fullmatch(step)
+        else f"[{json.dumps(step, ensure_ascii=False)}]"
+        for step in path
+    )
+
+
+def read_document(path: Path, *, code: str, max_bytes: int = MAX_DOCUMENT_BYTES) -> Document:
+    return parse_document(read_text(path, code=code, max_bytes=max_bytes), str(path), code=code)
+
+
+def parse_document(text: str, name: str, *, code: str) -> Document:
+    repeats: list[tuple[dict[str, Any], str]] = []
+
+    def keep_unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        mapping = dict(pairs)
+        if len(mapping) < len(pairs):
+            seen: set[str] = set()
+            for key, _ in pairs:
+                if key in seen:
+                    repeats.append((mapping, key))
+                seen.add(key)
+        return mapping
+
+    def refuse(message: str, help: str, offset: int = 0) -> ToubaError:
+        found = Diagnostic(code, message, Label(_span(name, text, offset)), help=help)
+        return ToubaError(code, f"{name} is not valid JSON", diagnostics=[found])
+
+    try:
+        value = json.loads(text, object_pairs_hook=keep_unique, parse_constant=_no_constant)
+        if _SURROGATE_ESCAPE.search(text):
+            json.dumps(value, ensure_ascii=False).encode()
+    except json.JSONDecodeError as error:
+        help = "JSON takes straight double quotes, and has no comments or trailing commas."
+        raise refuse(f"not valid JSON: {error.msg.lower()}", help, error.pos) from None
+    except RecursionError:
+        raise refuse("the JSON is nested too deeply", "Flatten it.") from None
+    except UnicodeEncodeError:
+        raise refuse("a string holds half a surrogate pair", "Write the whole pair.") from None
+    except ValueError:
+        raise refuse("a number is NaN, infinite or too long", "Write a finite number.") from None
+    document = Document(name, text, value)
+    if repeats:
+        mapping, key = repeats[-1]  # The last one found cannot be inside a discarded value.
+        path = (*_path_to(mapping, value), key)
+        found = document.diagnostic(code, path, "this key is repeated", "Keep only one of them.")
+        raise ToubaError(code, f"{name} repeats a key", diagnostics=[found])
+    return document
+
+
+def _no_constant(name: str) -> None:
+    raise ValueError(name)
+
+
+def _path_to(wanted: object, root: Any) -> JsonPath:
+    pending: list[tuple[Any, JsonPath]] = [(root, ())]
+    while True:
+        value, path = pending.pop()
+        if value is wanted:
+            return path
+        children = value.items() if isinstance(value, dict) else enumerate(value)
+        pending += [(it, (*path, step)) for step, it in children if isinstance(it, dict | list)]
+
+
+def _offset(text: str, path: JsonPath) -> int:
+    """Where the deepest existing step of a path starts."""
+    read = json.JSONDecoder().raw_decode
+
+    def skip(at: int) -> int:
+        match = _SEPARATORS.match(text, at)
+        return match.end() if match else at
+
+    found = at = skip(0)
+    for step in path:
+        opener = text[at]
+        if opener not in "{[":
+            break
+        at, index = skip(at + 1), 0
+        while text[at] not in "}]":
+            start, key = at, index
+            if opener == "{":
+                key, at = read(text, at)
+                at = skip(at)
+            if key == step:
+                found = start
+                break
+            at, index = skip(read(text, at)[1]), index + 1
+    return found
+
+
+def _span(name: str, text: str, offset: int) -> Span:
+    line, column = text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
+    return Span(name, line, column, line, column + 1)
