@@ -1,0 +1,1 @@
+"""The host's side of a run: the manifest, the resource bindings and the secrets."""

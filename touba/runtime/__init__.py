@@ -1,0 +1,1 @@
+"""The deterministic interpreter, and the gateway through which it reaches tools."""

@@ -1,0 +1,1 @@
+"""The record of a run: events, and the files that hold them."""
