@@ -1,0 +1,110 @@
+"""Parses a file item by item, and keeps going after a syntax error."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from lark import UnexpectedToken
+
+from touba.diagnostics import Diagnostic, Label, Span
+from touba.syntax.complaints import MIXED_INDENTATION, complain
+from touba.syntax.grammar import lalr, terminals
+from touba.syntax.layout import Layout
+from touba.syntax.limits import MAX_SYNTAX_ERRORS, too_large
+from touba.syntax.scanner import Scanner
+from touba.syntax.tree import Node, SyntaxFault, SyntaxTree, Token
+
+_DIRECTION_CONTROL = re.compile("[\u202a-\u202e\u2066-\u2069]")
+_END = Token("$END", "", "", 1, 1)
+_CONNECTIVES = frozenset(("and", "or", "as", "for", "if"))
+_OPERAND_STARTS = frozenset(("UPPER", "INT", "FLOAT", "STRING", "TEMPLATE_START", "LPAR", "LSQB"))
+
+
+def _before_operand(tokens: list[Token], index: int) -> bool:
+    token = tokens[index]
+    if token.type == "NAME":
+        # In `not and.x`, as in `copy for { ... }`, the second word is a local.
+        return token.value not in _CONNECTIVES or tokens[index + 1].value in (".", "{")
+    return token.type in _OPERAND_STARTS
+
+
+# Where a local could stand too, what must follow a word for it to be a keyword.
+_KEYWORD_BEFORE: dict[str, Callable[[list[Token], int], bool]] = {
+    "not": _before_operand,
+    "copy": _before_operand,
+    "present": _before_operand,
+    "record": lambda tokens, index: tokens[index].type == "UPPER",
+    "none": lambda tokens, index: tokens[index].value == "(",
+}
+
+
+def parse(text: str, file: str) -> SyntaxTree:
+    """The tree of a source text. Faults are in its diagnostics; nothing is raised."""
+    diagnostics: list[Diagnostic] = []
+    text = _plain_text(text, file, diagnostics)
+    scanner, layout = Scanner(file), Layout()
+    items: list[Node] = []
+    errors: list[Diagnostic] = []
+    complete = True
+    try:
+        for tokens in scanner.items(text):
+            if len(errors) == MAX_SYNTAX_ERRORS:
+                raise too_large(f"{MAX_SYNTAX_ERRORS:,} syntax errors", tokens[0].span)
+            item = _parse_item(layout.mark_blocks(tokens), layout)
+            if isinstance(item, Diagnostic):
+                errors.append(item)
+                item = Node("broken", tokens)
+            items.append(item)
+    except SyntaxFault as fault:
+        errors.append(fault.diagnostic)
+        complete = False
+    # One setting of an editor is one fault, however many declarations it touched.
+    mixed = [error for error in errors if error.message == MIXED_INDENTATION]
+    diagnostics += [error for error in errors if error.message != MIXED_INDENTATION] + mixed[:1]
+    return SyntaxTree(tuple(items), tuple(scanner.comments), tuple(diagnostics), complete)
+
+
+def _plain_text(text: str, file: str, diagnostics: list[Diagnostic]) -> str:
+    """Unify line endings, and refuse characters that make a file look like another program."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+
+    def report(code: str, offset: int, message: str, help: str) -> None:
+        line, column = text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
+        place = Label(Span(file, line, column, line, column + 1))
+        diagnostics.append(Diagnostic(code, message, place, help=help))
+
+    if "\r" in text:
+        message = "a carriage return (CR) stands without a line feed"
+        report("ParseError", text.index("\r"), message, "Save the file with LF or CRLF endings.")
+        text = text.replace("\r", "\n")
+    if control := _DIRECTION_CONTROL.search(text):
+        number = f"{ord(control[0]):04X}"
+        message = f"U+{number} changes the direction of text, so readers may see other code"
+        help = f"Remove every such character. In a string, write it as `\\u{number}`."
+        report("SourceTextDirectionInvalid", control.start(), message, help)
+        text = _DIRECTION_CONTROL.sub(" ", text)
+    return text
+
+
+def _parse_item(tokens: list[Token], layout: Layout) -> Node | Diagnostic:
+    # Each item has a parser state of its own, so threads share only the tables.
+    parser = lalr().parse_interactive("")
+    state: Any = parser.parser_state
+    feed, stack, actions = state.feed_token, state.state_stack, state.parse_conf.states
+    keywords = terminals()
+    index = 0
+    try:
+        for index, token in enumerate(tokens):
+            if token.type == "NAME" and (keyword := keywords.get(token.value)):
+                possible = actions[stack[-1]]
+                if keyword in possible:
+                    test = _KEYWORD_BEFORE.get(token.value)
+                    if test is None or test(tokens, index + 1):
+                        token.type = keyword
+            feed(token)
+        item: Node = feed(_END, True)
+    except UnexpectedToken:
+        return complain(tokens, index, parser.accepts(), layout.first_indentation)
+    except SyntaxFault as fault:
+        return fault.diagnostic
+    return item

@@ -1,0 +1,155 @@
+"""Splits text into tokens, and the tokens into top-level items.
+
+Text that is no token gets a type that the grammar lacks, so the parser stops on it and
+`complaints` says what is wrong.
+"""
+
+import re
+from collections.abc import Iterator
+from sys import intern
+
+from touba.diagnostics import Span
+from touba.syntax.grammar import terminals
+from touba.syntax.limits import MAX_EXPRESSION_DEPTH, MAX_TOKENS, too_large
+from touba.syntax.tree import INDENT, NEWLINE, Token
+
+ITEM_WORDS = (
+    *("module", "import", "limits", "memory", "enum", "type", "define"),
+    *("function", "tool", "skill", "agent", "strategy", "trigger"),
+)
+OPENERS = frozenset(("(", "[", "{"))
+CLOSERS = frozenset((")", "]", "}"))
+
+_CODE = re.compile(
+    r"""[ \t]*(?:
+      (?P<TEMPLATE_START> f" )
+    | (?P<NAME> [a-z_][A-Za-z0-9_]*\b )
+    | (?P<UPPER> [A-Z][A-Za-z0-9_]*\b )
+    | (?P<SYMBOL> [=!<>]= | \+\+ | // | \.\. | [-+*/%<>=.,()\[\]{}] )
+    | (?P<STRING> "[^"\\]*(?:\\.[^"\\]*)*" )
+    | (?P<FLOAT> (?:0|[1-9][0-9]*)\.[0-9]+\b )
+    | (?P<INT> (?:0|[1-9][0-9]*)\b(?!\.[0-9]) )
+    | (?P<COMMENT> \#.* )
+    | (?P<OPEN_STRING> ".* )
+    | (?P<BAD_NUMBER> [0-9][\w.]* )
+    | (?P<BAD_WORD> \w+ )
+    | (?P<STRAY> . )
+    )""",
+    re.VERBOSE,
+)
+_TEMPLATE = re.compile(
+    r"""
+      (?P<TEMPLATE_TEXT> (?: [^"\\{}]+ | \\.? | \{\{ | \}\} )+ )
+    | (?P<TEMPLATE_END> " )
+    | (?P<SYMBOL> \{ )
+    | (?P<LONE_BRACE> \} )
+    """,
+    re.VERBOSE,
+)
+_HEADER = re.compile(r"(\w+)(?:[ \t]+([A-Z]))?")
+_PLAIN = frozenset(("NAME", "UPPER"))
+
+
+class Scanner:
+    def __init__(self, file: str) -> None:
+        self.comments: list[Token] = []
+        self._file = file
+        self._terminals = terminals()
+        self._tokens: list[Token] = []
+        self._open: list[Token] = []
+        """The brackets and f-strings that are not closed yet."""
+        self._tokens_left = MAX_TOKENS
+
+    def items(self, text: str) -> Iterator[list[Token]]:
+        """The tokens of each item. Those of a valid one end with a line break."""
+        number = 0
+        for number, raw in enumerate(text.split("\n"), 1):
+            line = raw.rstrip(" \t")
+            if not line:
+                continue
+            code = line.lstrip(" \t")
+            indentation = line[: len(line) - len(code)]
+            if code[0] == "#":
+                self.comments.append(self._token("COMMENT", code, number, len(indentation) + 1))
+                continue
+            if self._tokens and not indentation and self._starts_item(code):
+                yield self._end_item(number)
+            if not self._tokens:
+                if indentation:
+                    self._tokens.append(self._token(INDENT, indentation, number, 1))
+            elif not self._open:
+                self._tokens.append(self._token(NEWLINE, intern(indentation), number, 1))
+            self._scan(line, number)
+        if self._tokens:
+            yield self._end_item(number + 1)
+
+    def _token(self, kind: str, value: str, line: int, column: int) -> Token:
+        return Token(kind, value, self._file, line, column)
+
+    def _starts_item(self, code: str) -> bool:
+        header = _HEADER.match(code)
+        if header is None:
+            return False
+        word, names_something = header[1], header[2] is not None
+        if self._open:
+            return names_something and word in ITEM_WORDS
+        # An unknown word before a name is likely a misspelt keyword. Anything else in the
+        # margin, such as a clause that lost its indentation, is a fault of the item above.
+        return word in ITEM_WORDS or (names_something and word not in self._terminals)
+
+    def _end_item(self, line: int) -> list[Token]:
+        tokens, self._tokens = self._tokens, []
+        self._tokens_left -= len(tokens)
+        self._open.clear()
+        tokens.append(self._token(NEWLINE, "", line, 1))
+        return tokens
+
+    def _scan(self, line: str, number: int) -> None:
+        tokens, file, room = self._tokens, self._file, self._tokens_left
+        pattern, position, end = _CODE, 0, len(line)
+        has_template = False
+        while position < end:
+            found = pattern.match(line, position)
+            assert found is not None
+            assert found.lastgroup is not None
+            kind, position = found.lastgroup, found.end()
+            value = intern(found[kind])
+            token = Token(kind, value, file, number, position - len(value) + 1)
+            tokens.append(token)
+            if len(tokens) > room:
+                raise too_large(f"{MAX_TOKENS:,} tokens", Span(file, number, 1, number, 1))
+            if kind in _PLAIN:
+                continue
+            if kind == "COMMENT":
+                self.comments.append(tokens.pop())
+            elif not self._track(token):
+                return
+            has_template = has_template or kind == "TEMPLATE_START"
+            in_text = self._open and self._open[-1].type == "TEMPLATE_START"
+            pattern = _TEMPLATE if in_text else _CODE
+        if has_template:
+            self._refuse_open_template()
+
+    def _track(self, token: Token) -> bool:
+        """Follow brackets. False if they nest too deeply for the rest of the line to matter."""
+        is_symbol = token.type == "SYMBOL"
+        if is_symbol:
+            token.type = self._terminals[token.value]
+        if token.type == "TEMPLATE_START" or (is_symbol and token.value in OPENERS):
+            self._open.append(token)
+            if len(self._open) > MAX_EXPRESSION_DEPTH:
+                token.type = "TOO_DEEP"
+                self._open.clear()
+                return False
+        elif self._open and (
+            token.type == "TEMPLATE_END" or (is_symbol and token.value in CLOSERS)
+        ):
+            self._open.pop()
+        return True
+
+    def _refuse_open_template(self) -> None:
+        for token in self._open:
+            if token.type == "TEMPLATE_START":
+                token.type = "OPEN_TEMPLATE"
+                self._open.clear()
+                return
