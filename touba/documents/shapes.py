@@ -7,7 +7,8 @@ or one of those `Annotated` with `Rule`s. Classes in a union are told apart by a
 import re
 import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 import attrs
@@ -34,6 +35,10 @@ class Rule(NamedTuple):
     holds: Callable[[Any], object]
     schema: Mapping[str, Any] = {}
     """The same condition as JSON Schema keywords, where it can be said."""
+
+    def __hash__(self) -> int:
+        # `Annotated[X, rule] | None` hashes the rule, and a schema is a dict.
+        return hash(self.expected)
 
 
 class Fault(NamedTuple):
@@ -66,10 +71,17 @@ def kind_tag(cls: type) -> str:
 
 
 class Shapes:
-    """Builds each shape's decoder on first use. `custom` supplies decoders of its own."""
+    """Builds each shape's decoder on first use.
 
-    def __init__(self, custom: Mapping[Any, Decoder] | None = None) -> None:
+    `custom` supplies decoders of its own. `stricter` replaces the annotations of fields, keyed by
+    `(class, field name)` or by the name alone.
+    """
+
+    def __init__(
+        self, custom: Mapping[Any, Decoder] | None = None, stricter: Mapping[Any, Any] | None = None
+    ) -> None:
         self._decoders: dict[Any, Decoder] = dict(custom or {})
+        self._stricter = stricter or {}
 
     def decode(self, shape: type[T], value: Any) -> tuple[T | None, list[Fault]]:
         """The decoded value, or None when a fault is not tolerated, with every fault."""
@@ -104,12 +116,12 @@ class Shapes:
         if all(isinstance(member, type) and member in _SCALARS for member in members):
             return _scalar(members)
         present = [member for member in members if member is not types.NoneType]
-        decoder = self._decoder(present[0]) if len(present) == 1 else self._tagged(present)
+        decoder = self._decoder(present[0]) if len(present) == 1 else self.tagged(present)
         if len(present) == len(members):
             return decoder
         return lambda value, path, faults: None if value is None else decoder(value, path, faults)
 
-    def _tagged(self, classes: list[type]) -> Decoder:
+    def tagged(self, classes: Iterable[type]) -> Decoder:
         by_kind = {kind_tag(cls): self._decoder(cls) for cls in classes}
         check_kind = _choice(tuple(by_kind))
 
@@ -131,20 +143,34 @@ class Shapes:
             if type(value) is not dict:
                 return faults.add(path, "expected an object")
             if not fields:  # Built late, since shapes may be recursive.
-                hints = typing.get_type_hints(cls, include_extras=True)
-                fields.update({it.name: self._decoder(hints[it.name]) for it in attrs.fields(cls)})
+                fields.update(self._fields(cls))
             before, decoded = faults.refused, {}
             for key, item in value.items():
                 if key in fields:
                     decoded[key] = fields[key](item, (*path, key), faults)
                 elif path or key != "$schema":
-                    _unknown_key(key, [it for it in fields if it not in value], path, faults, tolerant)
+                    _unknown_key(
+                        key, [it for it in fields if it not in value], path, faults, tolerant
+                    )
             for key in required:
                 if key not in value:
                     faults.add(path, f'the key "{key}" is missing', "Add it.")
             return cls(**decoded) if faults.refused == before else None
 
         return decode
+
+    def _fields(self, cls: Any) -> dict[str, Decoder]:
+        stricter = self._stricter.get
+        return {
+            name: self._decoder(stricter((cls, name)) or stricter(name) or annotation)
+            for name, annotation in _annotations(cls).items()
+        }
+
+
+@cache
+def _annotations(cls: Any) -> dict[str, Any]:
+    hints = typing.get_type_hints(cls, include_extras=True)
+    return {field.name: hints[field.name] for field in attrs.fields(cls)}
 
 
 def _unknown_key(
@@ -189,7 +215,10 @@ def _sequence(item: Decoder) -> Decoder:
     def decode(value: Any, path: JsonPath, faults: Faults) -> Any:
         if type(value) is not list:
             return faults.add(path, "expected a list")
-        return tuple([item(it, (*path, index), faults) for index, it in enumerate(value)])
+        items = []  # A comprehension would cost deep documents a stack frame at each level.
+        for index, it in enumerate(value):
+            items.append(item(it, (*path, index), faults))
+        return tuple(items)
 
     return decode
 

@@ -1,0 +1,40 @@
+"""The options of `human.approve` and `human.review`."""
+
+import re
+from typing import get_args
+
+from touba.air.check.context import Context, listed
+from touba.air.check.expressions import expect
+from touba.air.check.operators import literal_value
+from touba.air.expressions import Expression
+from touba.air.refs import INT
+from touba.air.statements import MAX_APPROVAL_TIMEOUT_MS, ApprovalPolicy, DistinctFrom
+from touba.diagnostics import Span
+
+_CODE = "InvalidHumanApprovalPolicy"
+_MAX_ROLE_BYTES = 128
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def check_policy(
+    context: Context, policy: ApprovalPolicy, span: Span, timeout: Expression | None = None
+) -> None:
+    for option, role in (("role", policy.role), ("exclude_signers", policy.exclude_signers)):
+        if role is not None and not _is_role(role):
+            help = f"Use 1 to {_MAX_ROLE_BYTES} bytes, with no control character or outer space."
+            context.report(_CODE, span, f"`{option}` is not a usable name", help)
+    choices = get_args(DistinctFrom)
+    if policy.distinct_from not in (None, *choices):
+        help = f"Use one of {listed(choices)}."
+        context.report(_CODE, span, "`distinct_from` has an unknown value", help)
+    milliseconds: object = policy.timeout_ms
+    if timeout is not None and expect(context, timeout, INT, code=_CODE):
+        milliseconds, span = literal_value(timeout), timeout.span
+    if isinstance(milliseconds, int) and not 1 <= milliseconds <= MAX_APPROVAL_TIMEOUT_MS:
+        help = f"Use 1 to {MAX_APPROVAL_TIMEOUT_MS}, which is 30 days."
+        context.report(_CODE, span, "`timeout_ms` is out of range", help)
+
+
+def _is_role(text: str) -> bool:
+    size = len(text.encode(errors="replace"))
+    return 0 < size <= _MAX_ROLE_BYTES and text == text.strip() and not _CONTROL.search(text)

@@ -1,0 +1,149 @@
+"""The checker's state: findings, visible locals, and each declaration's names."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Generic, NamedTuple, TypeVar
+
+from touba.air.definitions import Callee, Enum, Field, Parameter, Program, Record
+from touba.air.expressions import Named
+from touba.air.refs import APPROVAL, LIST, OPTIONAL, UNRESOLVED, Ref, TypeRef, type_name
+from touba.air.types import SCALARS, is_assignable, record_of
+from touba.diagnostics import NOWHERE, Diagnostic, Label, Severity, Span, did_you_mean
+
+MAX_NESTING = 100
+"""Of one expression, and of one type."""
+MAX_BLOCK_NESTING = 63
+
+_SUGGESTION_BUDGET = 100_000
+_NAMES_LISTED = 6
+
+SlotT = TypeVar("SlotT", Field, Parameter)
+
+
+class Slots(Generic[SlotT]):
+    """The fields of a record or the parameters of a callee, by name."""
+
+    def __init__(self, slots: Iterable[SlotT]) -> None:
+        self.by_name: dict[str, SlotT] = {}
+        for slot in slots:
+            self.by_name.setdefault(slot.name, slot)
+        self.required: list[str] = [
+            name for name, slot in self.by_name.items() if getattr(slot, "default", None) is None
+        ]
+
+
+class Visible(NamedTuple):
+    type: TypeRef
+    span: Span
+
+
+def unresolved(ref: Ref) -> bool:
+    return ref.endswith(UNRESOLVED)
+
+
+def fits(actual: TypeRef, expected: TypeRef) -> bool:
+    """Assignable, or already reported."""
+    return is_assignable(actual, expected) or unresolved(actual) or unresolved(expected)
+
+
+def shown(type_ref: TypeRef) -> str:
+    return f"`{type_name(type_ref)}`"
+
+
+def listed(names: Iterable[str]) -> str:
+    """The first few names, quoted. Empty when there are none."""
+    first = [f"`{name}`" for name in islice(names, _NAMES_LISTED + 1)]
+    return ", ".join(first[:_NAMES_LISTED]) + (" and more" if len(first) > _NAMES_LISTED else "")
+
+
+NamedT = TypeVar("NamedT", Field, Parameter, Named)
+
+
+def repeats(items: Sequence[NamedT]) -> Iterator[tuple[NamedT, Label]]:
+    """Each item whose name was already taken, with a label on the first."""
+    seen: dict[str, Span] = {}
+    for item in items:
+        if item.name in seen:
+            yield item, Label(seen[item.name], "first here")
+        else:
+            seen[item.name] = item.span
+
+
+class Context:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.definitions = program.definitions
+        self.diagnostics: list[Diagnostic] = []
+        self.types: dict[int, TypeRef] = {}
+        self.locals: dict[str, Visible] = {}
+        self.depth = 0
+        self._fields: dict[TypeRef, Slots[Field]] = {}
+        self._parameters: dict[Ref, Slots[Parameter]] = {}
+        self._members: dict[TypeRef, dict[str, None]] = {}
+        self._suggestions_left = _SUGGESTION_BUDGET
+
+    def report(
+        self,
+        code: str,
+        span: Span,
+        message: str,
+        help: str | None = None,
+        *related: Label,
+        label: str = "",
+        severity: Severity = "error",
+    ) -> TypeRef:
+        """Record a fault, and give the type that silences whatever follows from it."""
+        placed = tuple(it for it in related if it.span != NOWHERE)
+        found = Diagnostic(code, message, Label(span, label), placed, help, severity)
+        self.diagnostics.append(found)
+        return UNRESOLVED
+
+    def suggest(self, name: str, known: Collection[str], noun: str) -> str:
+        # Many faults among many names would make suggestions quadratic.
+        self._suggestions_left -= len(known)
+        guess = did_you_mean(name, known) if self._suggestions_left >= 0 else None
+        return guess or (f"The {noun} are {listed(known)}." if known else f"There are no {noun}.")
+
+    def declared_type(self, type_ref: TypeRef, span: Span) -> TypeRef:
+        """A written type, or UNRESOLVED when it is faulty."""
+        if type_ref in SCALARS:
+            return type_ref
+        if type_ref.count(":") > MAX_NESTING + 1:
+            message = f"this type nests more than {MAX_NESTING} deep"
+            return self.report("SourceComplexityExceeded", span, message, "Use a record.")
+        if not (unresolved(type_ref) or self._exists(type_ref)):
+            message = f"`{type_ref}` is not a type"
+            return self.report("UnknownTypeReference", span, message, "Name a declared type.")
+        return self.usable_type(type_ref)
+
+    def usable_type(self, type_ref: TypeRef) -> TypeRef:
+        """The same, for a type that is reported where it is declared."""
+        return type_ref if type_ref in SCALARS or self._exists(type_ref) else UNRESOLVED
+
+    def _exists(self, type_ref: TypeRef) -> bool:
+        while type_ref.startswith((LIST, OPTIONAL)):
+            type_ref = type_ref.partition(":")[2]
+        declared = isinstance(self.definitions.get(type_ref), Record | Enum)
+        return declared or type_ref in SCALARS or type_ref == APPROVAL
+
+    def fields(self, type_ref: TypeRef) -> Slots[Field] | None:
+        if type_ref not in self._fields and (record := record_of(self.program, type_ref)):
+            self._fields[type_ref] = Slots(record.fields)
+        return self._fields.get(type_ref)
+
+    def parameters(self, callee: Callee) -> Slots[Parameter]:
+        if callee.ref not in self._parameters:
+            self._parameters[callee.ref] = Slots(callee.takes)
+        return self._parameters[callee.ref]
+
+    def members(self, type_ref: TypeRef) -> dict[str, None] | None:
+        """An enum's members as an ordered set, or None for any other type."""
+        if type_ref not in self._members and type(enum := self.definitions.get(type_ref)) is Enum:
+            self._members[type_ref] = dict.fromkeys(enum.members)
+        return self._members.get(type_ref)
+
+    def restore(self, name: str, hidden: Visible | None) -> None:
+        if hidden is None:
+            del self.locals[name]
+        else:
+            self.locals[name] = hidden

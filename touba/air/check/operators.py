@@ -1,0 +1,84 @@
+"""The types of operators, given the types of their operands."""
+
+from touba.air.check.context import Context, shown, unresolved
+from touba.air.expressions import Expression, Link, Literal, Unary
+from touba.air.refs import BOOLEAN, DATE, FLOAT, INT, OPTIONAL, TEXT, UNRESOLVED, TypeRef
+from touba.air.types import NUMBERS
+from touba.diagnostics import Label, Span
+
+_ORDERINGS = ("<", "<=", ">", ">=")
+_EQUALITIES = ("==", "!=")
+_NUMBER_PAIRS = [(left, right) for left in NUMBERS for right in NUMBERS]
+
+_RESULTS: dict[tuple[str, TypeRef, TypeRef], TypeRef] = {
+    **{(it, *pair): FLOAT for it in "+-*/" for pair in _NUMBER_PAIRS},
+    **{(it, INT, INT): INT for it in ("+", "-", "*", "//", "%")},
+    **{(it, *pair): BOOLEAN for it in _ORDERINGS + _EQUALITIES for pair in _NUMBER_PAIRS},
+    **{(it, DATE, DATE): BOOLEAN for it in _ORDERINGS},
+    **{(it, BOOLEAN, BOOLEAN): BOOLEAN for it in ("and", "or")},
+    ("++", TEXT, TEXT): TEXT,
+}
+_WANTS = {
+    **dict.fromkeys("+-*/", "two numbers"),
+    **dict.fromkeys(("//", "%"), "two Ints"),
+    **dict.fromkeys(_ORDERINGS, "two numbers or two Dates"),
+    **dict.fromkeys(_EQUALITIES, "two values of one type, which is not Optional"),
+    **dict.fromkeys(("and", "or"), "two Booleans"),
+    "++": "two Texts",
+}
+
+
+def literal_value(expression: Expression) -> str | bool | int | float | None:
+    """The value of a scalar literal, a negated number included."""
+    match expression:
+        case Literal(value=value):
+            return value
+        case Unary("-", Literal(value=int() | float() as number)) if type(number) is not bool:
+            return -number
+    return None
+
+
+def binary_type(
+    context: Context, left: TypeRef, left_span: Span, link: Link, right: TypeRef
+) -> TypeRef:
+    operator, span = link.operator, link.operand.span
+    result = _RESULTS.get((operator, left, right))
+    if result is not None:
+        if operator in ("/", "//", "%") and literal_value(link.operand) == 0:
+            help = "Divide by something else."
+            context.report("StaticExpressionDivisionByZero", span, "this divides by zero", help)
+        return result
+    if unresolved(left) or unresolved(right):
+        return UNRESOLVED
+    if operator in _EQUALITIES and left == right and not left.startswith(OPTIONAL):
+        return BOOLEAN
+    return context.report(
+        "InvalidExpressionOperandType",
+        span,
+        f"`{operator}` cannot take {shown(left)} and {shown(right)}",
+        f"It takes {_WANTS[operator]}.{_advice(operator, left, right)}",
+        Label(left_span, f"this is {shown(left)}"),
+        label=f"this is {shown(right)}",
+    )
+
+
+def _advice(operator: str, left: TypeRef, right: TypeRef) -> str:
+    if left.startswith(OPTIONAL) or right.startswith(OPTIONAL):
+        return " Open an Optional with `if present VALUE as NAME`."
+    if operator == "+" and TEXT in (left, right):
+        return " Join Texts with `++`."
+    if operator == "++":
+        return " Convert a value with `text(...)`, or join Lists with `concat(...)`."
+    return ""
+
+
+def unary_type(context: Context, unary: Unary, operand: TypeRef) -> TypeRef:
+    negates = unary.operator == "-"
+    if unresolved(operand) or (operand in NUMBERS if negates else operand == BOOLEAN):
+        return operand
+    return context.report(
+        "InvalidExpressionOperandType",
+        unary.operand.span,
+        f"`{unary.operator}` cannot take {shown(operand)}",
+        "It takes a number." if negates else "It takes a Boolean. Write `not (a == b)` to compare.",
+    )
