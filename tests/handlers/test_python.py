@@ -1,0 +1,196 @@
+import asyncio
+import sys
+
+import pytest
+
+CANARY = "canary-8841"
+BOTH = pytest.mark.parametrize("prefix", ["", "async "])
+
+
+@BOTH
+def test_arguments_go_by_keyword(bench, prefix):
+    bench.function(f"{prefix}def run(extra='!', *, key): return key + extra")
+    assert bench.reply("é") == {"ok": True, "value": "é!"}
+
+
+@pytest.mark.parametrize("annotation", ["Context", "'sdk.Context'", "Context | None"])
+def test_the_context_is_a_copy_and_hides_secrets(bench, annotation):
+    bench.function(f"""
+        from touba.sdk import Context
+        def run(key, call: {annotation}):
+            call.resource_bindings[0]["config"]["seen"].append(key)
+            shown = repr([call, dict(call), call.secrets, call.env])
+            return [call["resource_bindings"][0]["config"]["seen"], call.secrets["KEY"], shown]
+    """)
+    shared = [{"config": {"seen": []}}]
+    for key in "ab":
+        seen, secret, shown = bench.value(key, resource_bindings=shared, secrets={"KEY": CANARY})
+        assert (seen, secret) == ([key], CANARY)
+        assert CANARY not in shown
+
+
+def test_results_carry_metadata_and_receipts(bench):
+    bench.function("""
+        from touba.sdk import Context, ToolResult, ToubaHandlerError
+        def run(key, context: Context):
+            receipt = context.create_effect_receipt(outcome=key)
+            if key == "not_applied":
+                raise ToubaHandlerError("Declined", "no", {"effect_receipt": receipt})
+            return ToolResult(1, memory_metadata=[{"raw": "x"}], effect_receipt=receipt)
+    """)
+    effect = {"effect_id": "e", "request_digest": "d"}
+    assert bench.reply("applied", effect=effect) == {
+        "ok": True,
+        "value": 1,
+        "memory_metadata": [{"raw": "x"}],
+        "effect_receipt": {**effect, "outcome": "applied"},
+    }
+    assert bench.reply("not_applied", effect=effect) == {
+        "ok": False,
+        "error": {"code": "Declined", "message": "no"},
+        "effect_receipt": {**effect, "outcome": "not_applied"},
+    }
+
+
+@pytest.mark.parametrize(
+    "head",
+    ["def run(key):\n pass", "async def run(key):\n 0", "async def run(key):\n await nap(0)"],
+)
+@pytest.mark.parametrize("kind", ["KeyError", "SystemExit", "KeyboardInterrupt", "CancelledError"])
+def test_a_crash_names_its_type_and_place_only(bench, head, kind):
+    bench.function(f"from asyncio import CancelledError, sleep as nap\n{head}\n raise {kind}(key)")
+    fault = bench.fault(CANARY)
+    assert (fault.code, fault.started) == ("ToolHandlerReportedError", True)
+    assert f"{kind} at {bench.folder / 'tools.py'}, line 4" in fault.message
+    assert CANARY not in fault.message + fault.help
+
+
+@pytest.mark.parametrize(
+    "source, path, told",
+    [
+        ("", "tols:run", ["no module `tols`", "Did you mean `tools`?"]),
+        ("def recall(key): ...", "tools:recal", ["no function `recal`", "Did you mean `recall`?"]),
+        ("\nimport absent_library", "tools:run", ["line 2", "no module `absent_library`"]),
+        (f"\n\ndef run('{CANARY}'", "tools:run", ["SyntaxError", "tools.py, line 3"]),
+        (f"raise SystemExit('{CANARY}')", "tools:run", ["SystemExit", "tools.py, line 1"]),
+        ("def run(keys): ...", "tools:run", ["needs `keys`", "Did you mean `key`?"]),
+        ("def run(key, context): ...", "tools:run", ["needs `context`", "touba.sdk.Context"]),
+        ("def run(): ...", "tools:run", ["the tool takes `key`"]),
+        ("def run(key, /): ...", "tools:run", ["positional-only"]),
+    ],
+)
+def test_a_function_that_cannot_be_called_says_why(bench, source, path, told):
+    bench.function(source, path)
+    fault = bench.fault()
+    said = f"{fault.message} {fault.help}"
+    assert (fault.code, fault.started) == ("ToolHandlerProcessError", False)
+    assert [it for it in told if it not in said] == []
+    assert CANARY not in said
+
+
+def test_the_other_sdk_name_is_explained_and_a_fix_is_picked_up(bench):
+    bench.function("import touba_sdk")
+    assert bench.fault().code == "ToolHandlerSdkMissing"
+    bench.function("def run(key): return 1")
+    assert bench.value() == 1
+
+
+@pytest.mark.parametrize(
+    "value, told", [("[{key}]", "`set`"), ("date.today()", "`date`"), ("{1: 2}", "not a str")]
+)
+def test_a_value_that_is_not_json_is_named_by_type(bench, value, told):
+    bench.function(f"from datetime import date\ndef run(key): return {value}")
+    fault = bench.fault(CANARY)
+    assert fault.code == "ToolHandlerInvalidResponse"
+    assert told in fault.message and CANARY not in fault.message
+
+
+def test_a_long_reply_fails_only_its_call(bench):
+    bench.function("def run(key): return key")
+    assert bench.fault("x" * 100, limit=100).code == "ToolHandlerOutputTooLarge"
+    assert bench.value("x", limit=100) == "x"
+
+
+def test_forty_sync_calls_overlap(bench):
+    bench.function("""
+        import threading
+        together = threading.Barrier(40)
+        def run(key): return together.wait(15)
+    """)
+    assert sorted(bench.values(["k"] * 40)) == list(range(40))
+
+
+def test_a_sync_call_that_times_out_keeps_its_locks_until_it_returns(bench):
+    bench.function("""
+        import threading
+        released = threading.Event()
+        def run(key):
+            return released.wait(15) if key == "wait" else released.set()
+    """)
+    assert bench.fault("wait", timeout_ms=20).code == "ToolHandlerTimeout"
+    [kept] = bench.kept
+    assert not kept.done()
+    bench.raw("release")
+    assert bench.run(asyncio.wait([kept], timeout=15))[0] == {kept}
+
+
+def test_a_coroutine_that_ignores_its_timeout_keeps_its_locks(bench):
+    bench.function("""
+        import asyncio
+        released = asyncio.Event()
+        async def run(key):
+            if key == "release":
+                return released.set()
+            try:
+                await asyncio.sleep(60)
+            finally:
+                await released.wait()
+    """)
+    assert bench.fault(timeout_ms=20).code == "ToolHandlerTimeout"
+    [kept] = bench.kept
+    assert not kept.done()
+    bench.raw("release")
+    assert bench.run(asyncio.wait([kept], timeout=15))[0] == {kept}
+
+
+def test_a_coroutine_that_blocks_past_its_timeout_fails(bench):
+    bench.function("import time\nasync def run(key): time.sleep(0.02)")
+    assert bench.fault(timeout_ms=1).code == "ToolHandlerTimeout"
+
+
+def test_a_decorated_coroutine_may_use_its_own_timeouts(bench):
+    bench.function("""
+        import asyncio, functools
+        def logged(function):
+            return functools.wraps(function)(lambda **arguments: function(**arguments))
+        @logged
+        async def run(key):
+            try:
+                async with asyncio.timeout(0):
+                    await asyncio.sleep(60)
+            except TimeoutError:
+                return key
+    """)
+    assert bench.value() == "k"
+
+
+def test_two_hosts_keep_their_own_modules(make_bench):
+    benches = {name: make_bench(name) for name in ("one", "two")}
+    for name, bench in benches.items():
+        bench.write("helper.py", f"NAME = '{name}'")
+        bench.write("shop/stock.py", "from helper import NAME")
+        bench.function("def run(key):\n import shop.stock\n return shop.stock.NAME")
+    assert [bench.value() for bench in benches.values()] == ["one", "two"]
+    assert not {"helper", "shop"} & sys.modules.keys()
+
+
+def test_a_module_that_the_application_imports_is_shared(bench, monkeypatch):
+    bench.write("bench_state.py", "calls = []")
+    bench.function("import bench_state\ndef run(key): bench_state.calls.append(key)")
+    monkeypatch.syspath_prepend(bench.folder)
+    try:
+        bench.raw()
+        assert sys.modules["bench_state"].calls == ["k"]
+    finally:
+        for name in ("bench_state", "tools"):
+            sys.modules.pop(name, None)

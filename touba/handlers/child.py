@@ -1,0 +1,201 @@
+"""A running handler process and its group, driven through raw pipes on the event loop."""
+
+import asyncio
+import fcntl
+import os
+import signal
+import subprocess
+import sys
+import termios
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from touba.runtime.ports import KeepLocksUntil
+
+_CHUNK_BYTES = 65536
+_STDERR_TAIL_BYTES = 4096
+_EXIT_GRACE_SECONDS = 1.0
+# A killed process that nobody reaps stays in its group for ever, so the wait for it is bounded.
+_GROUP_POLLS, _GROUP_POLL_SECONDS = 100, 0.002
+
+
+class Child:
+    """When the process exits, the rest of its group is killed, and then `ended` finishes."""
+
+    def __init__(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
+        self._loop = loop = asyncio.get_running_loop()
+        self.ended: asyncio.Future[int] = loop.create_future()
+        self.output = bytearray()
+        self.max_output_bytes = sys.maxsize
+        """Past this, stdout is left unread."""
+        self.stderr_tail = b""
+        self._unsent = memoryview(b"")
+        self._close_when_sent = False
+        self._waiter: asyncio.Future[bool] | None = None
+        self._process = self._spawn(argv, cwd, env)
+        self.group = self._process.pid
+        loop.add_reader(self._stdout, self.read_output)
+        loop.add_reader(self._stderr, self._read_stderr)
+        threading.Thread(target=self._reap, name="touba-reaper", daemon=True).start()
+
+    def _spawn(
+        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]
+    ) -> subprocess.Popen[bytes]:
+        with ExitStack() as ours, ExitStack() as theirs:
+            # Keeping the child's end of stdin too shows how much of a request it has read.
+            self._their_stdin, self._stdin = _pipe(ours, ours)
+            self._stdout, stdout = _pipe(ours, theirs)
+            self._stderr, stderr = _pipe(ours, theirs)
+            for descriptor in (self._stdin, self._stdout, self._stderr):
+                os.set_blocking(descriptor, False)
+            process = subprocess.Popen(
+                argv,
+                cwd=cwd,
+                env=env,
+                stdin=self._their_stdin,
+                stdout=stdout,
+                stderr=stderr,
+                start_new_session=True,
+            )
+            ours.pop_all()
+        self._stdin_open = True
+        self._unread_at_end = False
+        return process
+
+    def send(self, data: bytes) -> None:
+        if not self._stdin_open:
+            self._unread_at_end = True
+        elif self._unsent:
+            self._unsent = memoryview(bytes(self._unsent) + data)
+        elif (sent := _write_some(self._stdin, data)) < len(data):
+            self._unsent = memoryview(data)[sent:]
+            self._loop.add_writer(self._stdin, self._send_more)
+
+    def _send_more(self) -> None:
+        self._unsent = self._unsent[_write_some(self._stdin, self._unsent) :]
+        if not self._unsent:
+            self._loop.remove_writer(self._stdin)
+            if self._close_when_sent:
+                self._close_stdin()
+
+    def end_input(self) -> None:
+        self._close_when_sent = True
+        if not self._unsent:
+            self._close_stdin()
+
+    def _close_stdin(self) -> None:
+        if self._stdin_open:
+            self._stdin_open = False
+            self._loop.remove_writer(self._stdin)
+            os.close(self._stdin)
+
+    def has_unread_input(self) -> bool:
+        if self.ended.done():
+            return self._unread_at_end
+        waiting = fcntl.ioctl(self._their_stdin, termios.FIONREAD, b"\0\0\0\0")
+        return any(waiting) or bool(self._unsent)
+
+    def read_output(self) -> bool:
+        """Take what stdout holds right now, and say whether there was anything."""
+        if self.ended.done():
+            return False
+        if len(self.output) > self.max_output_bytes:
+            self._loop.remove_reader(self._stdout)
+            return False
+        data = self._read(self._stdout)
+        if data:
+            self.output += data
+            self._wake(True)
+        return bool(data)
+
+    def _read_stderr(self) -> None:
+        self.stderr_tail = (self.stderr_tail + self._read(self._stderr))[-_STDERR_TAIL_BYTES:]
+
+    def _read(self, descriptor: int) -> bytes:
+        try:
+            data = os.read(descriptor, _CHUNK_BYTES)
+        except BlockingIOError:
+            return b""
+        if not data:
+            self._loop.remove_reader(descriptor)
+        return data
+
+    async def changes_before(self, deadline: float | None) -> bool:
+        """Wait for more output or for the end. False if the loop's clock gets to `deadline`."""
+        if deadline is not None and self._loop.time() >= deadline:
+            return False
+        self._waiter = self._loop.create_future()
+        timer = None if deadline is None else self._loop.call_at(deadline, self._wake, False)
+        try:
+            return await self._waiter
+        finally:
+            if timer:
+                timer.cancel()
+
+    def _wake(self, changed: bool) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(changed)
+
+    def kill(self) -> None:
+        if not self.ended.done():
+            self._kill_group()
+
+    async def stop(self, keep_locks_until: KeepLocksUntil | None = None) -> None:
+        """Kill the whole group, and wait until it is gone."""
+        self.kill()
+        try:
+            await asyncio.shield(self.ended)
+        except asyncio.CancelledError:
+            if keep_locks_until:
+                keep_locks_until(asyncio.shield(self.ended))
+            raise
+
+    async def dismiss(self) -> None:
+        """Let an idle child see the end of its input and tidy up, briefly, before it is killed."""
+        self.end_input()
+        await asyncio.wait([self.ended], timeout=_EXIT_GRACE_SECONDS)
+        await self.stop()
+
+    def _kill_group(self) -> bool:
+        try:
+            os.killpg(self.group, signal.SIGKILL)
+        except OSError:
+            return False
+        return True
+
+    def _reap(self) -> None:
+        self._process.wait()
+        with suppress(RuntimeError):  # The loop has closed, so nobody is waiting.
+            self._loop.call_soon_threadsafe(self._finish, _GROUP_POLLS)
+
+    def _finish(self, polls_left: int) -> None:
+        if self._kill_group() and polls_left:
+            self._loop.call_later(_GROUP_POLL_SECONDS, self._finish, polls_left - 1)
+            return
+        # Take what is there and never wait for the pipes to close: a daemon may hold them.
+        while self.read_output():
+            pass
+        self._read_stderr()
+        self._unread_at_end = self.has_unread_input()
+        self._close_stdin()
+        for descriptor in (self._their_stdin, self._stdout, self._stderr):
+            self._loop.remove_reader(descriptor)
+            os.close(descriptor)
+        self.ended.set_result(self._process.returncode)
+        self._wake(True)
+
+
+def _pipe(closes_reader: ExitStack, closes_writer: ExitStack) -> tuple[int, int]:
+    reader, writer = os.pipe()
+    closes_reader.callback(os.close, reader)
+    closes_writer.callback(os.close, writer)
+    return reader, writer
+
+
+def _write_some(descriptor: int, data: bytes | memoryview) -> int:
+    try:
+        return os.write(descriptor, data)
+    except BlockingIOError:
+        return 0

@@ -1,0 +1,108 @@
+"""Starting a handler's command, with only what it is granted, and explaining how it ended."""
+
+import asyncio
+import os
+import re
+import shlex
+import subprocess
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from touba.handlers.child import Child
+from touba.handlers.faults import cannot_start
+from touba.host.handler_specs import McpSpec, ProcessSpec, WorkerSpec
+from touba.runtime.ports import HandlerFault
+
+CommandSpec = ProcessSpec | WorkerSpec | McpSpec
+
+MAX_PROCESS_CALLS = 128
+"""Over all tools. Each takes four descriptors, and a process is often allowed 1,024."""
+
+_INHERITED = re.compile(r"PATH|LANG|LANGUAGE|LC_\w+|TMPDIR|TEMP|TMP")
+_SDK_MISSING = re.compile(
+    rb"No module named 'touba(?:[._]sdk)?'|Cannot find (?:package|module) '@touba/sdk'"
+)
+
+
+class Launcher:
+    """Starts the children of one manifest, and sees that none outlives this process."""
+
+    def __init__(self, folder: Path) -> None:
+        self.process_slots = asyncio.Semaphore(MAX_PROCESS_CALLS)
+        self._folder = folder
+        self._children: set[Child] = set()
+        self._watchdog: subprocess.Popen[bytes] | None = None
+
+    def start(self, spec: CommandSpec, variables: Mapping[str, str]) -> Child:
+        command = sys.executable if spec.command in ("python", "python3") else spec.command
+        inherited = {name: os.environ[name] for name in os.environ if _INHERITED.fullmatch(name)}
+        cwd = self._cwd(spec)
+        try:
+            self._watchdog = self._watchdog or _start_watchdog()
+            child = Child([command, *spec.args], cwd, {**inherited, **variables})
+        except OSError as error:
+            if not os.path.isdir(cwd):
+                help = "Correct the handler's `cwd`, which starts from the manifest's folder."
+                raise cannot_start(f"{cwd} is not a folder", help) from None
+            help = (
+                "`command` is one program, on PATH or a path from `cwd`; the rest goes in `args`."
+            )
+            raise cannot_start(f"`{spec.command}`: {error.strerror}", help) from None
+        except ValueError:
+            reason = "one of its secrets cannot go in an environment variable"
+            raise cannot_start(reason, "Remove the NUL character from that secret.") from None
+        self._children.add(child)
+        self._tell_watchdog(child.group)
+        child.ended.add_done_callback(lambda _: self._forget(child))
+        return child
+
+    def exit_fault(self, spec: CommandSpec, child: Child) -> HandlerFault:
+        """Why a child that has ended gave no reply. Its stderr is searched, never repeated."""
+        status = child.ended.result()
+        if status and _SDK_MISSING.search(child.stderr_tail):
+            return HandlerFault(
+                "ToolHandlerSdkMissing",
+                "the handler could not import the Touba SDK",
+                help='For Node, run `npm install "$(touba sdk path)"` beside the script. For '
+                "Python, import `touba.sdk`, in an interpreter that has Touba installed.",
+                started=not child.has_unread_input(),
+            )
+        by_hand = f"cd {shlex.quote(str(self._cwd(spec)))} && {shlex.quote(spec.command)} ..."
+        help = f"Its stderr may hold data, so it is not shown. To see it, run by hand: {by_hand}"
+        if status == 0:
+            message = "the handler exited without a reply"
+            return HandlerFault("ToolHandlerProcessError", message, help=help)
+        how = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
+        return HandlerFault("ToolHandlerNonZeroExit", f"the handler {how}", help=help)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(child.stop() for child in self._children))
+        if self._watchdog:
+            watchdog, self._watchdog = self._watchdog, None
+            with watchdog:
+                watchdog.kill()
+
+    def _cwd(self, spec: CommandSpec) -> Path:
+        return self._folder / (spec.cwd or ".")
+
+    def _forget(self, child: Child) -> None:
+        self._children.discard(child)
+        self._tell_watchdog(-child.group)
+
+    def _tell_watchdog(self, change: int) -> None:
+        if self._watchdog and self._watchdog.stdin:
+            with suppress(BrokenPipeError):  # Someone killed it, which need not fail a call.
+                self._watchdog.stdin.write(b"%d\n" % change)
+
+
+def _start_watchdog() -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-I", "-S", Path(__file__).with_name("watchdog.py")],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,  # Out of reach of a signal sent to the runtime's whole group.
+    )

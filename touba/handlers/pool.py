@@ -1,0 +1,73 @@
+"""One handler for each tool, made when the tool is first called."""
+
+import asyncio
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, assert_never
+
+from touba.air.definitions import Program
+from touba.air.refs import Ref
+from touba.guard.verdicts import Permit
+from touba.host.handler_specs import McpSpec, ProcessSpec, PythonSpec, WorkerSpec
+from touba.runtime.ports import Handler
+
+if TYPE_CHECKING:
+    from touba.handlers.launching import Launcher
+    from touba.handlers.modules import FolderModules
+
+
+class HandlerPool:
+    """The handlers of one program and manifest. `folder` is the manifest's, and absolute."""
+
+    def __init__(self, program: Program, folder: Path) -> None:
+        self._program = program
+        self._folder = folder
+        self._handlers: dict[Ref, Handler] = {}
+        self._shared: list[Launcher | FolderModules] = []
+
+    def for_permit(self, permit: Permit) -> Handler:
+        handler = self._handlers.get(permit.tool.ref)
+        if handler is None:
+            handler = self._handlers[permit.tool.ref] = self._make(permit)
+        return handler
+
+    async def close(self) -> None:
+        await asyncio.gather(*(handler.close() for handler in self._handlers.values()))
+        for shared in self._shared:
+            await shared.close()
+
+    def _make(self, permit: Permit) -> Handler:
+        # Each kind is imported only if a tool uses it: start-up time is mostly imports.
+        match spec := permit.binding.handler:
+            case PythonSpec():
+                from touba.handlers.python import PythonHandler
+
+                return PythonHandler(spec, self._modules)
+            case ProcessSpec():
+                from touba.handlers.process import ProcessHandler
+
+                return ProcessHandler(spec, self._launcher)
+            case WorkerSpec():
+                from touba.handlers.worker import WorkerHandler
+
+                return WorkerHandler(spec, self._launcher)
+            case McpSpec():
+                from touba.handlers.mcp import McpHandler
+
+                return McpHandler(spec, self._launcher, self._program)
+            case _:
+                assert_never(spec)
+
+    @cached_property
+    def _launcher(self) -> "Launcher":
+        from touba.handlers.launching import Launcher
+
+        self._shared.append(launcher := Launcher(self._folder))
+        return launcher
+
+    @cached_property
+    def _modules(self) -> "FolderModules":
+        from touba.handlers.modules import FolderModules
+
+        self._shared.append(modules := FolderModules(self._folder))
+        return modules
