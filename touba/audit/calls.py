@@ -1,0 +1,161 @@
+"""The tree of calls that a trace's events describe."""
+
+from collections import defaultdict
+from typing import Literal
+
+from attrs import Factory, define
+
+from touba.air.refs import kind_of, name_of
+from touba.trace.reading import RecordedEvent, RecordedTrace
+
+Status = Literal["completed", "failed", "refused", "unfinished"]
+
+# The events that begin a call. A call of a definition takes its kind from its ref.
+OPENINGS = {
+    "call_started": "",
+    "parallel_started": "parallel",
+    "agent_model_called": "model",
+    "human_approval_requested": "approval",
+    "user_interaction_requested": "question",
+}
+_CLOSINGS: dict[str, Status] = {
+    "call_completed": "completed",
+    "human_approval_approved": "completed",
+    "human_approval_rejected": "refused",
+    "human_approval_expired": "refused",
+    "user_interaction_answered": "completed",
+}
+_OTHER_REFUSALS = {"budget_exceeded", "human_approval_rejected", "human_approval_expired"}
+
+
+@define(eq=False)
+class Call:
+    """A call, a `parallel` group, a model call, a wait for a person, or the run itself."""
+
+    index: int
+    kind: str
+    ref: str
+    parent: "Call | None"
+    start: float | None
+    call_id: str = ""
+    source: str = ""
+    end: float | None = None
+    status: Status = "unfinished"
+    code: str = ""
+    """The code that it failed with."""
+    repeats_failure: bool = False
+    """Whether it only passed on the failure of a call inside it."""
+    children: list["Call"] = Factory(list)
+    events: list[RecordedEvent] = Factory(list)
+
+    @property
+    def name(self) -> str:
+        return self.ref if self.kind == "model" else name_of(self.ref)
+
+    @property
+    def milliseconds(self) -> float | None:
+        if self.start is None or self.end is None:
+            return None
+        return round(max(0.0, self.end - self.start) * 1000, 3)
+
+
+def is_refusal(event: RecordedEvent) -> bool:
+    return "_refused" in event.kind or event.kind in _OTHER_REFUSALS
+
+
+def calls_of(trace: RecordedTrace) -> list[Call]:
+    """Every call in order of starting, after the run itself. A parent always comes first."""
+    tree = _Tree(trace)
+    for event in trace.events:
+        tree.add(event)
+    for call in reversed(tree.calls):
+        _settle(call)
+    return tree.calls
+
+
+def _settle(call: Call) -> None:
+    """Tell refusals from other failures, and find where each began. Children come first."""
+    if call.status != "failed":
+        return
+    failed = [it for it in call.children if it.code and it.status != "completed"]
+    if failed and not call.code:
+        call.code = failed[0].code
+    call.repeats_failure = any(it.code == call.code for it in failed)
+    if not call.repeats_failure and any(
+        it.text("failure_family") == "authority"
+        or (is_refusal(it) and it.kind != "agent_decision_refused")
+        for it in call.events
+    ):
+        call.status = "refused"
+
+
+class _Tree:
+    def __init__(self, trace: RecordedTrace) -> None:
+        times = [event.at for event in trace.events if event.at is not None]
+        self.root = Call(0, "run", trace.run.get("entry_ref", ""), None, min(times, default=None))
+        self.root.end = max(times, default=None)
+        self.calls = [self.root]
+        self._by_id: dict[str, Call] = {}
+        self._open_by_ref: dict[str, list[Call]] = defaultdict(list)
+        self._has_ids = any(event.text("call_id") for event in trace.events)
+
+    def add(self, event: RecordedEvent) -> None:
+        if event.kind == "influence_joined":
+            return
+        # Without ids, nothing could tell where the other kinds end.
+        opens = event.kind in OPENINGS if self._has_ids else event.kind == "call_started"
+        call = self._open(event) if opens else self._owner(event)
+        call.events.append(event)
+        if event.kind == "failure_detected":
+            self._fail(call, event)
+        elif call is self.root:
+            if event.kind == "run_completed" and event.text("status") == "success":
+                call.status = "completed"
+        elif event.kind == "parallel_completed":
+            succeeded = event.text("status") in ("success", "completed")
+            self._close(call, "completed" if succeeded else "failed", event)
+        elif event.kind in _CLOSINGS and (self._has_ids or event.kind == "call_completed"):
+            self._close(call, _CLOSINGS[event.kind], event)
+
+    def _open(self, event: RecordedEvent) -> Call:
+        if self._has_ids:
+            parent = self._by_id.get(event.text("parent_call_id"), self.root)
+        else:
+            parent = self._latest_open(event.text("caller_ref"))
+        ref = event.text("target_ref") or event.text("tool_ref") or event.text("model")
+        kind = OPENINGS[event.kind] or kind_of(ref) or "call"
+        call_id, source = event.text("call_id"), event.text("source")
+        call = Call(len(self.calls), kind, ref, parent, event.at, call_id, source)
+        self.calls.append(call)
+        parent.children.append(call)
+        if call_id:
+            self._by_id[call_id] = call
+        elif not self._has_ids:
+            self._open_by_ref[ref].append(call)
+        if event.kind == "agent_model_called":  # Traced once, at its end.
+            call.start = event.at and event.at - event.number("duration_ms") / 1000
+            call.code = event.text("runtime_error_code")
+            self._close(call, "failed" if call.code else "completed", event)
+        return call
+
+    def _owner(self, event: RecordedEvent) -> Call:
+        if self._has_ids:
+            call = self._by_id.get(event.text("call_id"))
+            return call or self._by_id.get(event.text("parent_call_id"), self.root)
+        return self._latest_open(event.text("target_ref") or event.text("tool_ref"))
+
+    def _latest_open(self, ref: str) -> Call:
+        candidates = self._open_by_ref.get(ref)
+        return candidates[-1] if candidates else self.root
+
+    def _fail(self, call: Call, event: RecordedEvent) -> None:
+        call.code = event.text("runtime_error_code")
+        self._close(call, "failed", event)
+
+    def _close(self, call: Call, status: Status, event: RecordedEvent) -> None:
+        call.status = status
+        if call is self.root:
+            return
+        call.end = event.at
+        if (candidates := self._open_by_ref.get(call.ref)) and candidates[-1] is call:
+            candidates.pop()

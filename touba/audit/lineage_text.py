@@ -1,0 +1,98 @@
+"""A fact's lineage as lines for a terminal."""
+
+import json
+from collections.abc import Iterator
+
+from touba.air.refs import name_of
+from touba.audit.influence import Step, Stored
+from touba.audit.lineage import Finding, Lineage
+from touba.audit.lines import Line, branch, counted, heading, iso_time, joined, labelled, plain
+
+MOST_FINDINGS = 200
+MOST_PER_STEP = 3
+
+
+def lineage_lines(lineage: Lineage) -> Iterator[Line]:
+    yield heading(f"Lineage of {lineage.digest}")
+    yield plain(f"- searched {counted(lineage.runs_searched, 'run')}")
+    yield from ([("warn", f"- warning: {note}")] for note in lineage.notes)
+    yield from _side("Where it came from", lineage.origins, "No trace shows a write of it.")
+    yield from _side("What it may have influenced", lineage.impact, "No trace shows a read of it.")
+    if lineage.refused:
+        yield from _side(
+            "Where a policy refused it, or a text derived from it", lineage.refused, ""
+        )
+    if lineage.memories:
+        yield from ([], heading("To revoke it and all that may derive from it"))
+        yield plain(f'Add this to the "integrity" of {", ".join(lineage.memories)}:')
+        listed = json.dumps({"revoked_digests": list(lineage.revoke)}, indent=2)
+        yield from map(plain, listed.splitlines()[1:-1])
+
+
+def _side(title: str, findings: list[Finding], if_empty: str) -> Iterator[Line]:
+    yield []
+    runs = counted(len({it.step.run_id for it in findings}), "run")
+    size = f" ({counted(len(findings), 'step')} in {runs})" if findings else ""
+    yield [("strong", title), ("faint", size)]
+    if not findings:
+        yield plain(if_empty)
+    # Findings are in order of distance, so the nearest are the ones that are kept.
+    kept = set(findings[:MOST_FINDINGS])
+
+    def placed(siblings: list[Finding], indent: str) -> list[tuple[Finding, str, str]]:
+        shown = [it for it in siblings if it in kept]
+        return [(it, *branch(indent, last=it is shown[-1])) for it in reversed(shown)]
+
+    pending = placed([it for it in findings if not it.via], "")
+    while pending:
+        finding, start, indent = pending.pop()
+        onward = placed(finding.onward, indent)
+        yield [("faint", start), *_headline(finding)]
+        for detail in _details(finding):
+            yield [("faint", indent + ("│ " if onward else "  ")), *detail]
+        pending += onward
+    if left := len(findings) - len(kept):
+        yield [("warn", f"… and {counted(left, 'more step')}; `--format json` lists them all")]
+
+
+def _headline(finding: Finding) -> Line:
+    step = finding.step
+    name = step.ref if step.kind == "model" else name_of(step.ref)
+    line: Line = [("faint", f"{step.kind} "), ("strong", name)]
+    if step.status != "completed":
+        line.append(("bad", f"  {joined(step.status, step.code)}"))
+    agent = labelled("agent", name_of(step.agent_ref))
+    return [*line, ("faint", "  " + joined(agent, step.source, by="  "))]
+
+
+def _details(finding: Finding) -> Iterator[Line]:
+    step = finding.step
+    if not finding.via or finding.via.step.run_id != step.run_id:
+        began = labelled("at", iso_time(step.at and int(step.at)) or "")
+        run = joined(labelled("of", name_of(step.entry_ref)), began)
+        yield [("plain", f"run {step.run_id}"), ("faint", f" {run}")]
+    yield from _contents("read", list(step.reads), finding.through)
+    wrote = "may have written" if step.uncertain else "wrote"
+    yield from _contents(wrote, list(step.writes), finding.through)
+    yield from _contents("refused", list(step.refused), finding.through)
+    yield from _people_and_sources(step)
+
+
+def _contents(verb: str, contents: list[Stored], link: Stored | None) -> Iterator[Line]:
+    for stored in sorted(contents, key=lambda it: it != link)[:MOST_PER_STEP]:
+        yield [("memory", f"{verb} {name_of(stored.memory_ref)}"), ("faint", f" {stored.digest}")]
+    if len(contents) > MOST_PER_STEP:
+        yield [("faint", f"and {verb} {len(contents) - MOST_PER_STEP:,} more")]
+
+
+def _people_and_sources(step: Step) -> Iterator[Line]:
+    if step.approvers:
+        yield [("good", f"approved by {', '.join(step.approvers)}")]
+    if step.kind == "question" and step.people:
+        yield [("good", f"answered by {step.people[0]}")]
+    for source in step.reported_sources[:MOST_PER_STEP]:
+        writer = labelled("written by", source.get("writer_ref", ""))
+        kind, ref = source.get("source_kind", ""), source.get("source_ref", "")
+        yield plain(joined("reported source", kind, ref, writer))
+    if len(step.reported_sources) > MOST_PER_STEP:
+        yield [("faint", f"and {len(step.reported_sources) - MOST_PER_STEP:,} more sources")]
