@@ -88,8 +88,8 @@ def _plain_text(text: str, file: str, diagnostics: list[Diagnostic]) -> str:
 
 def _parse_item(tokens: list[Token], layout: Layout) -> Node | Diagnostic:
     # Each item has a parser state of its own, so threads share only the tables.
-    parser = lalr().parse_interactive("")
-    state: Any = parser.parser_state
+    parser: Any = lalr().parse_interactive("")
+    state = parser.parser_state
     feed, stack, actions = state.feed_token, state.state_stack, state.parse_conf.states
     keywords = terminals()
     index = 0

@@ -1,0 +1,122 @@
+"""`toubac compile` and `toubac check`."""
+
+import gc
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from attrs import evolve
+
+from touba.cli.host_options import (
+    HostOption,
+    ManifestOption,
+    ResourcesOption,
+    SecretsOption,
+    host_diagnostics,
+)
+from touba.cli.terminal import note, print_diagnostics
+from touba.diagnostics import Diagnostic, ToubaError
+
+SourceArgument = Annotated[
+    Path, typer.Argument(metavar="FILE", help="The entry module, a .tb file.", show_default=False)
+]
+RootOption = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--root",
+        metavar="DIR",
+        help="Another folder to seek imported modules in. Repeatable.",
+        exists=True,
+        file_okay=False,
+    ),
+]
+StrictOption = Annotated[bool, typer.Option("--strict", help="Treat warnings as errors.")]
+
+
+def compile_command(
+    file: SourceArgument,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="OUT", help="Write the AIR here, not to stdout."),
+    ] = None,
+    root: RootOption = None,
+    strict: StrictOption = False,
+) -> None:
+    """Compile a program and its imports to AIR."""
+    from touba.air.codec import encode
+    from touba.compiler import compile_source
+    from touba.documents.files import write_atomically
+
+    _never_collect()
+    compilation = compile_source(file, roots=root or ())
+    diagnostics = _judged(compilation.diagnostics, strict)
+    _print_with_summary(diagnostics)
+    if compilation.program is None or _count_errors(diagnostics):
+        raise typer.Exit(1)
+    if output and output.is_file() and any(map(output.samefile, compilation.paths.values())):
+        message = f"{output} is a source file of this program"
+        raise ToubaError("OutputWriteFailed", message, help="Choose another name after `-o`.")
+    air = encode(compilation.program)
+    if output:
+        write_atomically(output, [air])
+    else:
+        sys.stdout.buffer.write(air)
+        sys.stdout.buffer.flush()
+
+
+def check_command(
+    file: SourceArgument,
+    root: RootOption = None,
+    strict: StrictOption = False,
+    style: Annotated[
+        Literal["text", "json"], typer.Option("--format", help="How to print the diagnostics.")
+    ] = "text",
+    host: HostOption = None,
+    manifest: ManifestOption = None,
+    resources: ResourcesOption = None,
+    secrets: SecretsOption = None,
+) -> None:
+    """Check a program without writing AIR. With host files, also find what they would refuse."""
+    from touba.compiler import compile_source
+
+    _never_collect()
+    compilation = compile_source(file, roots=root or ())
+    found = list(compilation.diagnostics)
+    if compilation.program and (host or manifest or resources or secrets):
+        refusals = host_diagnostics(compilation.program, host, manifest, resources, secrets)
+        found += compilation.locate(refusals)
+    diagnostics = _judged(found, strict)
+    if style == "json":
+        print(json.dumps({"diagnostics": [it.to_json() for it in diagnostics]}, indent=2))
+    elif diagnostics:
+        _print_with_summary(diagnostics)
+    else:
+        note(f"No problems found in {file}.")
+    if _count_errors(diagnostics):
+        raise typer.Exit(1)
+
+
+def _never_collect() -> None:
+    # The process is about to end, and one pass over a large program costs a tenth of the time.
+    gc.disable()
+
+
+def _judged(diagnostics: Sequence[Diagnostic], strict: bool) -> Sequence[Diagnostic]:
+    return [evolve(it, severity="error") for it in diagnostics] if strict else diagnostics
+
+
+def _count_errors(diagnostics: Sequence[Diagnostic]) -> int:
+    return sum(diagnostic.severity == "error" for diagnostic in diagnostics)
+
+
+def _print_with_summary(diagnostics: Sequence[Diagnostic]) -> None:
+    if not diagnostics:
+        return
+    print_diagnostics(diagnostics)
+    errors = _count_errors(diagnostics)
+    counts = {"error": errors, "warning": len(diagnostics) - errors}
+    found = " and ".join(f"{n:,} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n)
+    note(f"Found {found}. For more about a code: toubac explain {diagnostics[0].code}")

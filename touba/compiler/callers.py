@@ -1,0 +1,138 @@
+"""Who may call what: `uses` on the caller's side, and `callable_by` on an agent's."""
+
+from collections.abc import Container, Iterator
+from functools import cache
+
+from touba.air.definitions import Agent, Definition, Function, Skill, Strategy, Tool
+from touba.air.refs import UNRESOLVED, Ref, kind_of, module_of, name_of
+from touba.air.statements import Call, Parallel, walk
+from touba.compiler.declarations import Declaration, Declarations
+from touba.compiler.lower.callables import caller_ref
+from touba.compiler.names import CALLABLE_KINDS, Mention, Namespace
+from touba.compiler.report import Report
+from touba.diagnostics import Label, Span
+
+Calls = dict[Ref, dict[Ref, Span]]
+"""For each skill, strategy and agent, what it can call directly, and the first place it does."""
+
+
+def title(ref: Ref) -> str:
+    return f"{kind_of(ref)} `{name_of(ref)}`"
+
+
+def find_calls(declarations: Declarations) -> Calls:
+    calls: Calls = {}
+    for ref, declaration in declarations.items():
+        if isinstance(declaration.definition, Skill | Strategy | Agent):
+            targets = calls[ref] = {}
+            for target, span in _call_sites(declaration):
+                if kind_of(target) in CALLABLE_KINDS:
+                    targets.setdefault(target, span)
+    return calls
+
+
+def _call_sites(declaration: Declaration) -> Iterator[tuple[Ref, Span]]:
+    owner = declaration.definition
+    if isinstance(owner, Skill | Strategy):
+        for statement in walk(owner.body):
+            if isinstance(statement, Call | Parallel):
+                yield statement.target, statement.span
+        if isinstance(owner, Skill) and owner.on_failure and owner.on_failure.fallback:
+            yield owner.on_failure.fallback, owner.on_failure.span
+    else:
+        for line in declaration.lines("uses"):
+            if symbol := declaration.names.visible.get(line.children[1].value):
+                yield symbol.ref, line.span
+
+
+def check_callers(declarations: Declarations, calls: Calls, report: Report) -> None:
+    @cache
+    def admitted(agent: Ref) -> frozenset[Ref]:
+        definition = declarations[agent].definition
+        return frozenset(definition.callable_by if isinstance(definition, Agent) else ())
+
+    for ref, targets in calls.items():
+        caller = declarations[ref]
+        owner = caller.definition
+        assert isinstance(owner, Skill | Strategy | Agent)
+        uses = set(owner.uses)
+        fallback = owner.on_failure if isinstance(owner, Skill) else None
+        for target, span in targets.items():
+            kind = kind_of(target)
+            if kind != "function" and target not in uses and UNRESOLVED not in uses:
+                _not_in_uses(caller, target, span, report)
+            # The type checker warns of an agent as a fallback.
+            is_fallback = fallback is not None and span is fallback.span
+            if (
+                kind == "agent"
+                and not is_fallback
+                and admitted(target).isdisjoint((ref, UNRESOLVED))
+            ):
+                _not_admitted(ref, declarations[target], span, report)
+            if isinstance(owner, Agent):
+                _check_description(declarations[target].definition, span, report)
+
+
+def _not_in_uses(caller: Declaration, target: Ref, span: Span, report: Report) -> None:
+    ref, clause = caller.definition.ref, f"uses {name_of(target)}"
+    report.error(
+        "CapabilityNotDeclaredInUses",
+        f"{title(ref)} calls {title(target)} without declaring it",
+        span,
+        Label(caller.definition.span, f"this has no `{clause}`"),
+        help=f"Add `{clause}` to {title(ref)}.",
+    )
+    report.offer_clause(caller.node, clause)
+
+
+def _not_admitted(caller: Ref, agent: Declaration, span: Span, report: Report) -> None:
+    ref = agent.definition.ref
+    message = f"{title(caller)} may not call {title(ref)}"
+    if kind_of(caller) == "skill":
+        help = "A skill never calls an agent. Call it from a strategy."
+        report.error("AgentCallerNotAllowed", message, span, help=help)
+        return
+    module = "" if module_of(caller) == module_of(ref) else f"{module_of(caller)}."
+    clause = f"callable_by {kind_of(caller)} {module}{name_of(caller)}"
+    declared = Label(agent.definition.span, "its `callable_by` lines do not name this caller")
+    help = f"To allow it, add `{clause}` to {title(ref)}."
+    report.error("AgentCallerNotAllowed", message, span, declared, help=help)
+    report.offer_clause(agent.node, clause)
+
+
+def _check_description(capability: Definition, span: Span, report: Report) -> None:
+    if isinstance(capability, Tool | Skill | Function) and capability.description is None:
+        report.warning(
+            "AgentCapabilityDescriptionRequired",
+            f"{title(capability.ref)} has no description, so a model cannot be offered it",
+            span,
+            Label(capability.span, "declared here"),
+            help=f'Add `description "..."` to {title(capability.ref)}.',
+        )
+
+
+def check_qualified_callers(
+    namespaces: dict[str, Namespace], declarations: Declarations, linked: Container[Ref]
+) -> None:
+    """A caller named in full need not be loaded, unless its agent is linked from a library."""
+    entry = next(iter(namespaces.values()))
+    for ref, agent in declarations.items():
+        for line in agent.lines("callable_by") if kind_of(ref) == "agent" else ():
+            caller, span = caller_ref(line), line.children[2].span
+            if caller in declarations:
+                agent.names.mentions.append(Mention(caller, line.children[2].children[-1].span))
+            elif kind_of(caller) in ("strategy", "agent"):
+                home = namespaces.get(module_of(caller))
+                required = ref in linked and agent.names is not entry
+                if (home and not home.may_declare(name_of(caller))) or (required and not home):
+                    with entry.report.only_warning(not required):
+                        _missing_caller(caller, span, entry.report)
+
+
+def _missing_caller(caller: Ref, span: Span, report: Report) -> None:
+    report.error(
+        "ImportDeclarationNotFound",
+        f"this program has no {title(caller)} in a module `{module_of(caller)}`",
+        span,
+        help="Correct the caller's kind, module or name, or remove the line.",
+    )

@@ -1,0 +1,83 @@
+"""Lowers every declaration of a project, and links those that the entry module needs."""
+
+from collections.abc import Callable, Iterable
+
+from attrs import astuple, frozen
+
+from touba.air.definitions import Definition, Program, RunLimits
+from touba.air.refs import Ref, kind_of, module_of
+from touba.compiler.lower.callables import (
+    lower_agent,
+    lower_function,
+    lower_skill,
+    lower_strategy,
+    lower_tool,
+)
+from touba.compiler.lower.data import lower_define, lower_enum, lower_memory, lower_record
+from touba.compiler.lower.triggers import lower_run_limits, lower_trigger
+from touba.compiler.names import CALLABLE_KINDS, Mention, Namespace
+from touba.syntax import Node
+
+_LOWER: dict[str, Callable[[Ref, Node, Namespace], Definition]] = {
+    "memory": lower_memory,
+    "enum": lower_enum,
+    "type": lower_record,
+    "define": lower_define,
+    "function": lower_function,
+    "tool": lower_tool,
+    "skill": lower_skill,
+    "agent": lower_agent,
+    "strategy": lower_strategy,
+    "trigger": lower_trigger,
+}
+
+
+@frozen
+class Declaration:
+    definition: Definition
+    node: Node
+    names: Namespace
+    mentions: list[Mention]
+
+    def lines(self, rule: str) -> list[Node]:
+        return [line for line in self.node.lines if line.type == rule]
+
+
+Declarations = dict[Ref, Declaration]
+
+
+def lower_all(namespaces: Iterable[Namespace]) -> Declarations:
+    declarations: Declarations = {}
+    for names in namespaces:
+        for ref, node in names.declarations.items():
+            start = len(names.mentions)
+            definition = _LOWER[node.type](ref, node, names)
+            declarations[ref] = Declaration(definition, node, names, names.mentions[start:])
+    return declarations
+
+
+def link(namespaces: dict[str, Namespace], declarations: Declarations) -> Program:
+    """The entry module's declarations and imports, and whatever those name in turn."""
+    entry = next(iter(namespaces.values()))
+    pending = [symbol.ref for symbol in entry.visible.values()]
+    linked = {ref: declarations[ref].definition for ref in pending}
+    for ref in pending:  # It grows as more is linked.
+        for mention in declarations[ref].mentions:
+            if mention.ref not in linked:
+                linked[mention.ref] = declarations[mention.ref].definition
+                pending.append(mention.ref)
+
+    with_code = {module_of(ref) for ref in linked if kind_of(ref) in CALLABLE_KINDS}
+    every_limit = {
+        name: lower_run_limits(names.module.run_limits, names.report)
+        for name, names in namespaces.items()
+        if names.module.run_limits
+    }
+    binding = with_code | {entry.module.name}
+    limits = _lowest([it for name, it in every_limit.items() if name in binding])
+    return Program(f"module:{entry.module.name}", linked, limits)
+
+
+def _lowest(limits: list[RunLimits]) -> RunLimits:
+    columns = zip(*map(astuple, limits), strict=True)
+    return RunLimits(*(min(set(column) - {None}, default=None) for column in columns))

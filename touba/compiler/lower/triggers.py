@@ -1,0 +1,129 @@
+"""Triggers, and the limits of a run."""
+
+from attrs import fields_dict
+
+from touba.air.definitions import PayloadArgument, Request, RunLimits, Schedule, Trigger
+from touba.air.expressions import Expression, Invalid, Named
+from touba.air.refs import MAX_INT, UNRESOLVED, Ref
+from touba.compiler.lower import literals
+from touba.compiler.lower.clauses import Clauses
+from touba.compiler.lower.expressions import lower_constant, lower_expression
+from touba.compiler.names import Namespace
+from touba.compiler.report import Report
+from touba.diagnostics.phrases import either, quoted
+from touba.syntax import Node
+
+_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
+_TRIGGER_LIMITS = ("max_runs_per_day", "timeout_ms")
+_POSITIVE = ("max_run_ms", "max_steps", *_TRIGGER_LIMITS)
+# Stands in for a faulty event, as it allows every kind of argument.
+_ANY_EVENT = Request("GET", "/")
+
+
+def lower_run_limits(node: Node, report: Report) -> RunLimits:
+    clauses = Clauses(node, report)
+    if not node.lines:
+        clauses.lacks("InvalidRunLimits", "max_steps as 1000")
+    given = clauses.settings("limit", fields_dict(RunLimits), *["InvalidRunLimits"] * 2)
+    return RunLimits(**{it: _limit(it, given[it], "InvalidRunLimits", report) for it in given})
+
+
+def _limit(name: str, node: Node, code: str, report: Report) -> int:
+    lowest = 1 if name in _POSITIVE else 0
+    value = literals.whole_number(node)
+    if value is None or value < lowest:
+        message = f"`{name}` must be a whole number from {lowest} to {MAX_INT:,}, written out"
+        report.error(code, message, node.span)
+        return 1
+    return value
+
+
+def lower_trigger(ref: Ref, node: Node, names: Namespace) -> Trigger:
+    report = names.report
+    clauses = Clauses(node, report)
+    event = clauses.required("event", "MissingTriggerEvent", 'on schedule "every 1h"')
+    runs = clauses.required("runs", "MissingTriggerTarget", "runs strategy Name")
+    limits = clauses.required("limits", "MissingTriggerLimits", "limits")
+    runs_per_day, timeout_ms = _trigger_limits(limits, report) if limits else (1, 1)
+    arguments = [_argument(line.children[1], names) for line in clauses.all("with")]
+    return Trigger(
+        ref,
+        _event(event, report) if event else _ANY_EVENT,
+        _target(runs, names) if runs else UNRESOLVED,
+        tuple(it for it in arguments if isinstance(it, Named)),
+        tuple(it for it in arguments if isinstance(it, PayloadArgument)),
+        runs_per_day,
+        timeout_ms,
+        node.children[1].span,
+    )
+
+
+def _trigger_limits(node: Node, report: Report) -> list[int]:
+    clauses = Clauses(node, report)
+    given = clauses.settings(
+        "limit", _TRIGGER_LIMITS, "InvalidTriggerLimit", "DuplicateTriggerLimit"
+    )
+    for name in _TRIGGER_LIMITS:
+        if name not in given:
+            clauses.lacks("MissingTriggerLimit", f"{name} as 1000")
+    return [
+        _limit(name, given[name], "InvalidTriggerLimit", report) if name in given else 1
+        for name in _TRIGGER_LIMITS
+    ]
+
+
+def _event(node: Node, report: Report) -> Schedule | Request:
+    _, kind, *details, _ = node.children
+    if kind.value not in ("schedule", "request"):
+        message = f"{quoted(kind.value)} is not a kind of event"
+        help = "Write `on schedule` or `on request`."
+        report.error("UnsupportedTriggerEventKind", message, kind.span, help=help)
+        return _ANY_EVENT
+    text = (
+        literals.string(details.pop(), report) if details and details[-1].type == "STRING" else ""
+    )
+    if text is None:
+        return _ANY_EVENT
+    method = details[0].value.upper() if details else None
+    if kind.value == "schedule":
+        if text.strip() and method is None:
+            return Schedule(text.strip())
+        message, example = "a schedule is one string, and not blank", 'on schedule "every 15m"'
+    elif method not in _METHODS:
+        message, example = f"the method must be {either(_METHODS)}", 'on request POST "/orders"'
+    elif text.startswith("/") and text.split() == [text]:
+        return Request(method, text)
+    else:
+        message = "the path must start with `/` and hold no white space"
+        example = f'on request {method} "/orders"'
+    report.error("InvalidTriggerEventValue", message, node.span, help=f"For example: `{example}`.")
+    return _ANY_EVENT
+
+
+def _target(node: Node, names: Namespace) -> Ref:
+    _, kind, name, _ = node.children
+    if kind.value == "strategy":
+        return names.resolve(name, ("strategy",), "strategy", "UnknownTriggerTarget")
+    help = f"Write a strategy that calls {quoted(name.value)}, and run that."
+    message = "a trigger runs only a strategy"
+    names.report.error("UnsupportedTriggerTargetKind", message, kind.span, help=help)
+    return UNRESOLVED
+
+
+def _argument(pair: Node, names: Namespace) -> Named | PayloadArgument:
+    name, _, value = pair.children
+    path, root = [], value
+    while root.type == "access":
+        path.append(root.children[2].value)
+        root = root.children[0]
+    if path and root.type == "local" and root.children[0].value == "payload":
+        return PayloadArgument(name.value, tuple(reversed(path)), name.span)
+    lowered: Expression = Invalid(value.span)
+    if value.type == "global":
+        lowered = lower_constant(value, names, "InvalidTriggerArgument")
+    elif literals.is_scalar(value):
+        lowered = lower_expression(value, names)
+    else:
+        message = "a trigger passes only a literal, a constant or `payload.field`"
+        names.report.error("InvalidTriggerArgument", message, value.span)
+    return Named(name.value, lowered, name.span)
