@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable
 from itertools import islice
-from typing import Annotated, Any, get_args
+from pathlib import Path
+from typing import Annotated, Any, NewType, get_args
 
 from touba.air import definitions as d
 from touba.air import expressions as e
@@ -12,8 +13,11 @@ from touba.air.check import Checked, check
 from touba.air.encoding import SCHEMA_VERSION
 from touba.air.refs import MAX_INT, kind_of
 from touba.diagnostics import Span, ToubaError
-from touba.documents.json_text import Document, JsonPath
+from touba.documents.files import MIB
+from touba.documents.json_text import Document, JsonPath, read_document
 from touba.documents.shapes import Decoder, Fault, Faults, Rule, Shapes
+
+MAX_AIR_BYTES = 256 * MIB
 
 _FAULTS_SHOWN = 20
 _RECOMPILE = "Compile the source again: `toubac compile FILE.tb -o FILE.air.json`."
@@ -48,6 +52,7 @@ _Type: Any = _text(
 )
 _Positive: Any = _at_least(1)
 _Count: Any = _at_least(0)
+_TaggedMember = NewType("_TaggedMember", e.Member)
 _FILLED = Rule("at least one entry", len)
 
 # What the model's annotations leave unsaid: by class and field, or else by field.
@@ -62,6 +67,7 @@ _STRICTER: dict[Any, Any] = {
     **dict.fromkeys(
         ("max_tool_calls", "max_agent_invocations", "max_provider_calls"), _Count | None
     ),
+    (s.Case, "member"): _TaggedMember,
     (e.Builtin, "name"): e.BuiltinName,
     (d.Trigger, "timeout_ms"): _Positive,
     (d.PayloadArgument, "path"): tuple[_Name, ...],
@@ -75,6 +81,11 @@ _STRICTER: dict[Any, Any] = {
     "links": Annotated[tuple[e.Link, ...], Rule("operators of one precedence", _is_chain)],
     **dict.fromkeys(((cls, "body") for cls in get_args(d.Routine)), Annotated[s.Block, _FILLED]),
 }
+
+
+def read(path: Path) -> Checked:
+    """The program in an AIR file, checked. Raises AirInvalid."""
+    return decode(read_document(path, code="AirInvalid", max_bytes=MAX_AIR_BYTES))
 
 
 def decode(document: Document) -> Checked:
@@ -125,6 +136,7 @@ class _Reader:
             Span: self._numbered_span if number_spans else self._span,
             e.Invalid: lambda value, path, faults: faults.add(path, "expected an expression"),
             d.Definition: self._definition,
+            _TaggedMember: lambda *place: self._shapes.tagged([e.Member])(*place),
         }
         self._shapes = Shapes(custom, stricter=_STRICTER)
         self._any_definition = self._shapes.tagged(get_args(d.Definition))

@@ -58,10 +58,9 @@ _one_line = _writer(_placed_keys)
 _without_spans = _writer(_keys)
 
 
-def encode(program: Program, *, file_name: Callable[[str], str] = str) -> bytes:
-    """The program as JSON. `file_name` says how each source file's name is written."""
+def encode(program: Program) -> bytes:
     definitions = [
-        f'"{ref}": ' + _object(_placed_keys(it) | {"file": file_name(it.span.file)}, "\n    ")
+        f'"{ref}": ' + _object(_placed_keys(it) | {"file": it.span.file}, "\n    ")
         for ref, it in program.definitions.items()
     ]
     lines = [

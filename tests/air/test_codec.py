@@ -1,0 +1,219 @@
+import json
+from collections import Counter
+from random import Random
+from typing import get_args
+
+import pytest
+
+from tests.air.programs import ROOT, compiled, loaded, reloaded
+from touba.air.codec import digest, encode, read
+from touba.air.definitions import Callee, Definition, Routine
+from touba.air.expressions import Expression, Invalid
+from touba.air.statements import Statement, walk
+from touba.air.values import Validators
+from touba.compiler.access import report
+from touba.diagnostics import ToubaError
+from touba.documents.shapes import kind_tag
+from touba.runtime.evaluate import Evaluator
+from touba.runtime.faults import Fault
+
+SAMPLE = ROOT / "fixtures/formats/touba-air-tree-v1.json"
+TEXT = SAMPLE.read_text()
+SOURCE = SAMPLE.with_suffix(".tb").read_text()
+ADMIT, MINUTES = "strategy:clinic/Admit", "function:clinic/Minutes"
+
+
+def edited(ref, path, value):
+    air = json.loads(TEXT)
+    parent, steps = air["definitions"], [ref, *path]
+    for step in steps[:-1]:
+        parent = parent[step]
+    parent[steps[-1]] = value
+    return json.dumps(air, indent=1)
+
+
+def refusal(text):
+    with pytest.raises(ToubaError) as caught:
+        loaded(text)
+    assert caught.value.code == "AirInvalid"
+    assert caught.value.diagnostics[0].file == "app.air.json"
+    return str(caught.value)
+
+
+def test_the_stored_sample_opens_and_is_written_back_the_same():
+    program = read(SAMPLE).program
+    assert program == compiled(SOURCE)
+    assert encode(program).decode() == TEXT
+
+
+def test_the_sample_holds_every_kind_of_node():
+    classes = {*get_args(Definition), *get_args(Statement), *get_args(Expression)} - {Invalid}
+    assert [cls for cls in classes if f'"kind": "{kind_tag(cls)}"' not in TEXT] == []
+
+
+def test_air_saved_by_another_editor_is_the_same(tmp_path):
+    path = tmp_path / "app.json"
+    text = json.dumps(json.loads(TEXT), indent="\t").replace("\n", "\r\n")
+    path.write_bytes(text.encode("utf-8-sig"))
+    assert read(path).program == read(SAMPLE).program
+
+
+def test_the_digest_follows_meaning_and_not_layout():
+    original = digest(compiled(SOURCE))
+    assert original == digest(read(SAMPLE).program)
+    assert original == digest(
+        compiled(SOURCE.replace("    ", "  ").replace("\n\n", "\n# Note\n\n"))
+    )
+    for old, new in [
+        ("Take a seat", "Sit"),
+        ("as 50\n", "as 51\n"),
+        ("nurse", "cook"),
+        ("* 2", "* 3"),
+    ]:
+        assert original != digest(compiled(SOURCE.replace(old, new)))
+
+
+@pytest.mark.parametrize(
+    "ref, key, value",
+    [
+        (ADMIT, "memory_scopes", []),
+        (ADMIT, "memory_scopes", [{"ref": "memory:clinic/Charts", "access": "write"}] * 2),
+        (ADMIT, "uses", []),
+        (ADMIT, "uses", ["tool:clinic/ReadChart"]),
+        ("agent:clinic/Reception", "callable_by", []),
+        ("agent:clinic/Reception", "callable_by", ["agent:other/Stranger"]),
+    ],
+)
+def test_authority_is_left_to_the_guard(ref, key, value):
+    assert len(getattr(loaded(edited(ref, [key], value)).program.definitions[ref], key)) == len(
+        value
+    )
+
+
+@pytest.mark.parametrize(
+    "ref, path, value, said",
+    [
+        (ADMIT, ["uses"], ["tool:clinic/Gone"], "`tool:clinic/Gone`, which is not declared"),
+        (ADMIT, ["memory_scopes", 0, "ref"], "tool:clinic/AddEntry", "is not a declared memory"),
+        (ADMIT, ["memory_scopes", 0, "access"], "raed", "memory_scopes[0].access: expected"),
+        (ADMIT, ["gives"], "unresolved:", "gives: expected a type"),
+        (ADMIT, ["gives"], "type:clinic/Gone", "is not a type"),
+        (ADMIT, ["gives"], "list:" * 500 + "builtin:Int", "nests more than 100"),
+        (ADMIT, ["body"], [], "body: expected at least one"),
+        (ADMIT, ["body", 0, "name"], "Bad name", "body[0].name: expected a lower-case name"),
+        (ADMIT, ["body", 0, "value"], {"kind": "invalid", "span": "1:1-1:2"}, "body[0].value"),
+        (ADMIT, ["body", 2, "target"], "memory:clinic/Charts", "body[2]: `memory:clinic/Charts`"),
+        (ADMIT, ["body", 2, "max_concurrency"], 0, "max_concurrency: expected 1 to"),
+        (ADMIT, ["body", 5, "policy", "timeout_ms"], 0, "InvalidHumanApprovalPolicy"),
+        (ADMIT, ["body", 5, "policy", "role"], " nurse", "InvalidHumanApprovalPolicy"),
+        (ADMIT, ["span"], "here", "span: expected a span"),
+        (MINUTES, ["body", 0, "value", "links", 0, "operator"], "+", "one precedence"),
+        (
+            MINUTES,
+            ["body", 0, "value", "links", 0, "operand", "value"],
+            True,
+            "operand: this literal",
+        ),
+        (MINUTES, ["body", 0, "value", "first", "arguments"], [], "`sum` takes one value"),
+        ("tool:clinic/Charts", [], {"kind": "memory", "file": "", "span": "1:1-1:2"}, "`memory:`"),
+    ],
+    ids=lambda it: str(it)[:20],
+)
+def test_a_fault_is_placed_by_its_json_path(ref, path, value, said):
+    message = refusal(edited(ref, path, value))
+    assert f'$.definitions["{ref}"]' in message
+    assert said in message
+
+
+def test_other_documents_are_told_apart():
+    assert "recompile from source" in refusal('{"air_schema_version": "touba-air-v1"}')
+    assert 'expected "touba-air-tree-v1"' in refusal("[]")
+
+
+def nested(form, depth):
+    expression = "n"
+    for _ in range(depth):
+        expression = form.format(expression)
+    return expression
+
+
+@pytest.mark.parametrize(
+    "form, depth",
+    [
+        ("copy r {{ n as {} }}.n", 49),
+        ("(1 + {})", 49),
+        ("-{}", 99),
+        ("sum([{} for n in [n]])", 48),
+    ],
+)
+def test_the_deepest_programs_make_the_round_trip(form, depth):
+    lines = [f"{' ' * level}if n > 0" for level in range(2, 63)]
+    lines += [f"{' ' * 63}give {nested(form, depth)}"]
+    header = "type R\n n is Int\nstrategy S\n takes n as Int, r as R\n do\n"
+    program = compiled(header + "\n".join(lines))
+    checked = reloaded(program)
+    assert digest(checked.program) == digest(program)
+    *_, give = walk(checked.program.definitions["strategy:app/S"].body)
+    assert abs(Evaluator(checked, None).compile(give.value)({"n": 1, "r": {"n": 0}})) in (1, 50)
+
+
+@pytest.mark.parametrize("depth", [102, 400, 5000])
+def test_deeper_air_is_refused(depth):
+    opening = '{"kind": "unary", "operator": "-", "span": "1:1-1:2", "operand": '
+    leaf = '{"kind": "literal", "type": "builtin:Int", "value": 1, "span": "1:1-1:2"}'
+    text = edited(MINUTES, ["body", 0, "value"], "HERE")
+    assert "nest" in refusal(text.replace('"HERE"', opening * depth + leaf + "}" * depth))
+
+
+def places(value):
+    for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+        if key != "span":
+            yield value, key
+        if isinstance(child, dict | list):
+            yield from places(child)
+
+
+def use(checked):
+    """Prepare what a run would, and evaluate whatever needs no locals."""
+    report(checked.program)
+    evaluator, validators = Evaluator(checked, None), Validators(checked.program)
+    for definition in checked.program.definitions.values():
+        if isinstance(definition, Callee):
+            validators.for_parameters(definition.takes)
+        for statement in walk(definition.body if isinstance(definition, Routine) else ()):
+            if getattr(statement, "value", None):
+                try:
+                    evaluator.compile(statement.value)({})
+                except Fault as fault:
+                    assert fault.code in ("RuntimeFailure", "RecordValueInvalid")
+
+
+def mutate_and_load(random):
+    air = json.loads(TEXT)
+    everywhere = list(places(air))
+    parent, key = random.choice(everywhere)
+    alike = [it[at] for it, at in everywhere if type(it[at]) is type(parent[key]) and at == key]
+    odd = [None, True, -1, 0, 1.5, 1e308, 10**400, "", "unresolved:", "\n", [], [[]], {}]
+    if random.random() < 0.1:
+        del parent[key]
+    else:
+        parent[key] = json.loads(json.dumps(random.choice(random.choice([alike, alike, odd]))))
+    try:
+        checked = loaded(json.dumps(air))
+    except ToubaError as error:
+        return error.code
+    use(checked)
+    assert reloaded(checked.program).program == checked.program
+    return "loaded"
+
+
+def test_mutated_air_is_refused_or_usable():
+    random = Random(7)
+    outcomes = Counter(mutate_and_load(random) for _ in range(300))
+    assert set(outcomes) == {"AirInvalid", "loaded"}
+    assert min(outcomes.values()) > 50
+
+
+def test_the_example_in_the_manual_loads():
+    text = (ROOT / "docs/air.md").read_text().split("```json")[1].split("```")[0]
+    assert list(loaded(text).program.definitions) == ["strategy:hello/Greet"]

@@ -1,0 +1,184 @@
+import struct
+from collections import Counter
+from random import Random
+
+import pytest
+
+from tests.air import naive_expressions as naive
+from tests.air.programs import compiled, reloaded
+from touba.air.check import check
+from touba.runtime.evaluate import Evaluator, free_names
+from touba.runtime.evaluate_operations import as_text
+from touba.runtime.faults import Fault
+
+TYPES = """
+enum Size
+    small
+    large
+define Rate as Float = 2
+type Card
+    number is Text format "digits"
+    since is Date default date("2020-01-02")
+    notes are List of Text default []
+type Pair
+    halves are List of Pair
+"""
+
+
+def function(name, gives, source, takes):
+    clause = f"    takes {takes}\n" if takes else ""
+    return f"function {name}\n{clause}    gives {gives}\n    do\n        give {source}\n"
+
+
+def evaluator(gives, source, takes="", limit=None):
+    program = compiled(TYPES + function("F", gives, source, takes))
+    found = program.definitions["function:app/F"]
+    return Evaluator(check(program), limit).compile(found.body[0].value, found.gives)
+
+
+def fault(run, **values):
+    with pytest.raises(Fault) as caught:
+        run(values)
+    return caught.value
+
+
+def test_generated_expressions_agree_with_a_naive_evaluator():
+    random, scope = Random(20), {name: kind for name, (kind, _) in naive.LOCALS.items()}
+    values = {name: value for name, (_, value) in naive.LOCALS.items()}
+    takes = ", ".join(f"{name} as {kind}" for name, kind in scope.items())
+    kinds = [random.choice(naive.TYPES) for _ in range(600)]
+    cases = [naive.generate(random, kind, random.randint(1, 3), scope) for kind in kinds]
+    sources = [function(f"F{n}", kinds[n], case[0], takes) for n, case in enumerate(cases)]
+    program = compiled(naive.DECLARATIONS + "".join(sources))
+    checked = reloaded(program)
+    assert checked.program == program
+    ours, outcomes = Evaluator(checked, None), Counter()
+    for index, (source, theirs) in enumerate(cases):
+        found = checked.program.definitions[f"function:app/F{index}"]
+        run = ours.compile(found.body[0].value, found.gives)
+        try:
+            expected = theirs(values)
+        except naive.Failure as failure:
+            assert fault(run, **values).code == str(failure), source
+            outcomes[str(failure)] += 1
+        else:
+            assert repr(run(values)).replace("-0.0", "0.0") == repr(expected).replace(
+                "-0.0", "0.0"
+            ), source
+            outcomes["value"] += 1
+    assert outcomes["value"] > 300
+    assert len(outcomes) == 4
+
+
+def test_floats_print_as_in_ecmascript():
+    random = Random(3)
+    numbers = [struct.unpack("d", random.randbytes(8))[0] for _ in range(2000)]
+    numbers += [digits * 10.0**power for power in range(-9, 24) for digits in (1, -1.25)]
+    for number in (it for it in numbers if abs(it) < float("inf")):
+        assert as_text(number) == naive.number_text(number)
+    known = {1e21: "1e+21", 1e20: "1" + "0" * 20, 1e-7: "1e-7", 1e-6: "0.000001", -0.0: "0"}
+    assert {number: as_text(number) for number in known} == known
+
+
+@pytest.mark.parametrize(
+    "gives, source, value",
+    [
+        ("List of Int", "[-9 // 4, -9 % 4, 9 // -4, 9 % -4]", [-2, -1, -2, 1]),
+        ("Float", "1 + 2", 3.0),
+        ("Float", "Rate", 2.0),
+        ("Float", "sum([])", 0.0),
+        ("List of Float", "concat([], [1, 2.5])", [1.0, 2.5]),
+        ("Optional of List of Float", "some([1])", {"present": True, "value": [1.0]}),
+        ("Optional of Int", "none(Int)", {"present": False}),
+        ("Text", 'f"{text(Size.large)} {{{text(6 / 2)}}}"', "large {3}"),
+        ("Text", 'join([], ",")', ""),
+        ("List of Text", 'sort(["\\uffff", "😀", "a"])', ["a", "😀", "\uffff"]),
+        ("Boolean", 'date("2024-01-31") < date("2024-02-01")', True),
+        ("Boolean", "false and 1 // (1 - 1) == 0", False),
+        ("List of Int", "[6 // n for n in [0, 2] if n != 0]", [3]),
+        ("List of List of Int", "[[n for n in [n, 9]] for n in [1, 2]]", [[1, 9], [2, 9]]),
+        (
+            "Card",
+            'record Card { number as "1" }',
+            {"number": "1", "since": "2020-01-02", "notes": []},
+        ),
+    ],
+)
+def test_a_value(gives, source, value):
+    assert repr(evaluator(gives, source)({})) == repr(value)
+
+
+@pytest.mark.parametrize(
+    "gives, source, code",
+    [
+        ("Date", "date(t)", "DateValueInvalid"),
+        ("Card", "record Card { number as t }", "RecordValueInvalid"),
+        ("Card", 'copy (record Card { number as "1" }) { number as t }', "RecordValueInvalid"),
+        ("Int", "9007199254740991 + length(t) - 100", "RuntimeFailure"),
+        ("Float", "1.5 / (length(t) - 11)", "RuntimeFailure"),
+    ],
+)
+def test_a_fault_has_a_place_and_no_value(gives, source, code):
+    found = fault(evaluator(gives, source, "t as Text"), t="canary-4417")
+    assert found.code == code
+    assert found.span.line > 1
+    assert "canary" not in found.message
+
+
+@pytest.mark.parametrize("source", ["[n]", "[n for m in [1]]"])
+def test_an_unset_local_is_a_failure(source):
+    assert fault(evaluator("List of Int", source, "n as Int")).code == "RuntimeFailure"
+
+
+@pytest.mark.parametrize("source", ["sum(xs)", "length(sort(xs))", "length([1 for x in xs])"])
+def test_the_loop_limit_holds_only_when_it_is_set(source):
+    capped = evaluator("Int", source, "xs as List of Int", limit=3)
+    assert capped({"xs": [1] * 3}) == 3
+    assert fault(capped, xs=[1] * 4).code == "LoopIterationLimitExceeded"
+    assert evaluator("Int", source, "xs as List of Int")({"xs": [1] * 500}) == 500
+
+
+@pytest.mark.parametrize(
+    "kind, source, start",
+    [
+        ("Text", "x ++ x", "a"),
+        ("Text", 'f"{x}{x}"', "a"),
+        ("Text", 'join(["", "", ""], x)', "a"),
+        ("List of Int", "concat(x, x)", [1]),
+    ],
+)
+def test_doubling_is_stopped(kind, source, start):
+    double, value = evaluator(kind, source, f"x as {kind}"), start
+    with pytest.raises(Fault, match="ValueSizeLimitExceeded"):
+        for _ in range(45):
+            value = double({"x": value})
+    assert len(value) > 500_000
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        'length([t ++ "a" for a in xs]) > 0',
+        "length([[[concat(xs, xs) for c in xs] for b in xs] for a in xs]) > 0",
+        "length(sort([t for a in xs])) > 0",
+        "one == other",
+    ],
+)
+def test_one_expression_has_bounded_work(source):
+    def doubled():
+        pair = {"halves": []}
+        for _ in range(45):
+            pair = {"halves": [pair, pair]}
+        return pair
+
+    run = evaluator("Boolean", source, "t as Text, xs as List of Int, one as Pair, other as Pair")
+    found = fault(run, t="a" * 2**22, xs=[1] * 10_000, one=doubled(), other=doubled())
+    assert found.code == "ValueSizeLimitExceeded"
+
+
+def test_free_names_leave_out_what_a_comprehension_binds():
+    takes = "a as List of Int, b as Int, unused as Int"
+    program = compiled(
+        function("F", "List of Int", "[a + b + sum([c for c in [b]]) for a in a]", takes)
+    )
+    assert free_names(program.definitions["function:app/F"].body[0].value) == ("a", "b")

@@ -1,0 +1,6 @@
+"""The access report: who can reach each memory, how, and what a change does to that."""
+
+from touba.compiler.access.changes import Change, compare
+from touba.compiler.access.reach import Reach, Report, Scope, report
+
+__all__ = ["Change", "Reach", "Report", "Scope", "compare", "report"]

@@ -1,0 +1,153 @@
+"""Everyone who can reach each memory, found by walking the calls backwards from its tools."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from attrs import frozen
+
+from touba.air.definitions import Owner, Program, Tool
+from touba.air.refs import ACCESSES, Access, Ref, kind_of
+from touba.compiler.access.calls import Calls, call_graph
+
+_KIND_ORDER = ("agent", "trigger", "strategy", "skill")
+_PATH_ENDS = 6
+
+Need = tuple[Ref, Access]
+
+
+class Path(NamedTuple):
+    """The calls down to a tool. Whole paths along a long chain would take quadratic space."""
+
+    refs: tuple[Ref, ...]
+    omitted: int = 0
+    """How many refs are left out, from the very middle of `refs`."""
+
+    def called_by(self, caller: Ref) -> "Path":
+        refs = (caller, *self.refs)
+        if len(refs) <= 2 * _PATH_ENDS:
+            return Path(refs)
+        return Path(refs[:_PATH_ENDS] + refs[-_PATH_ENDS:], self.omitted + 1)
+
+
+@frozen
+class Reach:
+    """All the paths from one agent or entry to one memory and mode, by one route."""
+
+    memory: Ref
+    access: Access
+    who: Ref
+    delegated: bool
+    """These paths go through another agent, whose scope is the one that counts."""
+    approved: bool
+    """Every one of these paths passes an approval."""
+    path: Path
+    """A shortest one; one without an approval, if there is any."""
+
+
+class Scope(NamedTuple):
+    owner: Ref
+    memory: Ref
+    access: Access
+
+
+class FirstCall(NamedTuple):
+    """How some paths from `who` to a memory start."""
+
+    who: Ref
+    callee: Ref
+    memory: Ref
+    access: Access
+
+
+@frozen
+class Report:
+    module: Ref
+    memories: tuple[Ref, ...]
+    reaches: tuple[Reach, ...]
+    scopes: dict[Scope, bool]
+    """Every declared scope, and whether any call needs it."""
+    first_calls: dict[FirstCall, bool]
+    """Whether every path that starts so passes an approval."""
+    calls: dict[Ref, Calls]
+    tools: tuple[Tool, ...]
+
+    @property
+    def unused_scopes(self) -> list[Scope]:
+        return [scope for scope, is_used in self.scopes.items() if not is_used]
+
+
+class _State(NamedTuple):
+    ref: Ref
+    delegated: bool
+    approved: bool
+
+
+def report(program: Program) -> Report:
+    """What the calls can reach, whether or not the guard would then permit it."""
+    calls = call_graph(program)
+    callers: dict[Ref, Calls] = defaultdict(dict)
+    for caller, callees in calls.items():
+        for callee, approved in callees.items():
+            callers[callee][caller] = approved
+    tools = tuple(it for it in program.definitions.values() if isinstance(it, Tool))
+    tools_of: dict[Need, list[Tool]] = defaultdict(list)
+    for tool in tools:
+        for access in tool.memory_accesses:
+            tools_of[access.ref, access.access].append(tool)
+    reaches: list[Reach] = []
+    first_calls: dict[FirstCall, bool] = {}
+    for need in sorted(tools_of, key=lambda need: (need[0], ACCESSES.index(need[1]))):
+        reaches += _reaches(need, _walk_back(need, tools_of[need], callers, first_calls))
+    memories = tuple(sorted(ref for ref in program.definitions if kind_of(ref) == "memory"))
+    scopes = _scopes(program, reaches, first_calls)
+    return Report(program.module, memories, tuple(reaches), scopes, first_calls, calls, tools)
+
+
+def _walk_back(
+    need: Need, tools: list[Tool], callers: dict[Ref, Calls], first_calls: dict[FirstCall, bool]
+) -> dict[_State, Path]:
+    """Breadth first. A declaration has four states at most, so cycles cost nothing."""
+    paths = {_State(it.ref, False, it.approval is not None): Path((it.ref,)) for it in tools}
+    pending = deque(paths)
+    while pending:
+        state = pending.popleft()
+        delegated = state.delegated or kind_of(state.ref) == "agent"
+        for caller, approves in callers[state.ref].items():
+            before = _State(caller, delegated, approves or state.approved)
+            first = FirstCall(caller, state.ref, *need)
+            first_calls[first] = before.approved and first_calls.get(first, True)
+            if before not in paths:
+                paths[before] = paths[state].called_by(caller)
+                pending.append(before)
+    return paths
+
+
+def _reaches(need: Need, paths: dict[_State, Path]) -> Iterator[Reach]:
+    worst = [
+        state
+        for state in paths
+        if kind_of(state.ref) != "tool"
+        and not (state.approved and (state.ref, state.delegated, False) in paths)
+    ]
+    for state in sorted(worst, key=lambda it: (_KIND_ORDER.index(kind_of(it.ref)), it)):
+        yield Reach(*need, state.ref, state.delegated, state.approved, paths[state])
+
+
+def _scopes(
+    program: Program, reaches: list[Reach], first_calls: dict[FirstCall, bool]
+) -> dict[Scope, bool]:
+    # A tool's direct caller needs the scope, and so does the innermost agent above it.
+    needed = {(it.who, it.memory, it.access) for it in first_calls if kind_of(it.callee) == "tool"}
+    needed |= {
+        (it.who, it.memory, it.access)
+        for it in reaches
+        if kind_of(it.who) == "agent" and not it.delegated
+    }
+    declared = (
+        Scope(owner.ref, scope.ref, scope.access)
+        for owner in program.definitions.values()
+        if isinstance(owner, Owner)
+        for scope in owner.memory_scopes
+    )
+    return {scope: scope in needed for scope in declared}
