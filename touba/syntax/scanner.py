@@ -91,11 +91,11 @@ class Scanner:
         if header is None:
             return False
         word, names_something = header[1], header[2] is not None
-        if self._open:
-            return names_something and word in ITEM_WORDS
+        if word in ITEM_WORDS:
+            return names_something or not self._open
         # An unknown word before a name is likely a misspelt keyword. Anything else in the
         # margin, such as a clause that lost its indentation, is a fault of the item above.
-        return word in ITEM_WORDS or (names_something and word not in self._terminals)
+        return names_something and word not in self._terminals
 
     def _end_item(self, line: int) -> list[Token]:
         tokens, self._tokens = self._tokens, []

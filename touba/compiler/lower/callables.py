@@ -130,7 +130,7 @@ class _Callable:
 
     def _memory(self, line: Node) -> MemoryAccess:
         name, mode = line.children[-3:-1]
-        help = f"Declare it with `memory {name.value}`, or use `import memory`."
+        help = "Declare a memory with `memory Name`, or bring one in with `import memory`."
         ref = self._names.resolve(name, ("memory",), "memory", "UnknownMemoryReference", help)
         if mode.value in ACCESSES:
             return MemoryAccess(ref, cast(Access, mode.value), line.span)
