@@ -34,7 +34,8 @@ class Collection:
             message = f"cannot read {error.filename}: {error.strerror}"
             self.faults.append(ToubaError("AuditFileUnreadable", message))
 
-        files, visited = [], {os.path.realpath(root)}
+        files: list[Path] = []
+        visited = {os.path.realpath(root)}
         for folder, folders, names in os.walk(root, onerror=unreadable, followlinks=True):
             for name in sorted(names):
                 path = Path(folder, name)

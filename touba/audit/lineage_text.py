@@ -6,7 +6,17 @@ from collections.abc import Iterator
 from touba.air.refs import name_of
 from touba.audit.influence import Step, Stored
 from touba.audit.lineage import Finding, Lineage
-from touba.audit.lines import Line, branch, counted, heading, iso_time, joined, labelled, plain
+from touba.audit.lines import (
+    Line,
+    branch,
+    counted,
+    heading,
+    iso_time,
+    joined,
+    labelled,
+    plain,
+    warnings,
+)
 
 MOST_FINDINGS = 200
 MOST_PER_STEP = 3
@@ -15,7 +25,7 @@ MOST_PER_STEP = 3
 def lineage_lines(lineage: Lineage) -> Iterator[Line]:
     yield heading(f"Lineage of {lineage.digest}")
     yield plain(f"- searched {counted(lineage.runs_searched, 'run')}")
-    yield from ([("warn", f"- warning: {note}")] for note in lineage.notes)
+    yield from warnings(lineage.notes)
     yield from _side("Where it came from", lineage.origins, "No trace shows a write of it.")
     yield from _side("What it may have influenced", lineage.impact, "No trace shows a read of it.")
     if lineage.refused:

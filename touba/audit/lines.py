@@ -22,6 +22,10 @@ def heading(text: str) -> Line:
     return [("strong", text)]
 
 
+def warnings(notes: Iterable[str]) -> list[Line]:
+    return [[("warn", f"- warning: {note}")] for note in notes]
+
+
 def render(lines: Iterable[Line], *, colour: bool = False) -> str:
     def paint(style: Style, text: str) -> str:
         text = shown(text)

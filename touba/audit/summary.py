@@ -26,7 +26,11 @@ _COUNTERS = {
     "agent_invocations": _kinds("agent_invocation", "authorized", "refused"),
     "memory_accesses": _kinds("memory_access", "authorized", "refused"),
     "memory_metadata": _kinds(
-        "memory", "provenance_observed", "integrity_observed", "metadata_refused", "integrity_refused"
+        "memory",
+        "provenance_observed",
+        "integrity_observed",
+        "metadata_refused",
+        "integrity_refused",
     ),
     "triggers": {},  # Its counters are whichever `trigger_` kinds the trace holds.
     "run_controls": _kinds("run", "cancel_requested", "cancelled", "timeout_exceeded"),
@@ -35,7 +39,7 @@ _COUNTERS = {
     "memory_writes": _kinds("memory_write", "uncertain"),
     "secret_handles": _kinds("secret_handle", "authorized", "refused"),
     "effects": _kinds("effect", "dispatched", "settled", "resolved"),
-}  # fmt: skip
+}
 _CARRY_EVIDENCE = ("memory_integrity_observed", "memory_integrity_refused")
 _OF_A_MEMORY = ("memory_ref", "operation")
 # What `--format json` lists for a call: key -> (kind of event, payload keys).

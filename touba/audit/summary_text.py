@@ -6,7 +6,17 @@ from collections.abc import Iterator
 from touba.air.refs import name_of
 from touba.audit.calls import Call
 from touba.audit.facts import Fact, facts_of
-from touba.audit.lines import Line, Style, branch, counted, duration, heading, joined, plain
+from touba.audit.lines import (
+    Line,
+    Style,
+    branch,
+    counted,
+    duration,
+    heading,
+    joined,
+    plain,
+    warnings,
+)
 from touba.audit.summary import Summary
 from touba.trace.events import TRACE_VERSION
 
@@ -30,8 +40,7 @@ def summary_lines(summary: Summary) -> Iterator[Line]:
     if summary.reason:
         yield plain(f"- reason={summary.reason}")
     yield from (plain(f"- {line}") for line in summary.counter_lines())
-    for note in summary.trace.notes:
-        yield [("warn", f"- warning: {note}")]
+    yield from warnings(summary.trace.notes)
     if run.get("admission") != "refused":
         yield from ([], heading("Calls"))
         yield from _tree_lines(summary.calls)
