@@ -225,7 +225,7 @@ def test_namesakes_in_two_modules_stay_apart():
 def test_mermaid_labels_stay_text():
     found = evolve(reported(main(approve() + "Save")), memories=('memory:app/__End__"]<b>',))
     graph = formats.as_mermaid(found)
-    assert "n0 -. approval .-> n1" in graph
+    assert 'n0 -.->|"approval"| n1' in graph
     assert '[("memory #95;#95;End#95;#95;#34;#93;#60;b#62;")]' in graph
 
 

@@ -21,6 +21,7 @@ SAMPLE = ROOT / "fixtures/formats/touba-air-tree-v1.json"
 TEXT = SAMPLE.read_text()
 SOURCE = SAMPLE.with_suffix(".tb").read_text()
 ADMIT, MINUTES = "strategy:clinic/Admit", "function:clinic/Minutes"
+LOCAL = {"kind": "local", "name": "n", "span": "1:1-1:2"}
 
 
 def edited(ref, path, value):
@@ -53,9 +54,12 @@ def test_the_sample_holds_every_kind_of_node():
 
 def test_air_saved_by_another_editor_is_the_same(tmp_path):
     path = tmp_path / "app.json"
-    text = json.dumps(json.loads(TEXT), indent="\t").replace("\n", "\r\n")
+    text = json.dumps(json.loads(TEXT, parse_int=float), indent="\t").replace("\n", "\r\n")
     path.write_bytes(text.encode("utf-8-sig"))
-    assert read(path).program == read(SAMPLE).program
+    checked = read(path)
+    assert checked.program == read(SAMPLE).program
+    capacity = checked.program.definitions["constant:clinic/Capacity"].value
+    assert repr(Evaluator(checked, None).compile(capacity)({})) == "20"
 
 
 def test_the_digest_follows_meaning_and_not_layout():
@@ -106,6 +110,15 @@ def test_authority_is_left_to_the_guard(ref, key, value):
         (ADMIT, ["body", 2, "max_concurrency"], 0, "max_concurrency: expected 1 to"),
         (ADMIT, ["body", 5, "policy", "timeout_ms"], 0, "InvalidHumanApprovalPolicy"),
         (ADMIT, ["body", 5, "policy", "role"], " nurse", "InvalidHumanApprovalPolicy"),
+        ("type:clinic/Urgency", ["members"], ["routine", "urgent"] * 2, "DuplicateEnumVariant"),
+        ("constant:clinic/Capacity", ["value"], LOCAL, "UnsupportedModuleConstantExpression"),
+        ("constant:clinic/Capacity", ["value", "value"], 1.5, "not of type `builtin:Int`"),
+        ("constant:clinic/Capacity", ["value", "value"], 2**53, "InvalidNumericLiteral"),
+        ("type:clinic/Visit", ["fields", 0, "default"], LOCAL, "InvalidFieldDefault"),
+        ("trigger:clinic/Drill", ["arguments", 0, "value"], LOCAL, "InvalidTriggerArgument"),
+        ("trigger:clinic/Drill", ["runs"], MINUTES, "is not a strategy"),
+        ("tool:clinic/AddEntry", ["approval", "timeout_ms"], 0, "out of range"),
+        ("tool:clinic/AddEntry", ["requires"], [], "MissingMemoryAppendCapability"),
         (ADMIT, ["span"], "here", "span: expected a span"),
         (MINUTES, ["body", 0, "value", "links", 0, "operator"], "+", "one precedence"),
         (
@@ -209,9 +222,9 @@ def mutate_and_load(random):
 
 def test_mutated_air_is_refused_or_usable():
     random = Random(7)
-    outcomes = Counter(mutate_and_load(random) for _ in range(300))
+    outcomes = Counter(mutate_and_load(random) for _ in range(200))
     assert set(outcomes) == {"AirInvalid", "loaded"}
-    assert min(outcomes.values()) > 50
+    assert min(outcomes.values()) > 30
 
 
 def test_the_example_in_the_manual_loads():

@@ -13,6 +13,7 @@ from touba.air.check import Checked, check
 from touba.air.encoding import SCHEMA_VERSION
 from touba.air.refs import MAX_INT, kind_of
 from touba.diagnostics import Span, ToubaError
+from touba.documents.collector import collector_paused
 from touba.documents.files import MIB
 from touba.documents.json_text import Document, JsonPath, read_document
 from touba.documents.shapes import Decoder, Fault, Faults, Rule, Shapes
@@ -83,11 +84,13 @@ _STRICTER: dict[Any, Any] = {
 }
 
 
+@collector_paused()
 def read(path: Path) -> Checked:
     """The program in an AIR file, checked. Raises AirInvalid."""
     return decode(read_document(path, code="AirInvalid", max_bytes=MAX_AIR_BYTES))
 
 
+@collector_paused()
 def decode(document: Document) -> Checked:
     """The program in a document, checked. Raises AirInvalid."""
     _check_version(document)

@@ -23,7 +23,7 @@ from touba.air.expressions import (
     Unary,
     parts_of,
 )
-from touba.air.refs import FLOAT, LIST, TypeRef, name_of
+from touba.air.refs import FLOAT, INT, LIST, TypeRef, name_of
 from touba.air.types import inside, record_of, unmet_constraint
 from touba.diagnostics import Span
 from touba.runtime import evaluate_operations as operations
@@ -73,7 +73,8 @@ class Evaluator:
         return (lambda values, meter: float(step(values, meter))) if expected == FLOAT else step
 
     def _literal(self, node: Literal) -> Step:
-        return _always(float(node.value) if node.type == FLOAT else node.value)
+        number = {INT: int, FLOAT: float}.get(node.type)
+        return _always(number(node.value) if number else node.value)
 
     def _member(self, node: Member) -> Step:
         return _always(node.name)
@@ -281,7 +282,7 @@ def _constrained(step: Step, field: Field, record: TypeRef, span: Span) -> Step:
         if constraints.digits:
             spend(meter, len(value) // operations.CHARACTERS_PER_UNIT, span)
         if unmet := unmet_constraint(constraints, value):
-            message = f"`{name_of(record)}.{field.name}` must have {unmet}"
+            message = f"`{name_of(record)}.{field.name}` needs {unmet}"
             raise Fault("RecordValueInvalid", message, span=span)
         return value
 

@@ -28,9 +28,11 @@ def check_policy(
         help = f"Use one of {listed(choices)}."
         context.report(_CODE, span, "`distinct_from` has an unknown value", help)
     milliseconds: object = policy.timeout_ms
-    if timeout is not None and expect(context, timeout, INT, code=_CODE):
+    if timeout is not None and milliseconds is not None:
+        context.report(_CODE, span, "`timeout_ms` is both fixed and computed", "Keep one.")
+    elif timeout is not None and expect(context, timeout, INT, code=_CODE):
         milliseconds, span = literal_value(timeout), timeout.span
-    if isinstance(milliseconds, int) and not 1 <= milliseconds <= MAX_APPROVAL_TIMEOUT_MS:
+    if isinstance(milliseconds, int | float) and not 1 <= milliseconds <= MAX_APPROVAL_TIMEOUT_MS:
         help = f"Use 1 to {MAX_APPROVAL_TIMEOUT_MS}, which is 30 days."
         context.report(_CODE, span, "`timeout_ms` is out of range", help)
 

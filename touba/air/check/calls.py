@@ -88,10 +88,8 @@ def check_argument_names(
             help = context.suggest(name, parameters, "parameters")
             context.report(unknown_code, argument.span, message, help)
         given.setdefault(name, argument.span)
-    absent = next((it for it in parameters.values() if it.name not in given), None)
-    # An unknown name is most likely the missing one misspelt, and is already reported.
-    if absent is not None and given.keys() <= parameters.keys():
-        message = f"{titled(callee)} needs {listed(it for it in parameters if it not in given)}"
+    if missing := context.left_out(context.parameters(callee), given):
+        absent, message = parameters[missing[0]], f"{titled(callee)} needs {listed(missing)}"
         help = f"Add the line `with {absent.name} as VALUE`."
         context.report(missing_code, span, message, help, Label(absent.span, "declared here"))
 

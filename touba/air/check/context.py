@@ -8,7 +8,7 @@ from touba.air.definitions import Callee, Enum, Field, Parameter, Program, Recor
 from touba.air.expressions import Named
 from touba.air.refs import APPROVAL, LIST, OPTIONAL, UNRESOLVED, Ref, TypeRef, type_name
 from touba.air.types import SCALARS, is_assignable, record_of
-from touba.diagnostics import NOWHERE, Diagnostic, Label, Severity, Span, did_you_mean
+from touba.diagnostics import NOWHERE, Diagnostic, Label, Severity, Span, did_you_mean, nearest
 
 MAX_NESTING = 100
 """Of one expression, and of one type."""
@@ -99,10 +99,20 @@ class Context:
         return UNRESOLVED
 
     def suggest(self, name: str, known: Collection[str], noun: str) -> str:
+        guess = did_you_mean(name, known) if self._can_compare(known) else None
+        return guess or (f"The {noun} are {listed(known)}." if known else f"There are no {noun}.")
+
+    def left_out(self, slots: Slots[SlotT], given: Collection[str]) -> list[str]:
+        """The first few required names that are not given, not even misspelt."""
+        known = slots.by_name
+        meant = {nearest(it, known) for it in given if it not in known and self._can_compare(known)}
+        absent = (it for it in slots.required if it not in given and it not in meant)
+        return list(islice(absent, _NAMES_LISTED + 1))
+
+    def _can_compare(self, known: Collection[str]) -> bool:
         # Many faults among many names would make suggestions quadratic.
         self._suggestions_left -= len(known)
-        guess = did_you_mean(name, known) if self._suggestions_left >= 0 else None
-        return guess or (f"The {noun} are {listed(known)}." if known else f"There are no {noun}.")
+        return self._suggestions_left >= 0
 
     def declared_type(self, type_ref: TypeRef, span: Span) -> TypeRef:
         """A written type, or UNRESOLVED when it is faulty."""

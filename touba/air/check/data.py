@@ -73,7 +73,7 @@ def _check_default(context: Context, field: Field, default: Expression) -> None:
     elif expect(context, default, field.type, code=code) and (
         unmet := unmet_by_literal(field, default)
     ):
-        message = f"the default of `{field.name}` must have {unmet}"
+        message = f"the default of `{field.name}` needs {unmet}"
         context.report(code, default.span, message, "Change the default, or the constraint.")
 
 

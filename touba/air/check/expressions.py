@@ -58,7 +58,10 @@ from touba.diagnostics import Label
 Hint = TypeRef | None
 
 _OPEN_IT = "Open it with `if present VALUE as NAME`."
-_LITERAL_CLASSES = {TEXT: (str,), DATE: (str,), BOOLEAN: (bool,), INT: (int,), FLOAT: (int, float)}
+# JSON tools write 3 as 3.0, and 3.0 as 3.
+_LITERAL_CLASSES = {TEXT: (str,), DATE: (str,), BOOLEAN: (bool,)} | dict.fromkeys(
+    NUMBERS, (int, float)
+)
 
 
 def infer(context: Context, expression: Expression, hint: Hint = None) -> TypeRef:
@@ -171,7 +174,7 @@ def misplaced_constraint(field: Field) -> str | None:
 
 def _literal(context: Context, node: Literal, hint: Hint) -> TypeRef:
     value: Any = node.value
-    if type(value) not in _LITERAL_CLASSES.get(node.type, ()):
+    if type(value) not in _LITERAL_CLASSES.get(node.type, ()) or (node.type == INT and value % 1):
         message = f"this literal's value is not of type `{node.type}`"
         return context.report("IncompatibleExpressionType", node.span, message)
     if node.type in NUMBERS:
@@ -273,7 +276,7 @@ def _list(context: Context, node: ListOf, hint: Hint) -> TypeRef:
         wanted = wanted or found[0]
     assert wanted is not None
     if len(set(found)) == 1 and not fits(found[0], wanted):
-        return LIST + found[0]  # One fault, the list's own, in place of one for each item.
+        wanted = found[0]  # One fault, the list's own, in place of one for each item.
     for item, actual in zip(node.items, found, strict=True):
         if not fits(actual, wanted):
             wanted = _mismatch(context, item, actual, wanted)
@@ -295,12 +298,8 @@ def _new_record(context: Context, node: NewRecord, hint: Hint) -> TypeRef:
     record = context.declared_type(node.type, node.span)
     if (fields := _record_fields(context, node, record)) is None:
         return UNRESOLVED
-    given = {it.name for it in node.fields}
-    # An unknown name is most likely the missing one misspelt, and is already reported.
-    if given <= fields.by_name.keys() and (
-        missing := listed(name for name in fields.required if name not in given)
-    ):
-        message = f"this {shown(record)} lacks {missing}"
+    if missing := context.left_out(fields, dict.fromkeys(it.name for it in node.fields)):
+        message = f"this {shown(record)} lacks {listed(missing)}"
         help = "Give every field that has no default."
         context.report("MissingRecordField", node.span, message, help)
     return record
@@ -338,7 +337,7 @@ def _record_fields(
 
 def _within_constraints(context: Context, field: Field, given: Named, declared: Label) -> None:
     if unmet := unmet_by_literal(field, given.value):
-        message = f"the field `{field.name}` must have {unmet}"
+        message = f"the field `{field.name}` needs {unmet}"
         help = "Change the value, or the field's constraint."
         context.report("InvalidFieldConstraint", given.value.span, message, help, declared)
 

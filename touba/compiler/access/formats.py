@@ -133,12 +133,12 @@ def as_mermaid(report: Report) -> str:
     """Only the calls that lead to a memory. A dotted arrow always passes an approval."""
     calls = dict.fromkeys((call.who, call.callee) for call in report.first_calls)
     arrows = [
-        (caller, "-. approval .->" if report.calls[caller][callee] else "-->", callee)
+        (caller, '-.->|"approval"|' if report.calls[caller][callee] else "-->", callee)
         for caller, callee in calls
     ]
     for tool in report.tools:
         for need in tool.memory_accesses:
-            arrow = f"-. {need.access}, approval .->" if tool.approval else f"-- {need.access} -->"
+            arrow = f'-.->|"{need.access}, approval"|' if tool.approval else f'-->|"{need.access}"|'
             arrows.append((tool.ref, arrow, need.ref))
     refs = dict.fromkeys([ref for start, _, end in arrows for ref in (start, end)])
     # Names are never ids, since some of them (`End`, `Class`) would read as keywords.
