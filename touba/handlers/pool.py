@@ -13,6 +13,7 @@ from touba.runtime.ports import Handler
 
 if TYPE_CHECKING:
     from touba.handlers.launching import Launcher
+    from touba.handlers.mcp import McpServers
     from touba.handlers.modules import FolderModules
 
 
@@ -23,7 +24,7 @@ class HandlerPool:
         self._program = program
         self._folder = folder
         self._handlers: dict[Ref, Handler] = {}
-        self._shared: list[Launcher | FolderModules] = []
+        self._shared: list[Launcher | FolderModules | McpServers] = []
 
     def for_permit(self, permit: Permit) -> Handler:
         handler = self._handlers.get(permit.tool.ref)
@@ -33,7 +34,7 @@ class HandlerPool:
 
     async def close(self) -> None:
         await asyncio.gather(*(handler.close() for handler in self._handlers.values()))
-        for shared in self._shared:
+        for shared in reversed(self._shared):
             await shared.close()
 
     def _make(self, permit: Permit) -> Handler:
@@ -54,7 +55,7 @@ class HandlerPool:
             case McpSpec():
                 from touba.handlers.mcp import McpHandler
 
-                return McpHandler(spec, self._launcher, self._program)
+                return McpHandler(spec, self._program, self._mcp_servers)
             case _:
                 assert_never(spec)
 
@@ -64,6 +65,13 @@ class HandlerPool:
 
         self._shared.append(launcher := Launcher(self._folder))
         return launcher
+
+    @cached_property
+    def _mcp_servers(self) -> "McpServers":
+        from touba.handlers.mcp import McpServers
+
+        self._shared.append(servers := McpServers(self._launcher))
+        return servers
 
     @cached_property
     def _modules(self) -> "FolderModules":

@@ -2,11 +2,23 @@
 
 from typing import Annotated, ClassVar
 
-from attrs import frozen
+from attrs import Factory, frozen
 
+from touba.documents.shapes import Rule
+from touba.host.leaks import looks_secret, names_a_secret
 from touba.host.scalars import NO_NUL, Text, pattern
 
 Argument = Annotated[str, NO_NUL]
+
+_NO_SECRET = "no secret here; grant it through `secrets` instead"
+Environment = dict[
+    Annotated[
+        str,
+        pattern("the name of an environment variable", "[A-Za-z_][A-Za-z0-9_]*"),
+        Rule(_NO_SECRET, lambda name: not names_a_secret(name)),
+    ],
+    Annotated[str, NO_NUL, Rule(_NO_SECRET, lambda value: not looks_secret(value))],
+]
 
 
 @frozen
@@ -38,6 +50,9 @@ class McpSpec:
     args: tuple[Argument, ...]
     tool: Text
     cwd: Text | None = None
+    env: Environment = Factory(dict)
+    names: dict[Text, str] = Factory(dict)
+    """The server's spelling of each parameter, field or enum member that it spells differently."""
 
 
 HandlerSpec = ProcessSpec | WorkerSpec | PythonSpec | McpSpec

@@ -31,6 +31,13 @@ CODES: dict[str, Entry] = {
         "handler",
         'The handler could not import the Touba SDK. For Node, run `npm install "$(touba sdk '
         'path)"` beside the script. For Python, import `touba.sdk` (not `touba_sdk`), and use the '
-        "command `python`, which is the interpreter that runs Touba.",
+        "command `python`, which is the interpreter that runs Touba. For an `mcp` handler, "
+        "install Touba with its `mcp` extra.",
+    ),
+    "McpImportFailed": Entry(
+        "setup",
+        "`touba mcp import` wrote nothing: the server did not start or list any tool that Touba "
+        "can express, an option is malformed, or the import would replace something of yours. "
+        "The message says which. To import a server again, choose another `--module` and compare.",
     ),
 }

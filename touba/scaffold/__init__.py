@@ -1,0 +1,1 @@
+"""Writing the first draft of a project's files."""
