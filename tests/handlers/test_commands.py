@@ -239,3 +239,10 @@ def test_closing_lets_a_worker_tidy_up(bench):
     bench.raw()
     bench.run(bench.pool.close())
     assert (bench.folder / "tidied").exists()
+
+
+def test_a_late_surplus_reply_is_dropped_after_probation_too(bench, monkeypatch):
+    monkeypatch.setattr(worker, "PROBATION_CALLS", 1)
+    late = ("time.sleep(0.05)", "reply('stale')", "time.sleep(60)")
+    bench.script("worker", serving("reply(key)", *late))
+    assert [bench.value(key) for key in "ab"] == list("ab")

@@ -61,12 +61,12 @@ class Child:
             )
             ours.pop_all()
         self._stdin_open = True
-        self._unread_at_end = False
+        self._unread_at_end = 0
         return process
 
     def send(self, data: bytes) -> None:
         if not self._stdin_open:
-            self._unread_at_end = True
+            self._unread_at_end += len(data)
         elif self._unsent:
             self._unsent = memoryview(bytes(self._unsent) + data)
         elif (sent := _write_some(self._stdin, data)) < len(data):
@@ -91,11 +91,12 @@ class Child:
             self._loop.remove_writer(self._stdin)
             os.close(self._stdin)
 
-    def has_unread_input(self) -> bool:
+    def unread_bytes(self) -> int:
+        """How much of what was sent the child has not taken from its stdin."""
         if self.ended.done():
             return self._unread_at_end
         waiting = fcntl.ioctl(self._their_stdin, termios.FIONREAD, b"\0\0\0\0")
-        return any(waiting) or bool(self._unsent)
+        return int.from_bytes(waiting, sys.byteorder) + len(self._unsent)
 
     def read_output(self) -> bool:
         """Take what stdout holds right now, and say whether there was anything."""
@@ -178,7 +179,7 @@ class Child:
         while self.read_output():
             pass
         self._read_stderr()
-        self._unread_at_end = self.has_unread_input()
+        self._unread_at_end = self.unread_bytes()
         self._close_stdin()
         for descriptor in (self._their_stdin, self._stdout, self._stderr):
             self._loop.remove_reader(descriptor)

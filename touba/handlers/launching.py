@@ -67,7 +67,7 @@ class Launcher:
                 "the handler could not import the Touba SDK",
                 help='For Node, run `npm install "$(touba sdk path)"` beside the script. For '
                 "Python, import `touba.sdk`, in an interpreter that has Touba installed.",
-                started=not child.has_unread_input(),
+                started=not child.unread_bytes(),
             )
         by_hand = f"cd {shlex.quote(str(self._cwd(spec)))} && {shlex.quote(spec.command)} ..."
         help = f"Its stderr may hold data, so it is not shown. To see it, run by hand: {by_hand}"

@@ -51,7 +51,7 @@ class _Worker:
         child.output.clear()
         child.send(request)
         line = await self._read_line(permit, deadline)
-        if line is None and self.calls and child.has_unread_input():
+        if self.calls and child.unread_bytes() >= len(request):
             raise _Unfit
         self.calls += 1
         return line
@@ -59,7 +59,7 @@ class _Worker:
     async def _until_reading(self, permit: Permit, deadline: float) -> None:
         child, clock = self.child, asyncio.get_running_loop().time
         started = clock()
-        while child.has_unread_input() and not child.ended.done():
+        while child.unread_bytes() and not child.ended.done():
             if len(child.output) > child.max_output_bytes:
                 return
             if (now := clock()) >= deadline:

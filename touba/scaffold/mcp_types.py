@@ -54,7 +54,7 @@ class Module:
         self.declarations: dict[str, Declaration] = {}
         self.server_names: dict[str, str] = {}
         self._member_names: dict[str, str] = {}
-        self._shapes: dict[Declaration, str] = {}
+        self._shapes: dict[tuple[Member, ...], str] = {}
         self._taken = {*_BUILT_IN, *reserved}
 
     def claim(self, hint: str) -> str:
@@ -73,10 +73,14 @@ class Module:
         return self._member_names[theirs]
 
     def declare(self, declaration: Declaration, hint: str, name: str | None = None) -> str:
-        name = name or self._shapes.get(declaration) or self.claim(hint)
-        self.declarations[name] = declaration
-        self._shapes.setdefault(declaration, name)
-        return name
+        """`name` is given for a recursive record, whose fields already use it."""
+        shape = declaration.members
+        if name:
+            shape = tuple(Member(it.name, re.sub(rf"\b{name}$", "self", it.type)) for it in shape)
+        if shape not in self._shapes:
+            name = self._shapes[shape] = name or self.claim(hint)
+            self.declarations[name] = declaration
+        return self._shapes[shape]
 
     def reachable(self, types: Iterable[str]) -> dict[str, Declaration]:
         found: dict[str, Declaration] = {}
