@@ -1,6 +1,5 @@
 """`toubac compile` and `toubac check`."""
 
-import gc
 import json
 import sys
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from typing import Annotated, Literal
 import typer
 from attrs import evolve
 
+from touba.air.encoding import encode
 from touba.cli.host_options import (
     HostOption,
     ManifestOption,
@@ -18,7 +18,10 @@ from touba.cli.host_options import (
     host_diagnostics,
 )
 from touba.cli.terminal import note, print_diagnostics
+from touba.compiler import compile_source
 from touba.diagnostics import Diagnostic, ToubaError
+from touba.documents.collector import collector_paused
+from touba.documents.files import write_atomically
 
 SourceArgument = Annotated[
     Path, typer.Argument(metavar="FILE", help="The entry module, a .tb file.", show_default=False)
@@ -36,6 +39,7 @@ RootOption = Annotated[
 StrictOption = Annotated[bool, typer.Option("--strict", help="Treat warnings as errors.")]
 
 
+@collector_paused()
 def compile_command(
     file: SourceArgument,
     output: Annotated[
@@ -46,11 +50,6 @@ def compile_command(
     strict: StrictOption = False,
 ) -> None:
     """Compile a program and its imports to AIR."""
-    from touba.air.codec import encode
-    from touba.compiler import compile_source
-    from touba.documents.files import write_atomically
-
-    _never_collect()
     compilation = compile_source(file, roots=root or ())
     diagnostics = _judged(compilation.diagnostics, strict)
     _print_with_summary(diagnostics)
@@ -63,10 +62,10 @@ def compile_command(
     if output:
         write_atomically(output, [air])
     else:
-        sys.stdout.buffer.write(air)
-        sys.stdout.buffer.flush()
+        _write_to_stdout(air)
 
 
+@collector_paused()
 def check_command(
     file: SourceArgument,
     root: RootOption = None,
@@ -80,9 +79,6 @@ def check_command(
     secrets: SecretsOption = None,
 ) -> None:
     """Check a program without writing AIR. With host files, also find what they would refuse."""
-    from touba.compiler import compile_source
-
-    _never_collect()
     compilation = compile_source(file, roots=root or ())
     found = list(compilation.diagnostics)
     if compilation.program and (host or manifest or resources or secrets):
@@ -99,9 +95,14 @@ def check_command(
         raise typer.Exit(1)
 
 
-def _never_collect() -> None:
-    # The process is about to end, and one pass over a large program costs a tenth of the time.
-    gc.disable()
+def _write_to_stdout(air: bytes) -> None:
+    try:
+        sys.stdout.buffer.write(air)
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        raise  # Typer ends quietly when the reader has gone.
+    except OSError as error:
+        raise ToubaError("OutputWriteFailed", f"cannot write the AIR: {error.strerror}") from None
 
 
 def _judged(diagnostics: Sequence[Diagnostic], strict: bool) -> Sequence[Diagnostic]:

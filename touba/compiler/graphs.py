@@ -9,8 +9,7 @@ Graph = dict[str, list[str]]
 def components(graph: Graph) -> Iterator[list[str]]:
     """The strongly connected components, each after all that it leads to (Tarjan)."""
     order: dict[str, int] = {}
-    lowest: dict[str, int] = {}
-    """Holds only the nodes whose component is still open."""
+    lowest: dict[str, int] = {}  # Only for the nodes whose component is still open.
     open_nodes: list[str] = []
     trail: list[tuple[str, Iterator[str], int]] = []
 

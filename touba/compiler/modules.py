@@ -11,6 +11,7 @@ from touba.compiler.sources import Loader, ParseCache, source_root
 from touba.diagnostics import Diagnostic, Label, Span, ToubaError
 from touba.diagnostics.phrases import either, quoted, route
 from touba.syntax import Node, SyntaxTree
+from touba.syntax.scanner import ITEM_WORDS
 
 
 @define(eq=False)
@@ -162,7 +163,9 @@ def _read_header(tree: SyntaxTree, file: str, fallback_name: str, report: Report
 
 
 def _may_be_header(item: Node) -> bool:
-    return item.type == "broken" and any(it.value.lower() == "module" for it in item.children[:2])
+    """Whether this item has a syntax error, and is not plainly something else."""
+    word = item.children[0].value
+    return item.type == "broken" and (word == "module" or word not in ITEM_WORDS)
 
 
 def _place_limits(module: Module, item: Node, misplaced: bool, report: Report) -> None:

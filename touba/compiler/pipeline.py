@@ -1,8 +1,6 @@
 """Runs the passes in order. Each runs whatever the earlier ones found."""
 
-import gc
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from attrs import evolve, frozen
@@ -17,6 +15,7 @@ from touba.compiler.report import Fix, Report, relocated
 from touba.compiler.scopes import check_scopes
 from touba.compiler.sources import DiskLoader, Loader, ParseCache
 from touba.diagnostics import Diagnostic
+from touba.documents.collector import collector_paused
 
 
 @frozen
@@ -75,15 +74,3 @@ def compile_source(
     return Compilation(
         None if failed else program, tuple(diagnostics), partial, namespaces, fixes, paths
     )
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """A compilation frees next to nothing, and the collector's passes make it superlinear."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -29,6 +29,7 @@ class Report:
         self.fixes: list[Fix] = []
         self._comparisons_left = _SUGGESTION_COMPARISONS
         self._worst: Severity = "error"
+        self._places: dict[tuple[Node, str], int] = {}
 
     def error(
         self, code: str, message: str, at: Span | Label, *related: Label, help: str | None = None
@@ -58,20 +59,24 @@ class Report:
 
     def offer_clause(self, owner: Node, clause: str) -> None:
         """Note that adding `clause` to the declaration `owner` fixes the latest diagnostic."""
-        block = owner.children[-1]
-        word = clause.split()[0]
-        below = (line for line in owner.lines if line.type in ("do", "on_failure"))
-        alike = (line for line in owner.lines if line.children[0].value == word)
-        anchor = next(alike, None) or next(below, None)
-        before = anchor.span.line if anchor else block.children[-2].span.end_line + 1
-        indentation = block.children[1].value
-        self.fixes.append(Fix(self.diagnostics[-1], owner.span.file, before, indentation + clause))
+        key = owner, clause.split()[0]
+        if key not in self._places:
+            self._places[key] = _line_for_clause(*key)
+        text = owner.children[-1].children[1].value + clause
+        self.fixes.append(Fix(self.diagnostics[-1], owner.span.file, self._places[key], text))
 
     def suggest(self, name: str, known: Collection[str]) -> str | None:
         if self._comparisons_left <= 0:
             return None
         self._comparisons_left -= len(known)
         return did_you_mean(name, known)
+
+
+def _line_for_clause(owner: Node, word: str) -> int:
+    """After the last clause of its kind, or else after the last that has no block."""
+    simple = [line for line in owner.lines if not line.lines]
+    alike = [line for line in simple if line.children[0].value == word] or simple
+    return (alike[-1] if alike else owner).span.end_line + 1
 
 
 def relocated(diagnostic: Diagnostic, paths: dict[str, str]) -> Diagnostic:

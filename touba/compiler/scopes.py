@@ -136,11 +136,11 @@ def _advice(owner: Owner, clause: str, need: MemoryAccess, visible: Ref | None, 
     name = name_of(need.ref)
     sentences = [f"Add `{clause}` to {title(owner.ref)}."]
     if visible != need.ref:
-        sentences.append(f"First add `import memory {name} from {module_of(need.ref)}`.")
+        sentences.append(f"It also needs `import memory {name} from {module_of(need.ref)}`.")
         if visible:
             sentences.append(f"The `{name}` of this module is another thing: rename or remove it.")
     elif any(scope.ref == need.ref for scope in owner.memory_scopes):
         sentences.append("No mode implies another.")
     if far:
         sentences.append("A skill or strategy does not lend its scope to an agent.")
-    return " ".join(sentences)
+    return "\n".join(sentences)

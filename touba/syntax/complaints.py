@@ -5,6 +5,7 @@ import unicodedata
 
 from touba.diagnostics import Diagnostic, Label, Span, did_you_mean
 from touba.diagnostics.phrases import either, quoted
+from touba.syntax.automaton import END
 from touba.syntax.grammar import terminals
 from touba.syntax.limits import MAX_BLOCK_DEPTH, MAX_EXPRESSION_DEPTH, too_deep
 from touba.syntax.scanner import CLOSERS, ITEM_WORDS, OPENERS
@@ -97,7 +98,7 @@ def complain(
         return _error("expected an indented block after this line", _after(previous), help)
     if starts_line and (bracket := _open_bracket(tokens[:index])) and token.value != ",":
         return _unclosed(bracket, token, accepted)
-    if previous and "$END" in accepted:
+    if previous and END in accepted:
         help = "Indent this line if it belongs to the declaration above."
         return _error(f"expected a declaration, found {_found(token)}", token.span, help)
     span = _after(previous) if previous and token.type in LAYOUT else token.span
@@ -124,9 +125,9 @@ def _mixed(token: Token, first: Span | None) -> Diagnostic:
 def _open_bracket(tokens: list[Token]) -> Token | None:
     brackets: list[Token] = []
     for token in tokens:
-        if token.value in OPENERS:
+        if token.type in OPENERS:
             brackets.append(token)
-        elif token.value in CLOSERS and brackets:
+        elif token.type in CLOSERS and brackets:
             brackets.pop()
     return brackets[-1] if brackets else None
 

@@ -1,41 +1,16 @@
 """Parses a file item by item, and keeps going after a syntax error."""
 
 import re
-from collections.abc import Callable
-from typing import Any
-
-from lark import UnexpectedToken
 
 from touba.diagnostics import Diagnostic, Label, Span
+from touba.syntax.automaton import Stuck, run
 from touba.syntax.complaints import MIXED_INDENTATION, complain
-from touba.syntax.grammar import lalr, terminals
 from touba.syntax.layout import Layout
 from touba.syntax.limits import MAX_SYNTAX_ERRORS, too_large
 from touba.syntax.scanner import Scanner
 from touba.syntax.tree import Node, SyntaxFault, SyntaxTree, Token
 
 _DIRECTION_CONTROL = re.compile("[\u202a-\u202e\u2066-\u2069]")
-_END = Token("$END", "", "", 1, 1)
-_CONNECTIVES = frozenset(("and", "or", "as", "for", "if"))
-_OPERAND_STARTS = frozenset(("UPPER", "INT", "FLOAT", "STRING", "TEMPLATE_START", "LPAR", "LSQB"))
-
-
-def _before_operand(tokens: list[Token], index: int) -> bool:
-    token = tokens[index]
-    if token.type == "NAME":
-        # In `not and.x`, as in `copy for { ... }`, the second word is a local.
-        return token.value not in _CONNECTIVES or tokens[index + 1].value in (".", "{")
-    return token.type in _OPERAND_STARTS
-
-
-# Where a local could stand too, what must follow a word for it to be a keyword.
-_KEYWORD_BEFORE: dict[str, Callable[[list[Token], int], bool]] = {
-    "not": _before_operand,
-    "copy": _before_operand,
-    "present": _before_operand,
-    "record": lambda tokens, index: tokens[index].type == "UPPER",
-    "none": lambda tokens, index: tokens[index].value == "(",
-}
 
 
 def parse(text: str, file: str) -> SyntaxTree:
@@ -87,24 +62,8 @@ def _plain_text(text: str, file: str, diagnostics: list[Diagnostic]) -> str:
 
 
 def _parse_item(tokens: list[Token], layout: Layout) -> Node | Diagnostic:
-    # Each item has a parser state of its own, so threads share only the tables.
-    parser: Any = lalr().parse_interactive("")
-    state = parser.parser_state
-    feed, stack, actions = state.feed_token, state.state_stack, state.parse_conf.states
-    keywords = terminals()
-    index = 0
     try:
-        for index, token in enumerate(tokens):
-            if token.type == "NAME" and (keyword := keywords.get(token.value)):
-                possible = actions[stack[-1]]
-                if keyword in possible:
-                    test = _KEYWORD_BEFORE.get(token.value)
-                    if test is None or test(tokens, index + 1):
-                        token.type = keyword
-            feed(token)
-        item: Node = feed(_END, True)
-    except UnexpectedToken:
-        return complain(tokens, index, parser.accepts(), layout.first_indentation)
+        item = run(tokens)
     except SyntaxFault as fault:
         return fault.diagnostic
-    return item
+    return complain(tokens, *item, layout.first_indentation) if isinstance(item, Stuck) else item

@@ -17,16 +17,17 @@ ITEM_WORDS = (
     *("module", "import", "limits", "memory", "enum", "type", "define"),
     *("function", "tool", "skill", "agent", "strategy", "trigger"),
 )
-OPENERS = frozenset(("(", "[", "{"))
-CLOSERS = frozenset((")", "]", "}"))
+OPENERS = frozenset(("LPAR", "LSQB", "LBRACE", "TEMPLATE_START"))
+CLOSERS = frozenset(("RPAR", "RSQB", "RBRACE", "TEMPLATE_END"))
 
+# The repeats are possessive, or a long string would cost a backtracking entry for each escape.
 _CODE = re.compile(
     r"""[ \t]*(?:
       (?P<TEMPLATE_START> f" )
     | (?P<NAME> [a-z_][A-Za-z0-9_]*\b )
     | (?P<UPPER> [A-Z][A-Za-z0-9_]*\b )
     | (?P<SYMBOL> [=!<>]= | \+\+ | // | \.\. | [-+*/%<>=.,()\[\]{}] )
-    | (?P<STRING> "[^"\\]*(?:\\.[^"\\]*)*" )
+    | (?P<STRING> "[^"\\]*+(?:\\.[^"\\]*+)*+" )
     | (?P<FLOAT> (?:0|[1-9][0-9]*)\.[0-9]+\b )
     | (?P<INT> (?:0|[1-9][0-9]*)\b(?!\.[0-9]) )
     | (?P<COMMENT> \#.* )
@@ -39,7 +40,7 @@ _CODE = re.compile(
 )
 _TEMPLATE = re.compile(
     r"""
-      (?P<TEMPLATE_TEXT> (?: [^"\\{}]+ | \\.? | \{\{ | \}\} )+ )
+      (?P<TEMPLATE_TEXT> (?: [^"\\{}]++ | \\.? | \{\{ | \}\} )++ )
     | (?P<TEMPLATE_END> " )
     | (?P<SYMBOL> \{ )
     | (?P<LONE_BRACE> \} )
@@ -70,7 +71,7 @@ class Scanner:
             code = line.lstrip(" \t")
             indentation = line[: len(line) - len(code)]
             if code[0] == "#":
-                self.comments.append(self._token("COMMENT", code, number, len(indentation) + 1))
+                self._scan(line, number)
                 continue
             if self._tokens and not indentation and self._starts_item(code):
                 yield self._end_item(number)
@@ -122,6 +123,7 @@ class Scanner:
                 continue
             if kind == "COMMENT":
                 self.comments.append(tokens.pop())
+                self._tokens_left -= 1
             elif not self._track(token):
                 return
             has_template = has_template or kind == "TEMPLATE_START"
@@ -132,18 +134,15 @@ class Scanner:
 
     def _track(self, token: Token) -> bool:
         """Follow brackets. False if they nest too deeply for the rest of the line to matter."""
-        is_symbol = token.type == "SYMBOL"
-        if is_symbol:
+        if token.type == "SYMBOL":
             token.type = self._terminals[token.value]
-        if token.type == "TEMPLATE_START" or (is_symbol and token.value in OPENERS):
+        if token.type in OPENERS:
             self._open.append(token)
             if len(self._open) > MAX_EXPRESSION_DEPTH:
                 token.type = "TOO_DEEP"
                 self._open.clear()
                 return False
-        elif self._open and (
-            token.type == "TEMPLATE_END" or (is_symbol and token.value in CLOSERS)
-        ):
+        elif token.type in CLOSERS and self._open:
             self._open.pop()
         return True
 
