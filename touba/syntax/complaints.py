@@ -178,7 +178,10 @@ def _advice(tokens: list[Token], index: int, accepted: set[str]) -> str | None:
         return "Comparisons do not chain. Join two of them with `and`."
     if token.type not in ("NAME", "UPPER"):
         return None
-    if "bind" in keywords and tokens[index + 1].value == "=":
+    following = tokens[index + 1].value
+    if following == "\0":
+        return _HABITS[following]
+    if "bind" in keywords and following == "=":
         return "Values never change. Name a new one with `bind NAME as TYPE = VALUE`."
     if word == "memory" and "requires" in keywords:
         return "A tool declares its access with `uses memory NAME MODE`."
