@@ -1,7 +1,7 @@
 """What the guard is asked, and what it answers."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from attrs import define, field, frozen
 
@@ -9,6 +9,9 @@ from touba.air.definitions import Tool
 from touba.air.refs import Ref
 from touba.air.statements import ApprovalPolicy
 from touba.host.manifest import Binding
+
+if TYPE_CHECKING:
+    from touba.guard.clearance import Clearance
 
 Note = tuple[str, Mapping[str, Any]]
 """The kind and payload of an event for the trace."""
@@ -37,6 +40,13 @@ class Refusal:
     message: str
     help: str | None = None
     notes: tuple[Note, ...] = ()
+    handler_error_code: str | None = None
+
+
+def rule_failed(error: Exception) -> Refusal:
+    """A rule that raises refuses. The exception's text may hold a value, so only its type shows."""
+    message = f"a check raised {type(error).__name__}, so the call is refused"
+    return Refusal("GuardCheckFailed", message, "This is a bug in Touba; please report it.")
 
 
 @frozen
@@ -59,4 +69,4 @@ class Permit:
     """The same envelope as one line of JSON, with its newline."""
     secrets: Mapping[str, str] = field(repr=False)
     max_reply_bytes: int
-    notes: tuple[Note, ...]
+    clearance: "Clearance"

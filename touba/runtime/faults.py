@@ -1,12 +1,11 @@
 """The ways in which running code ends early."""
 
-from collections.abc import Mapping
-from typing import Literal
+from typing import get_args
 
+from touba.air.definitions import FailureFamily
 from touba.diagnostics import Span
 from touba.diagnostics.catalogue import CATALOGUE
-
-Written = Literal["nothing", "applied", "unknown"]
+from touba.runtime.effects import Failure, PersonRequest, Written
 
 
 class Fault(Exception):
@@ -20,7 +19,7 @@ class Fault(Exception):
         span: Span | None = None,
         help: str | None = None,
         written: Written = "nothing",
-        details: Mapping[str, object] | None = None,
+        handler_error_code: str | None = None,
     ) -> None:
         super().__init__(code, message)
         self.code = code
@@ -28,13 +27,31 @@ class Fault(Exception):
         self.span = span
         self.help = help
         self.written = written
-        """What the failed call did to the outside world. A fallback follows only "nothing"."""
-        self.details = details or {}
-        """Extra keys for the `failure_detected` event."""
+        self.handler_error_code = handler_error_code
+        self.tool_ref: str | None = None
+        self.caller: object = None
+        """The frame whose call this last came out of: `on failure` guards only calls."""
+
+    @classmethod
+    def of(cls, failure: Failure) -> "Fault":
+        return cls(
+            failure.code,
+            failure.message,
+            help=failure.help,
+            written=failure.written,
+            handler_error_code=failure.handler_error_code,
+        )
 
     @property
     def family(self) -> str:
-        return CATALOGUE[self.code].family
+        entry = CATALOGUE.get(self.code)
+        return entry.family if entry and entry.family in get_args(FailureFamily) else "business"
+
+    def as_failure(self) -> Failure:
+        place = self.span and source_of(self.span)
+        return Failure(
+            self.code, self.message, self.help, self.written, self.handler_error_code, place
+        )
 
 
 class Stopped(Exception):
@@ -46,8 +63,16 @@ class Stopped(Exception):
 
 
 class Paused(Exception):
-    """This branch waits for a person."""
+    """This branch waits for people."""
+
+    def __init__(self, requests: list[PersonRequest]) -> None:
+        super().__init__()
+        self.requests = requests
 
 
 class Halted(Exception):
     """A sibling branch failed or stopped, so this one starts nothing more."""
+
+
+def source_of(span: Span) -> str:
+    return f"{span.file}:{span.line}:{span.column}"

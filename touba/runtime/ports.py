@@ -1,10 +1,20 @@
-"""What the gateway needs from a tool's handler."""
+"""The small protocols behind which the outside world stands."""
 
 import asyncio
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
-from touba.guard.verdicts import Permit
+from touba.air.refs import Ref
+from touba.guard.verdicts import Permit, ToolCall
+from touba.runtime.effects import (
+    Decision,
+    Intent,
+    ModelOutcome,
+    ModelRequest,
+    PersonRequest,
+    ToolOutcome,
+)
+from touba.trace.events import Event
 
 KeepLocksUntil = Callable[[asyncio.Future[Any]], None]
 
@@ -41,3 +51,60 @@ class Handler(Protocol):
 class Handlers(Protocol):
     def for_permit(self, permit: Permit) -> Handler:
         """The handler of the permit's binding."""
+
+
+class Supervisor(Protocol):
+    """The run's side of one tool call."""
+
+    @property
+    def earlier(self) -> Intent | None:
+        """A dispatch of this same call whose outcome was never recorded."""
+
+    @property
+    def keeps_intents(self) -> bool: ...
+
+    def is_halted(self) -> bool: ...
+
+    def before_write(self, intent: Intent) -> None:
+        """Make the intent durable. The handler starts only once this returns."""
+
+
+class Models(Protocol):
+    def serves(self, agent_ref: Ref) -> bool: ...
+
+    async def call(self, request: ModelRequest) -> ModelOutcome:
+        """One attempt. A provider's fault is an outcome, never an exception."""
+
+    async def close(self) -> None: ...
+
+
+class World(Protocol):
+    """Where effects really happen: in this process, or in Temporal activities."""
+
+    def now(self) -> float: ...
+
+    async def call_tool(
+        self, call: ToolCall, log: list[Event], supervisor: Supervisor
+    ) -> ToolOutcome:
+        """A whole governed call. Its events go to `log`, even if it is cancelled."""
+
+    async def has_model(self, agent_ref: Ref) -> bool: ...
+
+    async def call_model(self, request: ModelRequest) -> ModelOutcome: ...
+
+
+Durability = Literal["with_next", "commit", "sync"]
+"""When an entry must be kept: with the next one, against a kill, or against a power cut."""
+
+
+class Store(Protocol):
+    """Keeps one run's journal, and its questions to people."""
+
+    def entries(self) -> dict[str, bytes]:
+        """A fresh dict of all that was put, by key."""
+
+    def put(self, key: str, entry: bytes, durability: Durability) -> None:
+        """Add an entry, or replace the one under this key."""
+
+    def decision(self, request: PersonRequest) -> Decision | None:
+        """What was decided, which is `expired` past the deadline. If nothing, keep it open."""

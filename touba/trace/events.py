@@ -1,6 +1,7 @@
 """Events as a run collects them."""
 
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 TRACE_VERSION = "touba-trace-v1"
@@ -17,3 +18,8 @@ belongs to this call. That keeps a long run small in memory.
 def payload(**values: Any) -> dict[str, Any]:
     """A payload omits what is absent."""
     return {key: value for key, value in values.items() if value is not None}
+
+
+def iso_time(seconds: float) -> str:
+    text = datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+    return text.replace("+00:00", "Z")

@@ -1,0 +1,149 @@
+"""How the outcome of a run is shown: stdout, stderr, the trace file and the exit status."""
+
+import os
+import re
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import orjson
+import typer
+
+from touba.cli.terminal import note, print_error
+from touba.diagnostics import ToubaError, printable
+from touba.documents.files import write_atomically
+from touba.runtime.effects import Failure
+from touba.runtime.requests import Outcome, pending_json
+from touba.trace.writing import refused_admission
+
+Style = Literal["show", "result", "trace", "all", "json"]
+OutputOption = Annotated[
+    Style,
+    typer.Option(
+        "--output",
+        help="What to print. `show` is the messages and then the result; `json` is an envelope.",
+    ),
+]
+TraceOutOption = Annotated[
+    Path | None,
+    typer.Option("--trace-out", metavar="FILE", help="Write the trace here, however the run ends."),
+]
+
+# JSON leaves these raw, and a terminal acts on some of them.
+_RAW_CONTROLS = re.compile("[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+class Reporter:
+    """Takes over stdout, so that whatever a handler prints goes to stderr and spoils no result."""
+
+    def __init__(self, style: Style, trace_out: Path | None) -> None:
+        if trace_out:
+            _require_writable(trace_out)
+        self._style = style
+        self._trace_out = trace_out
+        sys.stdout.flush()
+        self._stdout = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)
+        sys.stdout = sys.stderr
+
+    def finish(self, outcome: Outcome) -> typer.Exit:
+        try:
+            self._save_trace(outcome)
+        finally:
+            self._print(outcome)
+        if outcome.failure:
+            _explain(outcome.failure)
+        elif outcome.status != "success" and not outcome.pending:
+            note(f"The run was {outcome.status}: {outcome.reason}.")
+        return typer.Exit(_exit_status(outcome))
+
+    def refuse(self, run_id: str, stage: str, error: ToubaError, status: int) -> typer.Exit:
+        """For a run that could not start."""
+        print_error(error)
+        trace = refused_admission(run_id, error.code, stage, time.time())
+        outcome = Outcome(run_id, "failure", error.code, trace)
+        self._save_trace(outcome)
+        if status == 1:
+            self._print(outcome)
+        return typer.Exit(status)
+
+    def _save_trace(self, outcome: Outcome) -> None:
+        if self._trace_out:
+            write_atomically(self._trace_out, outcome.trace.chunks())
+
+    def _print(self, outcome: Outcome) -> None:
+        self._stdout.writelines(self._output(outcome))
+        self._stdout.flush()
+
+    def _output(self, outcome: Outcome) -> Iterator[bytes]:
+        if self._style == "json":
+            yield _json(_envelope(outcome))[:-1] + b',"trace":'
+            yield from outcome.trace.chunks()
+            yield b"}\n"
+        if self._style in ("show", "all"):
+            yield from (_line(message["text"]) for message in outcome.messages)
+        if self._style in ("show", "all") and isinstance(outcome.result, str):
+            yield _line(outcome.result)
+        elif self._style in ("show", "all", "result") and outcome.result is not None:
+            yield _json(outcome.result, orjson.OPT_INDENT_2) + b"\n"
+        if self._style in ("trace", "all"):
+            yield from outcome.trace.chunks()
+
+
+def _require_writable(path: Path) -> None:
+    """Finding out only after the run would lose its trace."""
+    if os.path.exists(path) and not os.path.isfile(path):
+        writable = not os.path.isdir(path)
+    else:
+        folder = next(it for it in path.absolute().parents if os.path.exists(it))
+        writable = folder.is_dir() and os.access(folder, os.W_OK)
+    if not writable:
+        help = "Name a file in a folder that you can write to."
+        raise ToubaError("OutputWriteFailed", f"cannot write {path}", help=help)
+
+
+def _envelope(outcome: Outcome) -> dict[str, Any]:
+    envelope: dict[str, Any] = {
+        "schema_version": "touba-run-result-v1",
+        "run_id": outcome.run_id,
+        "status": outcome.status,
+        "reason": outcome.reason,
+        "result": outcome.result,
+        "messages": outcome.messages,
+        "pending": [pending_json(request) for request in outcome.pending],
+    }
+    questions = [
+        {"interaction_ref": request.request_id, "prompt": request.context}
+        for request in outcome.pending
+        if request.kind == "input"
+    ]
+    if questions:
+        envelope |= {"pending_interactions": questions, "pending_interaction": questions[0]}
+    return envelope
+
+
+def _json(value: Any, option: int = 0) -> bytes:
+    text = orjson.dumps(value, option=option).decode()
+    return _RAW_CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode()
+
+
+def _line(text: str) -> bytes:
+    return printable(text, keep="\n\t").encode() + b"\n"
+
+
+def _explain(failure: Failure) -> None:
+    note(f"error[{failure.code}]: {printable(failure.message)}")
+    if failure.source:
+        note(f"    at: {printable(failure.source)}")
+    if failure.written == "unknown":
+        note("  note: A write may have happened, so no fallback was run.")
+    if failure.help:
+        note(f"  help: {failure.help}")
+
+
+def _exit_status(outcome: Outcome) -> int:
+    if outcome.pending:
+        return 3
+    return {"success": 0, "failure": 1, "stopped": 4, "cancelled": 5}[outcome.status]

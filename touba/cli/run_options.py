@@ -1,0 +1,69 @@
+"""The options that say what to run, and within which limits."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from touba.diagnostics import ToubaError
+from touba.documents.json_text import parse_document, read_document
+
+INVALID = "ArgumentsInvalid"
+
+
+def _limit(help: str, least: int = 0) -> Any:
+    return typer.Option(min=least, max=2**53 - 1, metavar="N", help=help, rich_help_panel="Limits")
+
+
+def _agents(*names: str, metavar: str, help: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Agents")
+
+
+ProgramArgument = Annotated[
+    Path, typer.Argument(metavar="PROGRAM", help="An AIR file, or a .tb file to compile first.")
+]
+Entry = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="A strategy, skill or function. Default: the first."),
+]
+InputsJson = Annotated[
+    str | None, typer.Option(metavar="JSON", help="An object of the values that the entry takes.")
+]
+Inputs = Annotated[Path | None, typer.Option(metavar="FILE", help="The same, from a JSON file.")]
+Initiator = Annotated[str | None, typer.Option("--as", metavar="NAME", help="Who starts the run.")]
+RunId = Annotated[
+    str | None,
+    typer.Option(metavar="ID", help="Name the run. Starting a stored run again resumes it."),
+]
+
+Model = Annotated[
+    str | None,
+    _agents(metavar="PROVIDER:NAME", help="The model of each agent that has no binding."),
+]
+BaseUrl = Annotated[str | None, _agents(metavar="URL", help="The server of --model.")]
+DecisionsJson = Annotated[
+    str | None, _agents(metavar="JSON", help="An object from agent refs to what each must call.")
+]
+Decisions = Annotated[Path | None, _agents(metavar="FILE", help="The same, from a JSON file.")]
+
+MaxRunMs = Annotated[int | None, _limit("Fail after this much active time.", 1)]
+RunTimeoutMs = Annotated[int | None, _limit("Cancel after this long, even during a call.", 1)]
+MaxSteps = Annotated[int | None, _limit("Statements and tests. Default: 1,000,000.", 1)]
+MaxToolCalls = Annotated[int | None, _limit("Calls of tools.")]
+MaxAgentInvocations = Annotated[int | None, _limit("Calls of agents.")]
+MaxProviderCalls = Annotated[int | None, _limit("Calls of models. Default: 1,000.")]
+MaxTokensTotal = Annotated[int | None, _limit("Tokens, in and out, over all models.")]
+MaxLoopIterations = Annotated[int | None, _limit("Turns of any loop. Default: 100 for `while`.", 1)]
+MaxAgentSteps = Annotated[int | None, _limit("Choices in one agent call. Default: 8.", 1)]
+MaxObservationBytes = Annotated[
+    int | None, _limit("What one agent call shows its model. Default: 32,768.", 1)
+]
+
+
+def json_option(name: str, inline: str | None, file: Path | None) -> Any:
+    """The value of `--NAME-json` or of `--NAME FILE`, or an empty object."""
+    if inline is not None and file:
+        raise ToubaError(INVALID, f"pass --{name} or --{name}-json, not both")
+    if file:
+        return read_document(file, code=INVALID).value
+    return {} if inline is None else parse_document(inline, f"--{name}-json", code=INVALID).value

@@ -1,0 +1,116 @@
+"""Digests that the runtime computes, and the opt-in policy that judges evidence."""
+
+from collections.abc import Iterator, Mapping
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from attrs import frozen
+
+from touba.air.refs import Ref
+from touba.guard.provenance import Entry
+from touba.guard.verdicts import Note
+from touba.host.content import ContentPath
+from touba.host.resources import IntegrityPolicy, bare_digest
+from touba.host.scalars import seconds_of
+
+_PROVENANCE_KEYS = ("source_kind", "source_ref", "writer_ref", "written_at")
+_INTEGRITY_KEYS = ("digest_kind", "digest", "schema_ref", "version_ref")
+_ADVERSE_EVIDENCE = ("digest_mismatch", "stale_by_policy")
+
+
+class Objection(NamedTuple):
+    reason: str
+    problem: str
+    evidence: str | None = None
+    digest: str | None = None
+
+
+class Observation(NamedTuple):
+    """One entry of metadata, with the evidence that stands for it."""
+
+    entry: Entry
+    evidence: list[str]
+    """The first is the one that is recorded; a policy may refuse any."""
+    evidence_by: str
+
+
+@frozen
+class Watch:
+    """How one operation of a tool on one memory is observed and judged."""
+
+    memory_ref: Ref
+    operation: str
+    content: tuple[ContentPath, ...]
+    policy: IntegrityPolicy
+    revoked: frozenset[str]
+
+    def digests(self, root: Any, *, in_arguments: bool) -> list[str]:
+        paths = (path for path in self.content if path.in_arguments == in_arguments)
+        return [sha256(text.encode()).hexdigest() for path in paths for text in path.texts(root)]
+
+    def observe(self, entry: Entry, computed: Mapping[str, None], now: float) -> Observation:
+        found = []
+        if self.content and "digest" in entry:
+            matched = bare_digest(entry["digest"]) in computed
+            found.append("digest_matched" if matched else "digest_mismatch")
+        if self._is_stale(entry, now):
+            found.insert(found.count("digest_mismatch"), "stale_by_policy")
+        claimed = entry["integrity_evidence"]
+        if not found:
+            return Observation(entry, [claimed], "handler")
+        # A handler that reports trouble is believed, even when our own check passes.
+        return Observation(entry, found + [claimed] * (claimed in _ADVERSE_EVIDENCE), "runtime")
+
+    def _is_stale(self, entry: Entry, now: float) -> bool:
+        if self.policy.max_age_ms is None or self.operation != "read":
+            return False
+        written = seconds_of(entry.get("written_at", ""))
+        return written is not None and (now - written) * 1000 > self.policy.max_age_ms
+
+    def revocations(self, digests: list[str]) -> Iterator[Objection]:
+        for digest in digests:
+            if digest in self.revoked:
+                yield Objection("digest_revoked", "the content's digest is revoked", digest=digest)
+
+    def objections(self, computed: list[str], seen: list[Observation]) -> Iterator[Objection]:
+        policy, entries = self.policy, [it.entry for it in seen]
+        reported = [bare_digest(entry["digest"]) for entry in entries if "digest" in entry]
+        yield from self.revocations(computed + reported)
+        for evidence in [word for it in seen for word in it.evidence]:
+            if evidence in policy.refuse_evidence:
+                yield Objection("evidence_refused", f"the evidence is {evidence}", evidence)
+        if self.content and not computed:
+            return  # Nothing was stored or recalled, so nothing can lack evidence.
+        if not entries and (policy.require_metadata or "none" in policy.refuse_evidence):
+            yield Objection("metadata_missing", "the handler reported no metadata")
+        if self.revoked and not computed and not _all_have(entries, "digest"):
+            yield Objection("digest_missing", "there is no digest to compare with the revoked ones")
+        if self.operation == "read":
+            if "digest_mismatch" in policy.refuse_evidence and not _all_have(entries, "digest"):
+                yield Objection("digest_missing", "the handler reported no digest to compare")
+            if policy.max_age_ms is not None and not _all_have(entries, "written_at"):
+                yield Objection("written_at_missing", "the handler reported no `written_at`")
+
+    def about(self, call: Mapping[str, Any]) -> dict[str, Any]:
+        return {**call, "memory_ref": self.memory_ref, "operation": self.operation}
+
+    def metadata_notes(self, call: Mapping[str, Any], seen: list[Observation]) -> Iterator[Note]:
+        for entry, (evidence, *_), evidence_by in seen:
+            about = {**self.about(call), "integrity_evidence": evidence}
+            yield "memory_provenance_observed", about | _picked(entry, _PROVENANCE_KEYS)
+            integrity = _picked(entry, _INTEGRITY_KEYS)
+            if integrity or evidence != "none":
+                yield "memory_integrity_observed", {**about, "evidence_by": evidence_by} | integrity
+
+    def content_notes(self, call: Mapping[str, Any], digests: list[str]) -> Iterator[Note]:
+        for digest in dict.fromkeys(digests):
+            details = {"digest_kind": "sha256", "digest": digest}
+            yield "memory_content_observed", self.about(call) | details
+
+
+def _all_have(entries: list[Entry], key: str) -> bool:
+    return bool(entries) and all(key in entry for entry in entries)
+
+
+def _picked(entry: Entry, keys: tuple[str, ...]) -> dict[str, str]:
+    return {key: entry[key] for key in keys if key in entry}

@@ -1,0 +1,92 @@
+"""What a resources file must not hold, beyond its shape."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import orjson
+
+from touba.air.refs import kind_of
+from touba.documents.json_text import JsonPath
+from touba.documents.shapes import MAX_FAULTS, Fault
+from touba.host.leaks import looks_secret, names_a_secret
+from touba.host.resources import REF_KIND_OF, Resources
+
+FORBIDDEN_KEYS = frozenset(
+    {
+        "api_key",
+        "connection_string",
+        "database_url",
+        "dsn",
+        "payload",
+        "payload_raw",
+        "raw_payload",
+        "secret_value",
+        "secret_values",
+        "token",
+        "value",
+    }
+)
+_USE_A_HANDLE = (
+    'Remove it. For a secret, list a handle under "secrets", here and in the manifest, '
+    "and put the value in the environment or a secrets file."
+)
+
+
+def forbidden_content(document: Any, secret_values: Sequence[str]) -> Iterator[Fault]:
+    return islice(_forbidden(document, secret_values), MAX_FAULTS)
+
+
+def _forbidden(document: Any, secret_values: Sequence[str]) -> Iterator[Fault]:
+    def is_secret(item: object) -> bool:
+        return type(item) is str and (looks_secret(item) or any(it in item for it in secret_values))
+
+    pending: list[tuple[JsonPath, Any]] = [((), document)]
+    while pending:
+        path, value = pending.pop()
+        key = path[-1] if path else None
+        in_config = len(path) > 3 and path[2] == "config"
+        if key in FORBIDDEN_KEYS or (in_config and type(key) is str and names_a_secret(key)):
+            yield Fault(path, "this key is for a secret or a raw payload", _USE_A_HANDLE)
+        elif in_config and (is_secret(key) or is_secret(value)):
+            yield Fault(path, "this looks like a secret or a connection string", _USE_A_HANDLE)
+        elif isinstance(value, dict | list):
+            children = list(value.items() if isinstance(value, dict) else enumerate(value))
+            pending += (((*path, step), child) for step, child in reversed(children))
+
+
+def inconsistencies(resources: Resources) -> Iterator[tuple[str, Fault]]:
+    mismatch = "ResourceBindingsSchemaMismatch"
+    for ref, resource in resources.resources.items():
+        at = ("resources", ref)
+        if kind_of(ref) != (suited := REF_KIND_OF[resource.kind]):
+            yield mismatch, Fault((*at, "kind"), f"this kind is for a `{suited}:` ref")
+        if resource.integrity and resource.kind != "memory_backend":
+            yield mismatch, Fault((*at, "integrity"), "only a memory has this policy", "Remove it.")
+        if not _can_send(resource.config):
+            message = "expected at most 100 levels of nesting, and numbers within 64 bits"
+            yield mismatch, Fault((*at, "config"), message)
+        for index, handle in enumerate(resource.required_secrets):
+            if handle not in resource.secrets:
+                fix = f'Add "{handle}" to "secrets" too.'
+                fault = Fault((*at, "required_secrets", index), 'not among "secrets"', fix)
+                yield "ResourceBindingSecretMissing", fault
+    for index, ref in enumerate(resources.required_resources):
+        if ref not in resources.resources:
+            fix = f'Add "{ref}" to "resources".'
+            yield "ResourceBindingMissing", Fault(("required_resources", index), "not bound", fix)
+
+
+def _can_send(config: Any) -> bool:
+    level = [config]
+    for _ in range(100):
+        level = [
+            child
+            for it in level
+            if isinstance(it, dict | list)
+            for child in (it.values() if isinstance(it, dict) else it)
+        ]
+    try:
+        return not level and orjson.loads(orjson.dumps(config)) == config
+    except orjson.JSONEncodeError:
+        return False

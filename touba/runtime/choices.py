@@ -1,0 +1,51 @@
+"""The checks on what an agent chooses, whoever chose it."""
+
+from typing import Any
+
+from touba.air.definitions import Agent, Callee, Program
+from touba.air.refs import Ref, name_of
+from touba.air.values import Mismatch, TooLarge, weigh
+from touba.runtime.faults import Fault
+from touba.runtime.frames import Arguments, Feeds, Frame
+from touba.runtime.typed import as_type, within_limits
+
+Catalogue = dict[Ref, Callee]
+
+
+def catalogue(program: Program, agent: Agent) -> Catalogue:
+    listed = (program.definitions[ref] for ref in agent.uses)
+    return {target.ref: target for target in listed if isinstance(target, Callee)}
+
+
+def checked_choice(
+    frame: Frame, capabilities: Catalogue, target_ref: str | None, written: Any, feeds: Feeds
+) -> tuple[Callee, Arguments]:
+    """`written` is an object, a list in order, or None to fill each parameter by name."""
+    target = capabilities.get(target_ref or "")
+    if target is None:
+        # The name is not repeated: a model could put anything there.
+        message = f"agent {name_of(frame.callee.ref)} chose something that is not in its `uses`"
+        raise Fault("AgentCapabilityNotAllowed", message)
+    names = [parameter.name for parameter in target.takes]
+    sources = dict.fromkeys(names, feeds)
+    if written is None:
+        written = {name: frame.values[name] for name in names if name in frame.values}
+        sources = {name: frame.feeds_of((name,)) for name in names}
+    elif type(written) is list and len(written) == len(names):
+        written = dict(zip(names, written, strict=True))
+    try:
+        weigh(written)
+        values = frame.run.interpreter.validators.for_parameters(target.takes)(written)
+    except (Mismatch, TooLarge) as problem:
+        message = f"the arguments for {name_of(target.ref)} do not fit: {problem}"
+        raise Fault("AgentCapabilityArgumentsInvalid", message) from None
+    return target, Arguments(values, sources)
+
+
+def agent_result(frame: Frame, value: Any) -> Any:
+    agent = frame.callee
+    if agent.gives is None:
+        within_limits(value, None)
+        return value
+    what = f"the answer of agent {name_of(agent.ref)}"
+    return as_type(frame, value, agent.gives, "AgentInterfaceResultTypeMismatch", what)

@@ -1,0 +1,164 @@
+"""The interpreter's state: the run, each sequential strand of it, and each active call."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from attrs import Factory, define
+
+from touba.air.definitions import Callee
+from touba.air.refs import Ref
+from touba.runtime.budget import Budget
+from touba.runtime.faults import Fault, Halted, Stopped
+from touba.runtime.journal import Journal
+from touba.runtime.requests import RunRequest
+from touba.trace.events import Event
+
+if TYPE_CHECKING:
+    from touba.runtime.interpreter import Interpreter
+
+Feeds = frozenset[str]
+"""The ids of the calls that may have influenced a value."""
+
+NOTHING: Feeds = frozenset()
+_MOST_FEEDS = 16
+
+
+class Given(NamedTuple):
+    """A value on its way out of a call."""
+
+    value: Any
+    feeds: Feeds
+
+
+class Arguments(NamedTuple):
+    values: dict[str, Any]
+    feeds: dict[str, Feeds]
+
+
+@define(eq=False)
+class Run:
+    interpreter: "Interpreter"
+    request: RunRequest
+    journal: Journal
+    budget: Budget
+    events: list[Event]
+    cursors: Counter[Ref]
+    shown_characters: int = 0
+
+
+@define(eq=False)
+class Group:
+    """The branches of one `parallel`."""
+
+    outer: "Group | None"
+    ending: Fault | Stopped | None = None
+
+
+@define(eq=False)
+class Strand:
+    """The entry's own thread of control, or one branch's."""
+
+    position: str
+    now: float
+    """The end of its last effect. A replay dates its events by this, so they keep their times."""
+    gate: Feeds = NOTHING
+    """What could have stopped the run before now: approvals, and conditions on a `stop`."""
+    group: Group | None = None
+    joins: int = 0
+    messages: list[dict[str, str]] = Factory(list)
+
+    def is_halted(self) -> bool:
+        group = self.group
+        while group and group.ending is None:
+            group = group.outer
+        return group is not None
+
+
+@define(eq=False)
+class Frame:
+    run: Run
+    strand: Strand
+    callee: Callee
+    position: str
+    """The position of the call that made this frame. Empty for the entry."""
+    prefix: str
+    """What the position of each statement starts with, loop iterations included."""
+    values: dict[str, Any]
+    feeds: dict[str, Feeds]
+    control: Feeds = NOTHING
+    """What fed the conditions that led here."""
+    agent: "Frame | None" = None
+    depth: int = 1
+    python_stack: int = 0
+    risks: set[str] | None = None
+    """Under `on failure`: all that was used, since any of it may decide that the fallback runs."""
+    latest: Given | None = None
+
+    def branch(self, strand: Strand, group_position: str, control: Feeds) -> "Frame":
+        """This frame as one branch of a `parallel` sees it."""
+        return Frame(
+            self.run,
+            strand,
+            self.callee,
+            group_position,
+            self.prefix,
+            self.values,
+            self.feeds,
+            control,
+            self.agent,
+            self.depth,
+            risks=self.risks,
+        )
+
+    def now(self) -> float:
+        journal = self.run.journal
+        return self.strand.now if journal.is_replay else journal.world.now()
+
+    def emit(self, kind: str, shared: Mapping[str, Any], own: Mapping[str, Any]) -> None:
+        self.run.events.append((self.now(), kind, shared, own))
+
+    def reach(self, moment: float) -> None:
+        if moment > self.strand.now:
+            self.strand.now = moment
+
+    def before_effect(self, kind: str, position: str) -> None:
+        """A halted branch goes exactly as far as it went before, whatever the timing now."""
+        if self.strand.is_halted() and not self.run.journal.has(kind, position):
+            raise Halted
+
+    def feeds_of(self, names: Iterable[str]) -> Feeds:
+        found = NOTHING
+        for name in names:
+            if feeds := self.feeds.get(name):
+                found = found | feeds if found else feeds
+        if found and self.risks is not None:
+            self.risks |= found
+        return self.joined(found) if len(found) > _MOST_FEEDS else found
+
+    def joined(self, feeds: Feeds) -> Feeds:
+        """Stand one id in for many, so that events stay small however much fed them."""
+        if len(feeds) <= _MOST_FEEDS:
+            return feeds
+        self.strand.joins += 1
+        join = f"{self.strand.position}~{self.strand.joins}"
+        self.emit("influence_joined", {}, {"call_id": join, "fed_by": sorted(feeds)})
+        return frozenset((join,))
+
+    def opening(self, position: str, feeds: Iterable[Feeds]) -> dict[str, Any]:
+        """The payload that places a call in the tree, and says what fed it."""
+        own: dict[str, Any] = {"call_id": position}
+        if self.position:
+            own["parent_call_id"] = self.position
+        if fed_by := self.control.union(self.strand.gate, *feeds):
+            own["fed_by"] = sorted(fed_by)
+        return own
+
+    def bind(self, name: str, given: Given) -> None:
+        self.values[name], self.feeds[name] = given
+
+    def produce(self, name: str | None, given: Given) -> None:
+        """A routine that ends without `give` returns the last value produced."""
+        self.latest = given
+        if name:
+            self.values[name], self.feeds[name] = given

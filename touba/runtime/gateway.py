@@ -1,0 +1,208 @@
+"""The world of this process: each tool call goes guard, locks, handler, guard."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from touba.air.refs import Ref, name_of
+from touba.guard.door import Guard
+from touba.guard.memory import uncertain_writes
+from touba.guard.replies import Accepted, Outcome, judge_reply, judge_value, outcome_unknown
+from touba.guard.verdicts import ApprovalNeeded, Note, Permit, Refusal, ToolCall
+from touba.runtime.effects import (
+    Failure,
+    Intent,
+    ModelOutcome,
+    ModelRequest,
+    Resolution,
+    ToolOutcome,
+    Written,
+)
+from touba.runtime.faults import Halted
+from touba.runtime.locks import MemoryLocks
+from touba.runtime.ports import HandlerFault, Handlers, Models, Supervisor
+from touba.trace.events import Event, payload
+
+_WRITTEN: dict[Outcome, Written] = {
+    "applied": "applied",
+    "not_applied": "nothing",
+    "unknown": "unknown",
+}
+
+
+class Gateway:
+    """One per Runtime or Temporal worker, so that its locks span all of its runs."""
+
+    def __init__(self, guard: Guard, handlers: Handlers, models: Models | None = None) -> None:
+        self.guard = guard
+        self.handlers = handlers
+        self.locks = MemoryLocks()
+        self._models = models
+
+    def now(self) -> float:
+        return time.time()
+
+    async def call_tool(
+        self, call: ToolCall, log: list[Event], supervisor: Supervisor
+    ) -> ToolOutcome:
+        return await _Dispatch(self, call, log, supervisor).run()
+
+    async def has_model(self, agent_ref: Ref) -> bool:
+        return self._models is not None and self._models.serves(agent_ref)
+
+    async def call_model(self, request: ModelRequest) -> ModelOutcome:
+        if self._models and self._models.serves(request.agent_ref):
+            return await self._models.call(request)
+        message = f"agent {name_of(request.agent_ref)} began with a model, and now has none"
+        failure = Failure("AgentDecisionRequired", message, "Bind its model again.")
+        return ModelOutcome(self.now(), "none", failure=failure)
+
+
+class _Dispatch:
+    """One tool call on its way through the gateway."""
+
+    __slots__ = ("_call", "_gateway", "_lingering", "_log", "_own", "_supervisor")
+
+    def __init__(
+        self, gateway: Gateway, call: ToolCall, log: list[Event], supervisor: Supervisor
+    ) -> None:
+        self._gateway = gateway
+        self._call = call
+        self._log = log
+        self._supervisor = supervisor
+        self._own = {"call_id": call.position}
+        self._lingering: asyncio.Future[Any] | None = None
+
+    async def run(self) -> ToolOutcome:
+        earlier = self._supervisor.earlier
+        attempt = earlier.attempt + 1 if earlier else 1
+        asked_at = time.time()
+        permit = self._gateway.guard.admit(self._call, asked_at, attempt)
+        if not isinstance(permit, Permit):
+            return self._turned_away(permit)
+        if earlier and (settled := self._revisit(earlier, permit)):
+            return settled
+        clearance, locks = permit.clearance, self._gateway.locks
+        if clearance.external_write and not self._supervisor.keeps_intents:
+            message = f"tool {name_of(permit.tool.ref)} writes externally, so it needs a journal"
+            return self._failed(Refusal("EffectJournalRequired", message, "Pass `--state FILE`."))
+        waited = await locks.acquire(clearance.locks)
+        try:
+            if waited:
+                if self._supervisor.is_halted():
+                    raise Halted
+                waited_ms = round((time.time() - asked_at) * 1000, 3)
+                self._note_tool("memory_lock_waited", waited_ms=waited_ms)
+                # A secret may have expired in the meantime.
+                permit = self._gateway.guard.admit(self._call, time.time(), attempt)
+                if not isinstance(permit, Permit):
+                    return self._turned_away(permit)
+            return await self._dispatch(permit, attempt)
+        finally:
+            if self._lingering is None:
+                locks.release(clearance.locks)
+            else:
+                self._lingering.add_done_callback(lambda _: locks.release(clearance.locks))
+
+    async def _dispatch(self, permit: Permit, attempt: int) -> ToolOutcome:
+        clearance, effect = permit.clearance, permit.request.get("effect")
+        self._note(clearance.notes)
+        if effect:
+            self._note_tool(
+                "effect_dispatched", effect_id=effect["effect_id"], attempt_index=attempt
+            )
+        if clearance.can_write:
+            self._supervisor.before_write(_intent(permit, attempt))
+        verdict: Accepted | Refusal
+        outcome: Outcome
+        try:
+            reply = await self._gateway.handlers.for_permit(permit).call(permit, self._keep_locks)
+        except HandlerFault as fault:
+            verdict = Refusal(fault.code, fault.message, fault.help)
+            outcome = "unknown" if fault.started else "not_applied"
+        except asyncio.CancelledError:
+            self._note(uncertain_writes(clearance, self._call.arguments, "cancelled"))
+            raise
+        else:
+            verdict, outcome = judge_reply(permit, self._call.arguments, reply, time.time())
+        if effect:
+            self._note_tool("effect_settled", effect_id=effect["effect_id"], outcome=outcome)
+        if isinstance(verdict, Accepted):
+            return self._succeeded(verdict)
+        written = _WRITTEN[outcome] if clearance.can_write else "nothing"
+        if written != "nothing":
+            self._note(uncertain_writes(clearance, self._call.arguments, verdict.code))
+        elif verdict.code != "EffectNotApplied" and self._is_in_doubt():
+            # An attempt that never ran says nothing about the one before it.
+            written = "unknown"
+        return self._failed(verdict, written)
+
+    def _revisit(self, earlier: Intent, permit: Permit) -> ToolOutcome | None:
+        """Settle a write that was dispatched before, or return None to dispatch it again."""
+        clearance = permit.clearance
+        if not earlier.traced:
+            self._note(uncertain_writes(clearance, self._call.arguments, "interrupted"))
+        if earlier.resolution:
+            return self._resolved(earlier.resolution, permit)
+        again = _intent(permit, earlier.attempt)
+        if not (earlier.idempotent and again.idempotent):
+            return self._failed(outcome_unknown(clearance), "unknown")
+        if earlier.request_digest not in (None, again.request_digest):
+            message = f"the binding of tool {name_of(permit.tool.ref)} changed during its write"
+            help = "Restore it, or record what happened with `touba runs resolve`."
+            return self._failed(Refusal("EffectRequestConflict", message, help), "unknown")
+        return None
+
+    def _resolved(self, resolution: Resolution, permit: Permit) -> ToolOutcome | None:
+        who = resolution.subject_ref
+        self._note_tool("effect_resolved", outcome=resolution.outcome, subject_ref=who)
+        if resolution.outcome == "not_applied":
+            return None
+        reply = {"value": resolution.value}
+        verdict = judge_value(permit.clearance, self._call.arguments, reply, time.time())
+        if isinstance(verdict, Accepted):
+            return self._succeeded(verdict)
+        return self._failed(verdict, "unknown")
+
+    def _turned_away(self, verdict: Refusal | ApprovalNeeded) -> ToolOutcome:
+        if isinstance(verdict, ApprovalNeeded):
+            return ToolOutcome(time.time(), None, None, verdict.subject, verdict.policies)
+        return self._failed(verdict, "unknown" if self._is_in_doubt() else "nothing")
+
+    def _is_in_doubt(self) -> bool:
+        earlier = self._supervisor.earlier
+        if earlier is None:
+            return False
+        return earlier.resolution is None or earlier.resolution.outcome == "applied"
+
+    def _succeeded(self, accepted: Accepted) -> ToolOutcome:
+        if accepted.notes:
+            self._note(accepted.notes)
+        return ToolOutcome(time.time(), accepted.value)
+
+    def _failed(self, refusal: Refusal, written: Written = "nothing") -> ToolOutcome:
+        self._note(refusal.notes)
+        failure = Failure(
+            refusal.code, refusal.message, refusal.help, written, refusal.handler_error_code
+        )
+        return ToolOutcome(time.time(), failure=failure)
+
+    def _keep_locks(self, until: asyncio.Future[Any]) -> None:
+        self._lingering = until
+
+    def _note(self, notes: Iterable[Note]) -> None:
+        now = time.time()
+        for kind, shared in notes:
+            self._log.append((now, kind, shared, self._own))
+
+    def _note_tool(self, kind: str, **details: object) -> None:
+        self._note([(kind, payload(tool_ref=self._call.tool_ref, **details))])
+
+
+def _intent(permit: Permit, attempt: int) -> Intent:
+    contract, effect = permit.clearance.external_write, permit.request.get("effect", {})
+    idempotent = contract is not None and contract.retry_mode == "idempotency_key"
+    return Intent(
+        permit.tool.ref, attempt, effect.get("effect_id"), effect.get("request_digest"), idempotent
+    )

@@ -1,0 +1,143 @@
+"""A program made ready to run, and one run of it from entry to outcome."""
+
+import asyncio
+from operator import itemgetter
+from typing import Any
+
+from touba.air import codec
+from touba.air.check import Checked
+from touba.air.definitions import Callee, Routine
+from touba.air.refs import Ref
+from touba.air.values import Validators
+from touba.diagnostics import ToubaError
+from touba.guard.composition import refuse_call
+from touba.runtime.budget import LIMIT_OF_CODE, Budget
+from touba.runtime.calls import Site, failure_details, run_routine
+from touba.runtime.effects import PersonRequest
+from touba.runtime.evaluate import Evaluator
+from touba.runtime.faults import Fault, Paused, Stopped
+from touba.runtime.frames import Frame, Run, Strand
+from touba.runtime.journal import Journal
+from touba.runtime.limits import lowest
+from touba.runtime.requests import Outcome, RunRequest, Status
+from touba.runtime.statements import Body, prepare_body
+from touba.runtime.typed import within_limits
+from touba.trace.events import Event, payload
+from touba.trace.writing import Trace
+
+
+class Interpreter:
+    """Keeps what can be worked out once for a program. Runs share it and do not change it."""
+
+    def __init__(self, checked: Checked) -> None:
+        self.checked = checked
+        self.program = checked.program
+        self.air_digest = codec.digest(checked.program)
+        self.validators = Validators(checked.program)
+        self._bodies: dict[tuple[Ref, int | None], Body] = {}
+        self._sites: dict[tuple[Ref, Ref], Site] = {}
+
+    def body(self, routine: Routine, max_loop_iterations: int | None) -> Body:
+        key = (routine.ref, max_loop_iterations)
+        if key not in self._bodies:
+            evaluator = Evaluator(self.checked, max_loop_iterations)
+            self._bodies[key] = prepare_body(routine, self.program, evaluator, max_loop_iterations)
+        return self._bodies[key]
+
+    def site(self, caller: Callee, target: Callee) -> Site:
+        """For a call that no statement makes: an agent's choice."""
+        key = (caller.ref, target.ref)
+        if key not in self._sites:
+            self._sites[key] = Site(caller, target, caller.span)
+        return self._sites[key]
+
+    async def run(
+        self,
+        request: RunRequest,
+        journal: Journal,
+        *,
+        elapsed_ms: float = 0,
+        events: list[Event] | None = None,
+    ) -> Outcome:
+        """Cancel the task to end the run with its trace; the cancel message is the reason.
+
+        `elapsed_ms` is what earlier starts took. `events` lets a caller watch the run.
+        """
+        entry = self.program.definitions[request.entry_ref]
+        if not isinstance(entry, Callee):
+            raise ToubaError("MissingEntry", f"{request.entry_ref} cannot be run")
+        budget = Budget(lowest(request.limits, self.program.limits), journal, elapsed_ms)
+        run = Run(
+            self, request, journal, budget, [] if events is None else events, journal.cursors()
+        )
+        strand = Strand("", journal.started_at)
+        frame = Frame(run, strand, entry, "", "", dict(request.inputs), {})
+        started = payload(
+            entry_ref=entry.ref,
+            initiator=request.initiator,
+            max_loop_iterations=request.limits.max_loop_iterations,
+        )
+        try:
+            ending = await _run_entry(frame)
+        except Fault as fault:
+            ending = _failed(frame, fault)
+        except Stopped as stopped:
+            ending = "stopped", stopped.reason, {}
+        except Paused as paused:
+            ending = "stopped", _pending_reason(paused.requests), {"pending": (*paused.requests,)}
+        except asyncio.CancelledError as cancelled:
+            reason = "timeout" if cancelled.args == ("timeout",) else "cancelled"
+            run.events.append((journal.world.now(), "run_cancelled", {"reason": reason}, {}))
+            ending = "cancelled", reason, {}
+        return self._outcome(frame, started, *ending)
+
+    def _outcome(
+        self, frame: Frame, started: Any, status: Status, reason: str, rest: dict[str, Any]
+    ) -> Outcome:
+        run = frame.run
+        events = sorted([*run.events, *run.journal.unreplayed_events()], key=itemgetter(0))
+        began = min([run.journal.started_at, *(event[0] for event in events[:1])])
+        ended = max([frame.now(), *(event[0] for event in events[-1:])])
+        events.insert(0, (began, "run_started", started, {}))
+        events.append((ended, "run_completed", {"status": status, "reason": reason}, {}))
+        header = {
+            "run_id": run.request.run_id,
+            "air_schema_version": codec.SCHEMA_VERSION,
+            "air_digest": self.air_digest,
+            "module_ref": self.program.module,
+            "entry_ref": run.request.entry_ref,
+        }
+        return Outcome(
+            run.request.run_id,
+            status,
+            reason,
+            Trace(header, events),
+            messages=tuple(frame.strand.messages),
+            elapsed_ms=run.budget.elapsed_ms,
+            **rest,
+        )
+
+
+_Ending = tuple[Status, str, dict[str, Any]]
+
+
+async def _run_entry(frame: Frame) -> _Ending:
+    if refusal := refuse_call(None, frame.callee):
+        for kind, details in refusal.notes:
+            frame.emit(kind, details, {})
+        raise Fault(refusal.code, refusal.message, help=refusal.help, span=frame.callee.span)
+    given = await run_routine(frame)
+    within_limits(given.value, frame.callee.span)
+    return "success", "completed", {"result": given.value}
+
+
+def _failed(frame: Frame, fault: Fault) -> _Ending:
+    if limit := LIMIT_OF_CODE.get(fault.code):
+        frame.emit("budget_exceeded", {"limit": limit, "runtime_error_code": fault.code}, {})
+    frame.emit("failure_detected", failure_details(fault, "run"), {})
+    return "failure", fault.code, {"failure": fault.as_failure()}
+
+
+def _pending_reason(requests: list[PersonRequest]) -> str:
+    approving = any(request.kind == "approval" for request in requests)
+    return "human_approval_pending" if approving else "user_input_pending"

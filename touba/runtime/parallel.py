@@ -1,0 +1,152 @@
+"""`parallel`: one call for each item, a few at a time, all or nothing."""
+
+import asyncio
+from collections.abc import Callable
+
+from touba.air.statements import Parallel
+from touba.air.values import MAX_VALUE_BYTES
+from touba.runtime.calls import Site, call, failed
+from touba.runtime.effects import Failure, PersonRequest, from_json
+from touba.runtime.faults import Fault, Halted, Paused, Stopped, source_of
+from touba.runtime.frames import NOTHING, Arguments, Frame, Given, Group, Strand
+from touba.runtime.typed import within_limits
+
+
+async def run_parallel(
+    frame: Frame,
+    site: Site,
+    statement: Parallel,
+    position: str,
+    items: Given,
+    arguments: Callable[[Frame], Arguments],
+) -> Given:
+    own = {"call_id": position}
+    opening = {
+        **site.payloads(frame)[1],
+        "item_count": len(items.value),
+        "max_concurrency": statement.max_concurrency,
+        "source": source_of(site.span),
+    }
+    frame.emit("parallel_started", opening, frame.opening(position, [items.feeds]))
+    status = "stopped"
+    try:
+        site.admit(frame, position)
+        calls = _arguments_by_item(frame, statement, items, arguments)
+        given = await _Fan(frame, site, position, calls, items).run(statement.max_concurrency)
+        status = "success"
+        return given
+    except Fault as fault:
+        status = "failure"
+        failed(frame, site, fault, own)
+        raise
+    finally:
+        frame.emit("parallel_completed", {"status": status}, own)
+
+
+def _arguments_by_item(
+    frame: Frame, statement: Parallel, items: Given, arguments: Callable[[Frame], Arguments]
+) -> list[Arguments]:
+    """All of them first, so that a bad one stops the group before any branch starts."""
+    if len(items.value) > statement.max_items:
+        message = f"the list has more than the {statement.max_items} items that `max_items` allows"
+        raise Fault("ParallelItemLimitExceeded", message, help="Raise `max_items`, or pass fewer.")
+    calls = []
+    for item in items.value:
+        frame.bind(statement.item, Given(item, items.feeds))
+        calls.append(arguments(frame))
+    frame.values.pop(statement.item, None)
+    return calls
+
+
+class _Fan:
+    def __init__(
+        self, frame: Frame, site: Site, position: str, calls: list[Arguments], items: Given
+    ) -> None:
+        self._frame = frame
+        self._site = site
+        self._position = position
+        self._waiting = enumerate(calls)
+        self._count = len(calls)
+        self._control = frame.joined(frame.control | items.feeds)
+        self._group = Group(frame.strand.group, self._recorded_ending())
+        self._finished: dict[int, tuple[Given, Strand]] = {}
+        self._pending: dict[int, list[PersonRequest]] = {}
+        self._in_doubt: Fault | None = None
+        self._result_bytes = 0
+        self._began_at = frame.strand.now
+
+    async def run(self, concurrency: int) -> Given:
+        # A list, not a TaskGroup, which would cancel in an order that a replay cannot repeat.
+        workers = [asyncio.create_task(self._work()) for _ in range(min(concurrency, self._count))]
+        try:
+            for worker in workers:
+                # Shielded, so that a cancellation reaches every branch at once, below.
+                await (worker if worker.done() else asyncio.shield(worker))
+        except BaseException:
+            for worker in workers:
+                worker.cancel()
+            await asyncio.gather(*workers, return_exceptions=True)
+            raise
+        return self._join()
+
+    async def _work(self) -> None:
+        frame, journal = self._frame, self._frame.run.journal
+        for index, arguments in self._waiting:
+            position = f"{self._position}.{index}"
+            strand = Strand(position, self._began_at, frame.strand.gate, self._group)
+            if strand.is_halted() and not journal.has("branch", position):
+                return
+            strand.now = max(strand.now, journal.moment("branch", position))
+            branch = frame.branch(strand, self._position, self._control)
+            try:
+                given = await call(branch, self._site, position, arguments)
+                self._keep(index, given, strand)
+            except Paused as paused:
+                self._pending[index] = paused.requests
+                return  # A branch that waits for a person keeps its place.
+            except Halted:
+                pass
+            except (Fault, Stopped) as ending:
+                self._end(ending)
+            finally:
+                frame.reach(strand.now)
+
+    def _keep(self, index: int, given: Given, strand: Strand) -> None:
+        self._result_bytes += within_limits(given.value, self._site.span)
+        if self._result_bytes > 4 * MAX_VALUE_BYTES:
+            raise Fault("ValueSizeLimitExceeded", "the results of `parallel` are too large")
+        self._finished[index] = given, strand
+
+    def _end(self, ending: Fault | Stopped) -> None:
+        if isinstance(ending, Fault) and ending.written != "nothing":
+            if self._in_doubt is None or ending.written == "unknown":
+                self._in_doubt = ending
+            if ending.written == "unknown":
+                # Not recorded: once the doubt is settled, a resumed group goes on.
+                self._group.ending = self._group.ending or ending
+        if self._group.ending is None:
+            self._group.ending = ending
+            record = ending.reason if isinstance(ending, Stopped) else ending.as_failure()
+            self._frame.run.journal.note("ending", self._position, record)
+
+    def _recorded_ending(self) -> Fault | Stopped | None:
+        record = self._frame.run.journal.fact("ending", self._position)
+        if record is None:
+            return None
+        return Stopped(record) if isinstance(record, str) else Fault.of(from_json(Failure, record))
+
+    def _join(self) -> Given:
+        frame, ending = self._frame, self._group.ending
+        if isinstance(ending, Fault) and self._in_doubt:
+            ending.written = self._in_doubt.written
+        if ending:
+            raise ending
+        if frame.strand.is_halted() and len(self._finished) < self._count:
+            raise Halted
+        if self._pending:
+            raise Paused([it for index in sorted(self._pending) for it in self._pending[index]])
+        finished = [self._finished[index] for index in range(self._count)]
+        frame.strand.messages += (it for _, strand in finished for it in strand.messages)
+        frame.strand.gate = frame.joined(frame.strand.gate.union(*(it.gate for _, it in finished)))
+        feeds = NOTHING.union(self._control, *(given.feeds for given, _ in finished))
+        return Given([given.value for given, _ in finished], frame.joined(feeds))
