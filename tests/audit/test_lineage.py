@@ -120,6 +120,21 @@ def test_influence_passes_through_joins_models_and_people():
     assert (read["call_id"], read["via"]) == ("r", between["model"]["id"])
 
 
+def test_an_approver_is_found_behind_a_join():
+    run = Run().emit("human_approval_requested", call_id="a")
+    run.emit("human_approval_approved", call_id="a", subject_ref="signer")
+    run.emit("influence_joined", call_id="j", fed_by=["a"])
+    run.emit("influence_joined", call_id="k", fed_by=["j"])
+    [read] = found("F", run.tool("r", "Recall", read="F", fed_by=["k"]))["impact"]
+    assert read["approvers"] == ["signer"]
+
+
+def test_a_write_counts_even_without_the_start_of_its_call():
+    run = Run().emit("tool_binding_authorized", call_id="w", tool_ref="tool:desk/Store")
+    [write] = found("F", run.content("w", "write", "F"))["origins"]
+    assert (write["tool_ref"], write["write_uncertain"]) == ("tool:desk/Store", True)
+
+
 def test_a_run_given_twice_counts_once():
     assert found("F", *chain(), *chain()) == found("F", *chain())
 

@@ -11,7 +11,7 @@ from touba.trace.reading import RecordedEvent, RecordedTrace
 Status = Literal["completed", "failed", "refused", "unfinished"]
 
 # The events that begin a call. A call of a definition takes its kind from its ref.
-OPENINGS = {
+_OPENINGS = {
     "call_started": "",
     "parallel_started": "parallel",
     "agent_model_called": "model",
@@ -25,6 +25,7 @@ _CLOSINGS: dict[str, Status] = {
     "human_approval_expired": "refused",
     "user_interaction_answered": "completed",
 }
+_GROUP_ENDINGS: dict[str, Status] = {"success": "completed", "failure": "failed"}
 _OTHER_REFUSALS = {"budget_exceeded", "human_approval_rejected", "human_approval_expired"}
 
 
@@ -103,8 +104,8 @@ class _Tree:
         if event.kind == "influence_joined":
             return
         # Without ids, nothing could tell where the other kinds end.
-        opens = event.kind in OPENINGS if self._has_ids else event.kind == "call_started"
-        call = self._open(event) if opens else self._owner(event)
+        opens = event.kind in _OPENINGS if self._has_ids else event.kind == "call_started"
+        call = self._open(event) if opens or self._is_orphan(event) else self._owner(event)
         call.events.append(event)
         if event.kind == "failure_detected":
             self._fail(call, event)
@@ -112,10 +113,14 @@ class _Tree:
             if event.kind == "run_completed" and event.text("status") == "success":
                 call.status = "completed"
         elif event.kind == "parallel_completed":
-            succeeded = event.text("status") in ("success", "completed")
-            self._close(call, "completed" if succeeded else "failed", event)
+            self._close(call, _GROUP_ENDINGS.get(event.text("status"), "unfinished"), event)
         elif event.kind in _CLOSINGS and (self._has_ids or event.kind == "call_completed"):
             self._close(call, _CLOSINGS[event.kind], event)
+
+    def _is_orphan(self, event: RecordedEvent) -> bool:
+        """A resumed run keeps what a tool did earlier even if it does not reach that call again."""
+        call_id = event.text("call_id")
+        return bool(call_id) and call_id not in self._by_id and bool(event.text("tool_ref"))
 
     def _open(self, event: RecordedEvent) -> Call:
         if self._has_ids:
@@ -123,7 +128,7 @@ class _Tree:
         else:
             parent = self._latest_open(event.text("caller_ref"))
         ref = event.text("target_ref") or event.text("tool_ref") or event.text("model")
-        kind = OPENINGS[event.kind] or kind_of(ref) or "call"
+        kind = _OPENINGS.get(event.kind) or kind_of(ref) or "call"
         call_id, source = event.text("call_id"), event.text("source")
         call = Call(len(self.calls), kind, ref, parent, event.at, call_id, source)
         self.calls.append(call)

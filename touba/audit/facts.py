@@ -27,13 +27,18 @@ class Refusal(NamedTuple):
     source: str
 
     def __str__(self) -> str:
-        code = self.code or self.event.replace("_", " ")
-        return joined(code, joined(self.subject, self.reason and f"({self.reason})"), by=": ")
+        return joined(self.code or self.event.replace("_", " "), self.particulars, by=": ")
+
+    @property
+    def particulars(self) -> str:
+        return joined(self.subject, self.reason and f"({self.reason})")
 
 
 def refusals_of(call: Call) -> list[Refusal]:
     """One for each refusing event, or the call's own where the guard refused without one."""
     found = [_refusal(call, event) for event in call.events if is_refusal(event)]
+    if call.repeats_failure:
+        found = [it for it in found if (it.event, it.code) != ("budget_exceeded", call.code)]
     if not found and call.status == "refused":
         return [Refusal(call.code, "failure_detected", "", "", call.ref, call.source)]
     return found
@@ -63,7 +68,10 @@ def facts_of(call: Call) -> Iterator[Fact]:
         if (describe := _DESCRIPTIONS.get(event.kind)) and (fact := describe(event)).gist:
             yield fact
     for refusal in refusals_of(call):
-        yield Fact("bad", f"refused {refusal}")
+        # The call's own line already gives its code.
+        said = refusal.particulars if call.code and refusal.code == call.code else str(refusal)
+        if said:
+            yield Fact("bad", f"refused: {said}")
 
 
 def _memory(event: RecordedEvent) -> str:
@@ -104,7 +112,7 @@ _DESCRIPTIONS: dict[str, Callable[[RecordedEvent], Fact]] = {
     "memory_content_observed": lambda it: Fact("plain", "content", it.text("digest")),
     "memory_lock_waited": lambda it: Fact("warn", "lock wait", duration(it.number("waited_ms"))),
     "memory_write_uncertain": lambda it: Fact(
-        "warn", f"{_memory(it)} may have happened", it.text("reason")
+        "warn", f"{_memory(it)} may have happened", labelled("after", it.text("reason"))
     ),
     "secret_handle_authorized": lambda it: Fact("plain", f"secret {it.text('secret_handle')}"),
     "effect_settled": lambda it: Fact("plain", f"external write {it.text('outcome')}"),

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from attrs import Factory, define
@@ -13,7 +13,8 @@ from touba.trace.reading import RecordedEvent, RecordedTrace
 
 STEP_KINDS = ("tool", "model", "approval", "question")
 # A handler has not started until the last of these.
-_BEFORE_DISPATCH = ("call_started", "memory_lock_waited", "tool_approval_authorized")
+_BEFORE_DISPATCH = ("call_started", "memory_lock_waited", "tool_binding_authorized")
+_MOST_APPROVERS = 100
 _BY_A_PERSON = (
     "human_approval_approved",
     "tool_approval_authorized",
@@ -45,6 +46,7 @@ class Step:
     code: str = ""
     at: float | None = None
     people: tuple[str, ...] = ()
+    """Who approved or answered. A join has the approvers that it stands for."""
     reported_sources: tuple[dict[str, str], ...] = ()
     uncertain: bool = False
     """Whether its writes only may have happened."""
@@ -61,7 +63,7 @@ class Step:
 
     @property
     def approvers(self) -> list[str]:
-        gates = [self, *(it for it in self.fed_by if it.kind == "approval")]
+        gates = [self, *(it for it in self.fed_by if it.kind in ("approval", "join"))]
         return [] if self.kind == "question" else sorted({p for it in gates for p in it.people})
 
 
@@ -94,14 +96,22 @@ class Influence:
         links = [it for it in trace.events if it.payload.get("fed_by") and it.text("call_id")]
         # What fed a skill or an agent matters only if something names it in turn.
         named = {call_id for event in links for call_id in event.texts("fed_by")}
+        feeders: dict[str, list[str]] = defaultdict(list)
         for event in links:
-            if (call_id := event.text("call_id")) in steps or call_id in named:
-                step = step_named(call_id)
-                known = set(step.fed_by)
-                for feeder in map(step_named, dict.fromkeys(event.texts("fed_by"))):
-                    if feeder not in known:
-                        step.fed_by.append(feeder)
-                        feeder.feeds.append(step)
+            feeders[event.text("call_id")] += event.texts("fed_by")
+        for call_id, ids in feeders.items():
+            if call_id in steps or call_id in named:
+                _link(step_named(call_id), map(step_named, ids))
+
+
+def _link(step: Step, feeders: Iterable[Step]) -> None:
+    known = set(step.fed_by)
+    for feeder in dict.fromkeys(feeders):
+        if feeder not in known:
+            step.fed_by.append(feeder)
+            feeder.feeds.append(step)
+    if step.kind == "join":
+        step.people = tuple(step.approvers[:_MOST_APPROVERS])
 
 
 def _increasing_times(events: list[RecordedEvent]) -> dict[int, float]:
@@ -143,10 +153,10 @@ def _note_contents(
     contents = list(_contents(by_kind))
     dispatched = -math.inf
     for event in call.events:
-        if event.kind == "effect_dispatched":  # A first attempt may already have written.
-            break
         if event.kind in _BEFORE_DISPATCH:
             dispatched = times.get(id(event), dispatched)
+        if event.kind == "tool_binding_authorized":  # The first attempt may already have written.
+            break
     for event in contents:
         if event.text("operation") != "read":
             _keep_earliest(step.writes, _stored(event), dispatched)

@@ -68,7 +68,7 @@ def _side(title: str, findings: list[Finding], if_empty: str) -> Iterator[Line]:
 def _headline(finding: Finding) -> Line:
     step = finding.step
     name = step.ref if step.kind == "model" else name_of(step.ref)
-    line: Line = [("faint", f"{step.kind} "), ("strong", name)]
+    line: Line = [("faint", step.kind), ("strong", name and f" {name}")]
     if step.status != "completed":
         line.append(("bad", f"  {joined(step.status, step.code)}"))
     agent = labelled("agent", name_of(step.agent_ref))

@@ -68,7 +68,7 @@ class _Document:
         self.records["activity"][activity] = {key: it for key, it in attributes.items() if it}
         if step.agent_ref:
             self._associate(activity, step.agent_ref, "SoftwareAgent", "agent")
-        for person in step.people:
+        for person in step.people if step.kind != "join" else ():
             role = "respondent" if step.kind == "question" else "approver"
             self._associate(activity, person, "Person", role)
         for stored in step.reads:

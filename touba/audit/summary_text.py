@@ -74,7 +74,7 @@ def _fold(calls: list[Call], always: bool) -> list[Alike]:
 
 def _call_line(alike: Alike, start: str) -> Line:
     call = alike[0]
-    line: Line = [("faint", f"{start}{call.kind} "), ("strong", call.name)]
+    line: Line = [("faint", start + call.kind), ("strong", call.name and f" {call.name}")]
     if len(alike) > 1:
         line.append(("plain", f" ({len(alike):,} times)"))
     if call.status == "unfinished":

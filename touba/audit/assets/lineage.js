@@ -1,7 +1,14 @@
 
-// The lineage page. Time runs downward: origins above the fact, and its impact below.
+// The lineage page. Origins come before the fact, and its impact after.
 
-const NODE = { width: 340, height: 62, gapX: 24, gapY: 30, margin: 20 };
+const NODE = { width: 340, height: 56 };
+const GAP = { across: 16, along: 28 };
+const MARGIN = 16;
+// A chain reads best downward, and a wide fan as a column of branches.
+const DOWNWARD = { breadth: NODE.width, length: NODE.height, mirror: false };
+const RIGHTWARD = { breadth: NODE.height, length: NODE.width, mirror: true };
+const MOST_COLUMNS = 3;
+const LEAST_ZOOM = 0.75;
 const DRAWN_AT_ONCE = 150;
 const MOST_LISTED = 50;
 
@@ -49,21 +56,24 @@ function svg(name, attributes = {}) {
   return node;
 }
 
-function arrow(from, to, stored) {
-  const [x1, y1] = [from.x + NODE.width / 2, from.y + NODE.height];
-  const [x2, y2] = [to.x + NODE.width / 2, to.y - 1];
-  const bend = y1 + NODE.gapY / 2 - 3;
+/** An arrow that runs downward, or, mirrored on the diagonal, rightward. */
+function arrow(from, to, stored, { breadth, length, mirror }) {
+  const [x1, y1] = [from.across + breadth / 2, from.along + length];
+  const [x2, y2] = [to.across + breadth / 2, to.along - 1];
+  const bend = (y1 + y2) / 2 - 3;
   const turn = Math.sign(x2 - x1) * 6;
   const line = `M${x1} ${y1}V${bend - 6}q0 6 ${turn} 6H${x2 - turn}q${turn} 0 ${turn} 6V${y2}`;
+  const head = `M${x2 - 4} ${y2 - 6}l4 6l4 -6`;
+  const transform = mirror ? "matrix(0 1 1 0 0 0)" : "scale(1)";
   return [
-    svg("path", { d: line, class: stored ? "stored dashed" : "" }),
-    svg("path", { d: `M${x2 - 4} ${y2 - 6}l4 6l4 -6`, class: stored ? "stored" : "" }),
+    svg("path", { d: line, transform, class: stored ? "stored dashed" : "" }),
+    svg("path", { d: head, transform, class: stored ? "stored" : "" }),
   ];
 }
 
 function nodeOf(step) {
   if (step === fact) {
-    const title = el(".across", el("b", "The fact"), el("span.faint", "origins above, impact below"));
+    const title = el("b", "The fact");
     return button("node.card.fact", [title, el("p.mono.clip", data.digest)], () => select(fact));
   }
   const memoryTag = (verb, [first]) => first && tag("memory", `${verb} ${nameOf(first.memory_ref)}`);
@@ -86,24 +96,30 @@ function draw() {
     drawnOf([side, "both"].includes(sideMenu.value) ? data[side] : [], words));
   const spots = new Map([...place(origins.drawn, -1), ...place(impact.drawn, 1)]);
   const extent = (pick, key) => [...spots.values()].reduce((most, spot) => pick(most, spot[key]), 0);
-  const [left, top] = [extent(Math.min, "column"), extent(Math.min, "row")];
+  const [firstColumn, firstRow] = [extent(Math.min, "column"), extent(Math.min, "row")];
+  const flow = extent(Math.max, "column") - firstColumn < MOST_COLUMNS ? DOWNWARD : RIGHTWARD;
   for (const spot of spots.values()) {
-    spot.x = NODE.margin + (spot.column - left) * (NODE.width + NODE.gapX);
-    spot.y = NODE.margin + (spot.row - top) * (NODE.height + NODE.gapY);
+    spot.across = MARGIN + (spot.column - firstColumn) * (flow.breadth + GAP.across);
+    spot.along = MARGIN + (spot.row - firstRow) * (flow.length + GAP.along);
+    [spot.x, spot.y] = flow.mirror ? [spot.along, spot.across] : [spot.across, spot.along];
   }
   const arrows = svg("svg");
-  for (const step of origins.drawn) arrows.append(...arrow(spots.get(step), spots.get(step.nearer), step.through));
-  for (const step of impact.drawn) arrows.append(...arrow(spots.get(step.nearer), spots.get(step), step.through));
+  const link = (from, to, step) => arrows.append(...arrow(spots.get(from), spots.get(to), step.through, flow));
+  for (const step of origins.drawn) link(step, step.nearer, step);
+  for (const step of impact.drawn) link(step.nearer, step, step);
   const nodes = [...spots].map(([step, { x, y }]) => (step.node = styled(nodeOf(step), { left: `${x}px`, top: `${y}px` })));
-  canvas.replaceChildren(styled(el(".graph", arrows, nodes), {
-    width: `${extent(Math.max, "x") + NODE.width + NODE.margin}px`,
-    height: `${extent(Math.max, "y") + NODE.height + NODE.margin}px`,
-  }));
+  const width = extent(Math.max, "x") + NODE.width + MARGIN;
+  const height = extent(Math.max, "y") + NODE.height + MARGIN;
+  const zoom = Math.max(LEAST_ZOOM, Math.min(1, (canvas.clientWidth - MARGIN) / width));
+  canvas.replaceChildren(styled(el(".graph", arrows, nodes), { width: `${width}px`, height: `${height}px`, zoom }));
   more.hidden = !(origins.left + impact.left);
   more.textContent = `Draw more (${number(origins.left + impact.left)} not drawn)`;
   selected.node?.classList.add("selected");
   const focus = spots.get((words.length && [...spots.keys()].find((step) => step.matches)) || fact);
-  canvas.scrollTo(focus.x + (NODE.width - canvas.clientWidth) / 2, focus.y + (NODE.height - canvas.clientHeight) / 2);
+  canvas.scrollTo(
+    (focus.x + NODE.width / 2) * zoom - canvas.clientWidth / 2,
+    (focus.y + NODE.height / 2) * zoom - canvas.clientHeight / 2,
+  );
 }
 
 function firstOf(items, draw) {
@@ -128,7 +144,7 @@ function factDetails() {
         el("pre", data.revoke),
       )
       : section("Not found", el("p.faint", "No trace shows a read or a write of it.")),
-    data.refused.length && section("Where a policy refused it, or a text derived from it", firstOf(data.refused, refusedLink)),
+    data.refused.length && section("Refused by an integrity policy", firstOf(data.refused, refusedLink)),
   ];
 }
 
@@ -155,7 +171,7 @@ function select(step) {
   details.replaceChildren(el("", step === fact ? factDetails() : stepDetails(step)));
 }
 
-const search = searchBox("Search tools, runs, people, digests", draw);
+const search = searchBox("Search tools, runs, people", draw);
 const sideMenu = menu("Side", [["both", "Origins and impact"], ["origins", "Origins"], ["impact", "Impact"]], draw);
 const more = button("control", "", () => {
   limit *= 2;
@@ -163,7 +179,7 @@ const more = button("control", "", () => {
 });
 const canvas = el(".canvas");
 const details = el("aside.card");
-const keys = [el("span.key.push", "fed, within a run"), el("span.key.stored", "through a memory")];
+const keys = el(".push", el("span.key", "within a run"), el("span.key.stored", "through a memory"));
 
 layOut({
   eyebrow: "Touba lineage",

@@ -147,7 +147,7 @@ function tagsOf(call) {
     call.status === "completed" && call.hasRefusal && tag("bad", "refusal"),
     has(call, "memory_write_uncertain") && tag("warn", "may have written"),
     has(call, "fallback_selected") && tag("warn", "fell back"),
-    call.kind === "parallel" && tag("", `${number(call.children.length)} in parallel`),
+    call.kind === "parallel" && tag("", counted(call.children.length, "call")),
     ...eventsOf(call, "memory_access_authorized").slice(0, MOST_TAGS)
       .map((it) => tag("memory", `${it.access} ${nameOf(it.memory_ref)}`)),
     ...evidence.filter((it) => data.doubtful.includes(it)).map(evidenceTag),
@@ -258,8 +258,12 @@ function eventSection(call, [{ kind, values, refusal }, at]) {
   const own = Object.entries(values).filter(([key, value]) =>
     !REPEATED_KEYS.includes(key) || (key === "target_ref" && value !== call.ref));
   const title = el(`span.${refusal || kind === "failure_detected" ? "toned.bad" : ""}`, inWords(kind));
-  return section([title, el("span.took", duration(at))], fields(own.map(([key, value]) => [inWords(key), value])));
+  const summary = el("summary", title, el("span.took", duration(at)));
+  const folded = el("details", summary, fields(own.map(([key, value]) => [inWords(key), value])));
+  return el("section", Object.assign(folded, { open: !kind.endsWith("_authorized") }));
 }
+
+const counterLine = (line) => el("pre.counters", line.split(" ").flatMap((word) => [el("span", word), " "]));
 
 function select(call) {
   selected = call;
@@ -277,7 +281,7 @@ function select(call) {
       ["caller", opening.caller_ref], ["agent", opening.agent_ref], ["took", duration(call.took)],
       ...(call === root ? [["run", data.run.run_id], ["AIR digest", data.run.air_digest]] : []),
     ])),
-    call === root && data.counterLines.length && section("Counters", data.counterLines.map((it) => el("pre", it))),
+    call === root && data.counterLines.length && section("Counters", data.counterLines.map(counterLine)),
     feeders.length && section("May have been influenced by", listed(feeders, feederLink)),
     listed(events, (it) => eventSection(call, it)),
   ));
@@ -323,7 +327,7 @@ function tiles() {
   const doubtful = data.evidence.some((it) => data.doubtful.includes(it));
   return [
     tile("Tool calls", tools, `${number(count("bindings", "authorized"))} authorized`),
-    tile("Memory accesses", count("memory_accesses", "authorized"), `${number(count("memory_accesses", "refused"))} more refused`),
+    tile("Memory accesses", count("memory_accesses", "authorized"), `authorized · ${number(count("memory_accesses", "refused"))} refused`),
     tile("Provenance", metadata("provenance_observed"), `observed · ${number(metadata("metadata_refused"))} refused`),
     tile("Integrity", metadata("integrity_observed"), data.evidence.join(", ") || "no evidence", doubtful ? "warn" : ""),
     tile("Model calls", count("model_calls", "total"), counted(tokens, "token")),
