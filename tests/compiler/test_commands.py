@@ -70,3 +70,15 @@ def test_explain(toubac):
     assert status == 2
     assert "UnknownCode" in errors
     assert "`ParseError`?" in errors
+
+
+def test_a_host_refusal_is_placed_in_a_file_that_opens(toubac):
+    Path("src").mkdir()
+    Path("src/app.tb").write_text(GOOD)
+    Path("m.json").write_text('{"manifest_version": "touba-manifest-v1", "bindings": {}}')
+    status, printed, _ = toubac("", "check", "src/app.tb", "--manifest=m.json", "--format=json")
+    [it] = json.loads(printed)["diagnostics"]
+    files = {place["file"] for place in [it, *it["related"]]}
+    assert status == 1
+    assert str(Path("src/app.tb")) in files
+    assert all(Path(file).is_file() for file in files)

@@ -48,7 +48,7 @@ def lalr() -> Lark:
     # whoever can write it could already change this code. Lark goes on if it cannot write there.
     tables = Path(cache_from_source(__file__)).with_suffix(".tables")
     with suppress(OSError):
-        tables.parent.mkdir(exist_ok=True)
+        tables.parent.mkdir(parents=True, exist_ok=True)
     return Lark(
         grammar_text(),
         parser="lalr",

@@ -113,12 +113,7 @@ def _call(node: Node, names: Namespace) -> Statement:
 
 def _result(clauses: Clauses, missing: str, repeated: str = "MultipleCallResultBindings") -> str:
     into = clauses.required("into", missing, "into result", repeated)
-    return str(into.children[1].value) if into else _unnamed(clauses.node, "result")
-
-
-def _unnamed(node: Node, what: str) -> str:
-    """A name for a missing one, which can clash with no other."""
-    return f"{what} of line {node.span.line}"
+    return str(into.children[1].value) if into else ""
 
 
 def _parallel(node: Node, names: Namespace) -> Statement:
@@ -129,7 +124,7 @@ def _parallel(node: Node, names: Namespace) -> Statement:
     if each:
         item, items = each.children[1].value, lower_expression(each.children[3], names)
     else:
-        item, items = _unnamed(node, "item"), Invalid(node.span)
+        item, items = "", Invalid(node.span)
         # The arguments would name the item that nothing declares.
         arguments = tuple(Named(it.name, Invalid(it.span), it.span) for it in arguments)
     concurrency, most = _parallel_bounds(clauses, names)
