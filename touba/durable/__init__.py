@@ -1,0 +1,1 @@
+"""Runs that outlive their process: the state file, and the decisions of people."""

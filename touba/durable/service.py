@@ -1,0 +1,105 @@
+"""What the commands ask of whatever keeps runs: a state file, or Temporal."""
+
+from typing import Literal, Protocol
+
+from attrs import frozen
+
+from touba.air.check import Checked
+from touba.air.refs import Ref
+from touba.diagnostics import ToubaError
+from touba.runtime.effects import Decision, PersonRequest, Resolution
+from touba.runtime.limits import Limits
+from touba.runtime.requests import Outcome, RunRequest
+from touba.trace.events import Event
+
+RunState = Literal[
+    "running", "interrupted", "waiting", "in_doubt", "cancelled", "success", "failure", "stopped"
+]
+FINISHED: tuple[RunState, ...] = ("success", "failure", "stopped")
+
+
+@frozen
+class RunSummary:
+    run_id: str
+    entry_ref: Ref
+    state: RunState
+    started_at: float
+    reason: str | None = None
+    """The reason of its latest outcome."""
+
+
+@frozen
+class Question:
+    """A request to a person, and what became of it."""
+
+    request: PersonRequest
+    decision: Decision | None = None
+
+
+@frozen
+class Doubt:
+    """A write that was dispatched, and whose outcome is not recorded."""
+
+    call_id: str
+    tool_ref: Ref
+    attempt: int = 1
+    effect_id: str | None = None
+    resolution: Resolution | None = None
+
+
+@frozen
+class RunDetails:
+    summary: RunSummary
+    initiator: str | None = None
+    questions: tuple[Question, ...] = ()
+    """In the order in which they were asked."""
+    doubts: tuple[Doubt, ...] = ()
+
+
+class RunService(Protocol):
+    """Used on one event loop. Whatever it refuses is a ToubaError.
+
+    `start` and `resume` return when the run ends or can only wait for people. They may append to
+    `events` for a progress display. Cancelling them gives a `cancelled` outcome, whose reason is
+    `timeout` if that was the cancel message.
+    """
+
+    async def start(self, checked: Checked, request: RunRequest, events: list[Event]) -> Outcome:
+        """If the id is taken, resume that run, or refuse (`RunConflict`) if it is another."""
+
+    async def resume(self, run_id: str, limits: Limits, events: list[Event]) -> Outcome:
+        """`limits` can only lower the run's own. A finished run gives its outcome again."""
+
+    async def runs(self) -> list[RunSummary]:
+        """Newest first."""
+
+    async def show(self, run_id: str) -> RunDetails: ...
+
+    async def delete(self, run_id: str) -> None: ...
+
+    async def decide(self, run_id: str, request_id: str | None, decision: Decision) -> Question:
+        """Record a decision that `decisions.accept` allows. It does not drive the run."""
+
+    async def resolve(self, run_id: str, call_id: str | None, resolution: Resolution) -> Doubt:
+        """Record what happened to the write that `decisions.doubt_meant` picks."""
+
+    async def close(self) -> None: ...
+
+
+def state_after(outcome: Outcome) -> RunState:
+    if outcome.pending:
+        return "waiting"
+    if outcome.failure and outcome.failure.written == "unknown":
+        return "in_doubt"
+    return outcome.status
+
+
+def run_not_found(run_id: str, place: str) -> ToubaError:
+    help = "`touba runs` lists the runs. Pass the --state or --temporal that started it."
+    return ToubaError("RunNotFound", f"there is no run `{run_id}` in {place}", help=help)
+
+
+def run_conflict(run_id: str, difference: str) -> ToubaError:
+    """`difference` is such as "another program"."""
+    help = f"Choose a new id, or go on with the stored run: `touba resume {run_id}`."
+    return ToubaError("RunConflict", f"run `{run_id}` was started with {difference}", help=help)
