@@ -75,6 +75,11 @@ class Project:
     def source(self, *parts):
         return self.write("desk.tb", "".join(textwrap.dedent(part) for part in parts))
 
+    def strategy(self, body, *, header="", before=""):
+        """The tools of DESK, then `before`, then `strategy Main`."""
+        clauses = f"{header}\ndo\n" + textwrap.indent(textwrap.dedent(body).strip(), "    ")
+        self.source(DESK, before, "\nstrategy Main\n" + textwrap.indent(clauses, "    ") + "\n")
+
     def bind(self, tool, *modes, body="return value", memory=LEDGER, sync=False):
         """Serve a tool with a Python function that, by default, returns its first argument."""
         module = f"handle_{tool.lower()}"

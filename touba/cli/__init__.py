@@ -46,7 +46,12 @@ def _main(program: str, summary: str, commands: dict[str, str]) -> None:
     from touba.cli.terminal import print_error, version_option
     from touba.diagnostics import ToubaError
 
-    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
     app.callback(help=summary)(version_option)
     # Start-up time is mostly imports, so load only the command that was asked for.
     asked = [name for name in sys.argv[1:2] if name in commands]

@@ -9,22 +9,17 @@ import typer
 from touba.air.definitions import Program
 from touba.diagnostics import Diagnostic, ToubaError
 
-_PANEL = "Host"
-
 HostOption = Annotated[
     Path | None,
     typer.Option(
         "--host",
         metavar="DIR",
         help="Folder of touba.manifest.json, touba.resources.json and touba.secrets.json.",
-        rich_help_panel=_PANEL,
     ),
 ]
 ManifestOption = Annotated[
     Path | None,
-    typer.Option(
-        "--manifest", metavar="FILE", help="Handlers and their grants.", rich_help_panel=_PANEL
-    ),
+    typer.Option("--manifest", metavar="FILE", help="Handlers and their grants."),
 ]
 ResourcesOption = Annotated[
     Path | None,
@@ -33,7 +28,6 @@ ResourcesOption = Annotated[
         "--resources",
         metavar="FILE",
         help="Backends of memories, and models of agents.",
-        rich_help_panel=_PANEL,
     ),
 ]
 SecretsOption = Annotated[
@@ -42,7 +36,6 @@ SecretsOption = Annotated[
         "--secrets",
         metavar="FILE",
         help="Where each secret comes from. Default: the environment.",
-        rich_help_panel=_PANEL,
     ),
 ]
 

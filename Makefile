@@ -1,0 +1,52 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(CURDIR)/$(VENV)/bin
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+SERVICES := .services
+CONDA := micromamba create --quiet --yes --override-channels --channel conda-forge
+export PATH := $(BIN):$(PATH)
+
+.PHONY: demo test lint test-services fuzz mutate bench vsix
+
+demo: $(VENV)/.touba
+	@sh examples/customer_notes/demo.sh
+
+test: $(VENV)/.dev
+	pytest --quiet --numprocesses auto
+
+lint: $(VENV)/.dev
+	ruff check .
+	ruff format --check .
+	mypy
+	lint-imports
+	toubac fmt --check examples
+
+# Needs micromamba, npm and Chromium on PATH. The tests start and stop each server, on loopback.
+test-services: $(VENV)/.services $(SERVICES)/.conda $(SERVICES)/.code-server $(SERVICES)/.node
+	pytest --quiet -m services
+
+$(VENV)/.touba: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) install --constraint constraints.txt --editable .
+	@touch $@
+
+$(VENV)/.dev: $(VENV)/.touba
+	$(PIP) install --constraint constraints.txt --editable ".[dev]"
+	@touch $@
+
+$(VENV)/.services: $(VENV)/.dev
+	$(PIP) install --constraint constraints.txt --editable ".[services]"
+	@touch $@
+
+$(SERVICES)/.conda:
+	$(CONDA) --prefix $(CURDIR)/$(SERVICES)/conda postgresql pgvector temporalio-cli "llama.cpp=*=cpu*"
+	@touch $@
+
+$(SERVICES)/.code-server:
+	$(CONDA) --prefix $(CURDIR)/$(SERVICES)/code-server code-server
+	@touch $@
+
+$(SERVICES)/.node:
+	npm install --no-audit --no-fund --prefix $(SERVICES)/node \
+		@modelcontextprotocol/server-memory@2026.8.31
+	@touch $@

@@ -1,0 +1,163 @@
+import asyncio
+import threading
+
+from tests.project import events
+
+HEADER = "takes keys as List of Text\nuses {0}\nmemory Ledger read\nmemory Ledger write"
+OVERLAP = """
+handle.inside = getattr(handle, "inside", 0) + 1
+seen = handle.inside
+await asyncio.sleep(0.002)
+handle.inside -= 1
+return str(seen)
+"""
+
+
+def fan(project, target="Fetch", parameter="key", concurrency=4, items=100, before=""):
+    body = f"""
+        parallel {target}
+            each item in keys
+            with {parameter} as item
+            max_concurrency {concurrency}
+            max_items {items}
+            into results
+        give results
+    """
+    project.strategy(body, header=HEADER.format(target), before=before)
+
+
+def run(project, keys):
+    return project.run("Main", inputs={"keys": list(keys)})
+
+
+def test_results_and_messages_keep_input_order(project):
+    tell = """
+        skill Tell
+            takes key as Text
+            gives Text
+            uses Fetch
+            memory Ledger read
+            do
+                Fetch
+                    with key as key
+                    into found
+                show
+                    with message as found
+                give found
+    """
+    fan(project, "Tell", before=tell)
+    project.bind("Fetch", "read", body="await asyncio.sleep(int(value) / 200)\nreturn value")
+    result = run(project, "4130")
+    assert result.value == result.messages == list("4130")
+    assert run(project, "").value == []
+
+
+def test_readers_overlap_up_to_max_concurrency(project):
+    fan(project, concurrency=3)
+    project.bind("Fetch", "read", body=OVERLAP)
+    assert max(run(project, "abcdefgh").value) == "3"
+
+
+def test_one_writing_tool_in_forty_branches_keeps_all_forty(project):
+    fan(project, "Save", "entry", concurrency=40)
+    read_then_write = """
+        path = pathlib.Path(__file__).with_name("ledger.txt")
+        before = path.read_text() if path.exists() else ""
+        time.sleep(0.001)
+        path.write_text(before + value + " ")
+        return value
+    """
+    project.bind("Save", "write", body=read_then_write, sync=True)
+    result = run(project, map(str, range(40)))
+    assert (project.root / "ledger.txt").read_text().split() == result.value
+    assert len(events(result, "memory_access_authorized")) == 40
+    assert len(events(result, "memory_lock_waited")) == 39
+
+
+def test_locks_span_the_concurrent_runs_of_one_runtime(project):
+    fan(project, "Save", "entry")
+    project.bind("Save", "write", body=OVERLAP)
+    inputs, seen = {"keys": list("abc")}, []
+    with project.runtime() as runtime:
+
+        async def several():
+            runs = await asyncio.gather(*(runtime.run_async(inputs=inputs) for _ in range(3)))
+            seen.extend(it.value for it in runs)
+
+        other = threading.Thread(target=lambda: seen.append(runtime.run(inputs=inputs).value))
+        other.start()
+        asyncio.run(several())
+        other.join()
+    assert seen == [["1", "1", "1"]] * 4
+
+
+def test_too_many_items_start_no_branch(project):
+    fan(project, concurrency=2, items=2)
+    project.bind("Fetch", "read")
+    assert (run(project, "abc").reason, project.calls()) == ("ParallelItemLimitExceeded", [])
+
+
+def test_the_first_failure_wins_siblings_finish_and_the_queue_never_starts(project):
+    fan(project, concurrency=2)
+    body = """
+        await asyncio.sleep(0.05 if value == "slow" else 0)
+        if value == "bad":
+            raise ToubaHandlerError("No", "no")
+        return value
+    """
+    project.bind("Fetch", "read", body=body)
+    result = run(project, ["slow", "bad", "queued"])
+    assert result.reason == "ToolHandlerReportedError"
+    assert [call["arguments"]["key"] for call in project.calls()] == ["slow", "bad"]
+    assert len(events(result, "call_completed")) == 1
+
+
+def test_a_writer_that_waits_for_the_lock_is_not_dispatched_after_a_failure(project):
+    fan(project, "Save", "entry")
+    project.bind(
+        "Save", "write", body='await asyncio.sleep(0.01)\nraise ToubaHandlerError("No", "")'
+    )
+    assert run(project, "abcd").reason == "ToolHandlerReportedError"
+    assert len(project.calls()) == 1
+
+
+def test_a_siblings_uncertain_write_forbids_the_fallback(project):
+    spread = """
+        function Excuse
+            gives List of Text
+            do
+                give []
+        skill Either
+            takes key as Text
+            gives Text
+            uses Fetch
+            uses Save
+            memory Ledger read
+            memory Ledger write
+            do
+                if key == "write"
+                    Save
+                        with entry as key
+                Fetch
+                    with key as key
+                    into found
+                give found
+        skill Main2
+            gives List of Text
+            uses Either
+            do
+                parallel Either
+                    each item in ["write", "read"]
+                    with key as item
+                    max_concurrency 2
+                    max_items 2
+                    into results
+                give results
+            on failure authority
+                fallback Excuse
+    """
+    project.strategy("give 1", before=spread)
+    project.bind("Save", "write", body="await asyncio.sleep(0.01)\nraise ValueError")
+    assert project.run("Main2").reason == "MemoryBindingMissing"
+    project.bind("Save", "write", body="await asyncio.sleep(0.01)\nreturn value")
+    assert project.run("Main2").value == []
