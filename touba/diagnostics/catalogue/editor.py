@@ -1,0 +1,11 @@
+"""Faults in starting the editor tools."""
+
+from touba.diagnostics.catalogue.entry import Entry
+
+CODES: dict[str, Entry] = {
+    "LanguageServerNotInstalled": Entry(
+        "setup",
+        "`toubac lsp` needs the `lsp` extra. In a clone of Touba, with the Python that runs "
+        '`toubac`, run `pip install ".[lsp]"`.',
+    ),
+}
