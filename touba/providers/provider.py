@@ -1,0 +1,25 @@
+"""What the pool asks of each kind of provider."""
+
+from typing import Any, NamedTuple, Protocol
+
+from touba.runtime.effects import Action, Failure, ModelRequest
+
+UNAVAILABLE = "AgentDecisionProviderUnavailable"
+
+
+class Reply(NamedTuple):
+    actions: tuple[Action, ...] = ()
+    state: Any = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+    failure: Failure | None = None
+    """Its message holds nothing that the model or its server wrote."""
+    retry_after: float | None = None
+    """Set when the failure may pass: the least wait that the server asked for, in seconds."""
+
+
+class Provider(Protocol):
+    async def reply(self, request: ModelRequest) -> Reply:
+        """One attempt, from the request alone."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,57 @@
+"""Replies as scripts and Python functions write them."""
+
+import json
+from typing import Any
+
+import orjson
+
+from touba.air.values import TooLarge, weigh
+from touba.runtime.effects import Action, Failure
+
+MALFORMED = "AgentDecisionProviderSchemaViolation"
+NOT_JSON = "it must be whole JSON, with no repeated key, no NaN and no huge number or nesting"
+
+_encode = json.JSONEncoder(allow_nan=False, ensure_ascii=False, check_circular=False).encode
+
+
+def storable(value: Any) -> Any:
+    """A copy that a journal gives back unchanged. Raises ValueError if there is none."""
+    try:
+        weigh(value)
+        return orjson.loads(_encode(value))
+    except (TooLarge, TypeError):
+        raise ValueError from None
+
+
+def malformed(why: str) -> Action:
+    return Action("malformed", problem=Failure(MALFORMED, why))
+
+
+def actions_of(reply: Any) -> tuple[Action, ...]:
+    """A reply is one decision, or a list of them."""
+    return tuple(map(_action, reply if isinstance(reply, list | tuple) else [reply]))
+
+
+def _action(written: Any) -> Action:
+    try:
+        decision = storable(written)
+    except ValueError:
+        return malformed(f"the decision cannot be read: {NOT_JSON}")
+    match decision:
+        case {"action": "answer_directly", "result": result}:
+            return Action("answer", value=result)
+        case {"action": "answer_directly", "direct_answer": result}:
+            return Action("answer", value=result)
+        case {"action": "request_human_review"}:
+            prompt = decision.get("review_prompt") or decision.get("reason") or ""
+            if type(prompt) is str:
+                return Action("review", value=prompt)
+        case {"action": "cannot_complete"}:
+            return Action("give_up")
+        case {"target_ref": str(ref)} if decision.get("action") in (None, "select_capability"):
+            # A misspelt "arguments" must not turn into a call that is filled by name.
+            if decision.keys() <= {"action", "target_ref", "arguments", "reason"}:
+                return Action("call", ref, decision.get("arguments"))
+    return malformed(
+        'a decision is {"target_ref", "arguments"} or {"action": "answer_directly", "result"}'
+    )

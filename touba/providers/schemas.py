@@ -1,0 +1,115 @@
+"""Touba's types as JSON Schema, in the subset that strict servers accept.
+
+Every object is closed and all of its keys are required. Some models write an object that stands
+behind a `$ref` as a string, so a record is written in place unless it holds itself or the schema
+has grown too large.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from touba.air.definitions import Constraints, Enum, Field, Program, Record
+from touba.air.refs import BOOLEAN, DATE, FLOAT, INT, LIST, OPTIONAL, TEXT, TypeRef, name_of
+from touba.air.types import inside, record_of
+
+Schema = dict[str, Any]
+
+_MOST_RECORDS_IN_PLACE = 100
+_DEEPEST_IN_PLACE = 8
+_SCALARS: dict[TypeRef, Schema] = {
+    TEXT: {"type": "string"},
+    INT: {"type": "integer"},
+    FLOAT: {"type": "number"},
+    BOOLEAN: {"type": "boolean"},
+    DATE: {"type": "string", "format": "date"},
+}
+
+
+def object_schema(program: Program, types: Mapping[str, TypeRef], *, nulls: bool = False) -> Schema:
+    writer = SchemaWriter(program, nulls=nulls)
+    return writer.finished(writer.object(types))
+
+
+def closed(properties: dict[str, Schema]) -> Schema:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def nullable(type_ref: TypeRef) -> TypeRef | None:
+    """The T of an Optional that a model writes as T or null. A nested one needs its long form."""
+    item = inside(OPTIONAL, type_ref)
+    return None if inside(OPTIONAL, item) else item
+
+
+class SchemaWriter:
+    """Writes the parts of one schema. With `nulls`, an absent Optional is null."""
+
+    def __init__(self, program: Program, *, nulls: bool) -> None:
+        self._program = program
+        self._nulls = nulls
+        self._records_in_place = 0
+        self._shared_names: dict[TypeRef, str] = {}
+        self._shared: list[Record] = []
+
+    def object(self, types: Mapping[str, TypeRef]) -> Schema:
+        return closed({name: self._type(it, ()) for name, it in types.items()})
+
+    def finished(self, root: Schema) -> Schema:
+        # Writing one shared record may add another to the list.
+        shared = {self._shared_names[it.ref]: self._fields(it, ()) for it in self._shared}
+        return root | {"$defs": shared} if shared else root
+
+    def _type(self, type_ref: TypeRef, within: tuple[TypeRef, ...]) -> Schema:
+        if type_ref in _SCALARS:
+            return dict(_SCALARS[type_ref])
+        if item := inside(LIST, type_ref):
+            return {"type": "array", "items": self._type(item, within)}
+        if self._nulls and (item := nullable(type_ref)):
+            return {"anyOf": [self._type(item, within), {"type": "null"}]}
+        if item := inside(OPTIONAL, type_ref):
+            present = closed({"present": _flag(True), "value": self._type(item, within)})
+            return {"anyOf": [present, closed({"present": _flag(False)})]}
+        if record := record_of(self._program, type_ref):
+            return self._record(record, within)
+        enum = self._program.definitions[type_ref]
+        assert isinstance(enum, Enum)
+        return {"type": "string", "enum": list(enum.members)}
+
+    def _record(self, record: Record, within: tuple[TypeRef, ...]) -> Schema:
+        has_room = (
+            self._records_in_place < _MOST_RECORDS_IN_PLACE and len(within) < _DEEPEST_IN_PLACE
+        )
+        if has_room and record.ref not in within:
+            self._records_in_place += 1
+            return self._fields(record, within)
+        if record.ref not in self._shared_names:
+            self._shared.append(record)
+            self._shared_names[record.ref] = f"{name_of(record.ref)}_{len(self._shared)}"
+        return {"$ref": f"#/$defs/{self._shared_names[record.ref]}"}
+
+    def _fields(self, record: Record, within: tuple[TypeRef, ...]) -> Schema:
+        return closed({it.name: self._field(it, (*within, record.ref)) for it in record.fields})
+
+    def _field(self, field: Field, within: tuple[TypeRef, ...]) -> Schema:
+        schema = self._type(field.type, within)
+        return schema | _keywords(field.constraints, field.type) if field.constraints else schema
+
+
+def _flag(value: bool) -> Schema:
+    return {"type": "boolean", "enum": [value]}
+
+
+def _keywords(constraints: Constraints, type_ref: TypeRef) -> Schema:
+    unit = "Items" if inside(LIST, type_ref) else "Length"
+    keywords = {
+        "pattern": "^[0-9]+$" if constraints.digits else None,
+        f"min{unit}": constraints.min_length,
+        f"max{unit}": constraints.max_length,
+        "minimum": constraints.min,
+        "maximum": constraints.max,
+    }
+    return {keyword: bound for keyword, bound in keywords.items() if bound is not None}
