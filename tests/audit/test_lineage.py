@@ -8,7 +8,6 @@ from prov.model import ProvActivity, ProvAgent, ProvCommunication, ProvDocument
 
 from tests.audit.traces import NOTES, Run, digest, saved, touba
 from touba.audit.lineage import lineage
-from touba.diagnostics import ToubaError
 
 
 def found(fact, *runs):
@@ -214,8 +213,9 @@ def test_an_unknown_fact_is_an_empty_answer(folder):
 
 
 def test_a_fact_given_as_a_digest_is_refused(folder):
-    with pytest.raises(ToubaError, match=r"(?s)LineageDigestInvalid.*--text"):
-        touba("lineage", "the fact", folder)
+    done = touba("lineage", "the fact", folder)
+    assert (done.exit_code, done.stdout) == (2, "")
+    assert "LineageDigestInvalid" in done.stderr
 
 
 def test_other_files_are_passed_over_with_a_note(folder):

@@ -98,7 +98,7 @@ class _Tree:
         self.calls = [self.root]
         self._by_id: dict[str, Call] = {}
         self._open_by_ref: dict[str, list[Call]] = defaultdict(list)
-        self._has_ids = any(event.text("call_id") for event in trace.events)
+        self._has_ids = any(it.kind in _OPENINGS and it.text("call_id") for it in trace.events)
 
     def add(self, event: RecordedEvent) -> None:
         if event.kind == "influence_joined":
@@ -119,8 +119,10 @@ class _Tree:
 
     def _is_orphan(self, event: RecordedEvent) -> bool:
         """A resumed run keeps what a tool did earlier even if it does not reach that call again."""
-        call_id = event.text("call_id")
-        return bool(call_id) and call_id not in self._by_id and bool(event.text("tool_ref"))
+        call_id, tool = event.text("call_id"), event.text("tool_ref")
+        if call_id or self._has_ids:
+            return bool(call_id and tool) and call_id not in self._by_id
+        return bool(tool) and event.kind.startswith("memory_") and not self._open_by_ref.get(tool)
 
     def _open(self, event: RecordedEvent) -> Call:
         if self._has_ids:
@@ -135,7 +137,7 @@ class _Tree:
         parent.children.append(call)
         if call_id:
             self._by_id[call_id] = call
-        elif not self._has_ids:
+        if not self._has_ids:
             self._open_by_ref[ref].append(call)
         if event.kind == "agent_model_called":  # Traced once, at its end.
             call.start = event.at and event.at - event.number("duration_ms") / 1000
@@ -144,9 +146,10 @@ class _Tree:
         return call
 
     def _owner(self, event: RecordedEvent) -> Call:
+        if call := self._by_id.get(event.text("call_id")):
+            return call
         if self._has_ids:
-            call = self._by_id.get(event.text("call_id"))
-            return call or self._by_id.get(event.text("parent_call_id"), self.root)
+            return self._by_id.get(event.text("parent_call_id"), self.root)
         return self._latest_open(event.text("target_ref") or event.text("tool_ref"))
 
     def _latest_open(self, ref: str) -> Call:

@@ -89,6 +89,7 @@ class Influence:
 
         times = _increasing_times(trace.events)
         for call in calls_of(trace):
+            call.children.clear()  # Without the cycle, a trace is freed as soon as it is added.
             if call.kind in STEP_KINDS:
                 _describe(step_named(call.call_id or f"#{call.index}"), call, trace, times)
                 if not call.call_id:

@@ -111,13 +111,13 @@ def lineage_command(
         fact, traces = traces[-1], [fact, *traces[:-1]]  # `touba lineage DIR --text FACT`
     with _auditing():
         collection = _collect([Path(it) for it in traces], html)
-    faults = [it.message for it in collection.faults]
-    found = follow(digest_of(fact) if text else fact, collection.influence, faults)
-    # A handler may report any text as a digest, so an odd one is wrong only if nothing has it.
-    if not found.memories and not found.refused and not _DIGEST.fullmatch(found.digest):
-        help = "Give 64 hexadecimal digits, or add --text to give the fact itself."
-        raise ToubaError("LineageDigestInvalid", "DIGEST is not a SHA-256 digest", help=help)
-    with _auditing():
+        faults = [it.message for it in collection.faults]
+        found = follow(digest_of(fact) if text else fact, collection.influence, faults)
+        # A handler may report any text as a digest, so an odd one is wrong only if nothing has it.
+        if not (found.memories or found.refused or _DIGEST.fullmatch(found.digest)):
+            help = "Give 64 hexadecimal digits, or add --text to give the fact itself."
+            print_error(ToubaError("LineageDigestInvalid", "DIGEST is not a SHA-256", help=help))
+            raise typer.Exit(2)
         if html:
             from touba.audit.pages import lineage_page
 

@@ -72,7 +72,7 @@ def read_json(path: Path) -> Any:
 
 
 def _shrink(mapping: dict[str, Any]) -> dict[str, Any]:
-    """Share an event's texts with the others as it is parsed, which halves the memory needed."""
+    """Share an event's texts with the others as it is parsed, so that a long trace fits."""
     if "sequence_index" in mapping and type(payload := mapping.get("payload")) is dict:
         for key, value in payload.items():
             if type(value) is str:
@@ -143,7 +143,7 @@ def _signs_of_loss(written: list[dict[str, Any]]) -> list[str]:
     notes = []
     first = written[0].get("sequence_index")
     for index, event in enumerate(written):
-        if type(first) is not int or event.get("sequence_index") != first + index:
+        if not isinstance(first, int | float) or event.get("sequence_index") != first + index:
             notes.append(f"sequence_index breaks at $.events[{index}]: events are missing or moved")
             break
     if written[0]["kind"] not in ("run_started", "admission_refused"):

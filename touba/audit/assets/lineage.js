@@ -171,7 +171,7 @@ function select(step) {
   details.replaceChildren(el("", step === fact ? factDetails() : stepDetails(step)));
 }
 
-const search = searchBox("Search tools, runs, people", draw);
+const search = searchBox("Search", draw);
 const sideMenu = menu("Side", [["both", "Origins and impact"], ["origins", "Origins"], ["impact", "Impact"]], draw);
 const more = button("control", "", () => {
   limit *= 2;

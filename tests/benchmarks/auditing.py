@@ -1,0 +1,61 @@
+"""Times the audit commands on real traces. Usage: python -m tests.benchmarks.auditing"""
+
+import tempfile
+import time
+from pathlib import Path
+
+from tests.project import DESK, Project
+
+STRATEGIES = """
+strategy ReadAll
+    takes keys as List of Text
+    uses Fetch
+    memory Ledger read
+    do
+        for key in keys
+            Fetch
+                with key as key
+                into found
+
+strategy Copy
+    uses Fetch
+    uses Save
+    memory Ledger read
+    memory Ledger write
+    do
+        Fetch
+            with key as "F"
+            into found
+        Save
+            with entry as found
+            into saved
+"""
+
+
+def write_traces(project):
+    project.source(DESK, STRATEGIES)
+    project.bind("Fetch", "read")["memories"][0]["content"] = "result"
+    project.bind("Save", "write")["memories"][0]["content"] = "arguments.entry"
+    with project.runtime() as runtime:
+        keys = [str(index) for index in range(100_000)]
+        runtime.run("ReadAll", inputs={"keys": keys}).save_trace(project.root / "long.json")
+        for index in range(10_000):
+            runtime.run("Copy").save_trace(project.root / f"many/{index}.json")
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        write_traces(project := Project(Path(folder)))
+        print(f"long.json is {(project.root / 'long.json').stat().st_size / 1e6:.0f} MB")
+        for command in (
+            "inspect long.json",
+            "inspect long.json --html long.html",
+            "lineage --text F many",
+        ):
+            began = time.perf_counter()
+            project.cli("touba", *command.split()).check_returncode()
+            print(f"{time.perf_counter() - began:5.1f} s  touba {command}")
+
+
+if __name__ == "__main__":
+    main()
