@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import Awaitable, Callable
 
 import attrs
 
@@ -27,14 +28,24 @@ _COUNTERS = {
 }
 _STEPS_BETWEEN_YIELDS = 128
 
+GiveWay = Callable[[], Awaitable[None]]
+"""Awaited now and then, so that pure code does not keep out a cancellation or other runs."""
+
+
+async def yield_to_loop() -> None:
+    await asyncio.sleep(0)
+
 
 class Budget:
-    def __init__(self, limits: Limits, journal: Journal, elapsed_ms: float) -> None:
+    def __init__(
+        self, limits: Limits, journal: Journal, elapsed_ms: float, give_way: GiveWay
+    ) -> None:
         given = {name: it for name, it in attrs.asdict(limits).items() if it is not None}
         self._caps = {
             code: (DEFAULTS | given).get(it, math.inf) for code, it in LIMIT_OF_CODE.items()
         }
         self._journal = journal
+        self._give_way = give_way
         self._began_at = journal.world.now() - elapsed_ms / 1000
         self._is_timed = limits.max_run_ms is not None
         self.spent = journal.spent()
@@ -57,7 +68,7 @@ class Budget:
         stride = _STEPS_BETWEEN_YIELDS - self.steps % _STEPS_BETWEEN_YIELDS
         self.next_look = self.steps if self._is_timed else int(min(most, self.steps + stride - 1))
         if stride == _STEPS_BETWEEN_YIELDS:
-            await asyncio.sleep(0)  # Pure code must not keep out a cancellation or other runs.
+            await self._give_way()
 
     def charge(self, kind: str, position: str) -> None:
         """Pay for an effect before it happens. Which branch is refused is a matter of timing."""

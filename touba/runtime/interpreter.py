@@ -11,7 +11,7 @@ from touba.air.refs import Ref
 from touba.air.values import Validators
 from touba.diagnostics import ToubaError
 from touba.guard.composition import refuse_call
-from touba.runtime.budget import LIMIT_OF_CODE, Budget
+from touba.runtime.budget import LIMIT_OF_CODE, Budget, GiveWay, yield_to_loop
 from touba.runtime.calls import Site, failure_details, run_routine
 from touba.runtime.effects import PersonRequest
 from touba.runtime.evaluate import Evaluator
@@ -58,6 +58,7 @@ class Interpreter:
         *,
         elapsed_ms: float = 0,
         events: list[Event] | None = None,
+        give_way: GiveWay = yield_to_loop,
     ) -> Outcome:
         """Cancel the task to end the run with its trace; the cancel message is the reason.
 
@@ -66,7 +67,7 @@ class Interpreter:
         entry = self.program.definitions[request.entry_ref]
         if not isinstance(entry, Callee):
             raise ToubaError("MissingEntry", f"{request.entry_ref} cannot be run")
-        budget = Budget(lowest(request.limits, self.program.limits), journal, elapsed_ms)
+        budget = Budget(lowest(request.limits, self.program.limits), journal, elapsed_ms, give_way)
         run = Run(
             self, request, journal, budget, [] if events is None else events, journal.cursors()
         )

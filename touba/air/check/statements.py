@@ -68,9 +68,11 @@ class Body:
     def declare(
         self, name: str, type_ref: TypeRef, span: Span, code: str = "DuplicateResultBinding"
     ) -> None:
+        if not name or unresolved(name):
+            return
         context = self.context
         hidden = context.locals.get(name)
-        if hidden is not None and name and not unresolved(name):
+        if hidden is not None:
             help = "A value never changes. Choose another name."
             first = Label(hidden.span, "first here")
             context.report(code, span, f"`{name}` already names a value", help, first)

@@ -3,6 +3,7 @@
 from touba.diagnostics.catalogue import (
     audit,
     durable,
+    editor,
     handlers,
     models,
     running,
@@ -13,5 +14,5 @@ from touba.diagnostics.catalogue import (
 )
 from touba.diagnostics.catalogue.entry import Entry
 
-AREAS = (source, typing, running, handlers, models, durable, temporal, audit, scaffold)
+AREAS = (source, typing, running, handlers, models, durable, temporal, audit, scaffold, editor)
 CATALOGUE: dict[str, Entry] = {code: entry for area in AREAS for code, entry in area.CODES.items()}
