@@ -25,6 +25,22 @@ lint: $(VENV)/.dev
 test-services: $(VENV)/.services $(SERVICES)/.conda $(SERVICES)/.code-server $(SERVICES)/.node
 	pytest --quiet -m services
 
+CASES ?= 100000
+fuzz: $(VENV)/.dev
+	TOUBA_FUZZ_CASES=$(CASES) pytest --quiet --numprocesses auto tests/fuzz tests/air tests/audit
+
+mutate: $(VENV)/.dev
+	python -m tests.fuzz.mutate
+
+# The peers get an environment of their own, and are measured beside us in one run.
+bench: .bench/.installed
+	.bench/bin/python tests/benchmarks/run.py $(ONLY)
+
+.bench/.installed: pyproject.toml tests/benchmarks/requirements.txt
+	$(PYTHON) -m venv .bench
+	.bench/bin/pip install --quiet --editable . --requirement tests/benchmarks/requirements.txt
+	@touch $@
+
 $(VENV)/.touba: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) install --constraint constraints.txt --editable .

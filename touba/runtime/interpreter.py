@@ -82,6 +82,8 @@ class Interpreter:
             ending = await _run_entry(frame)
         except Fault as fault:
             ending = _failed(frame, fault)
+        except ToubaError as error:  # The journal cannot be kept or replayed.
+            ending = _failed(frame, Fault(error.code, error.message, help=error.help))
         except Stopped as stopped:
             ending = "stopped", stopped.reason, {}
         except Paused as paused:
