@@ -34,11 +34,12 @@ mutate: $(VENV)/.dev
 
 # The peers get an environment of their own, and are measured beside us in one run.
 bench: .bench/.installed
+	.bench/bin/pip install --quiet --disable-pip-version-check --no-deps --force-reinstall .
 	.bench/bin/python tests/benchmarks/run.py $(ONLY)
 
 .bench/.installed: pyproject.toml tests/benchmarks/requirements.txt
 	$(PYTHON) -m venv .bench
-	.bench/bin/pip install --quiet --editable . --requirement tests/benchmarks/requirements.txt
+	.bench/bin/pip install --quiet . --requirement tests/benchmarks/requirements.txt
 	@touch $@
 
 $(VENV)/.touba: pyproject.toml constraints.txt

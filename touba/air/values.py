@@ -25,6 +25,7 @@ MAX_VALUE_BYTES = 64 * 2**20
 MAX_VALUE_ITEMS = 2_000_000
 MAX_VALUE_DEPTH = 100
 
+_MIN_INT = -MAX_INT
 _MAX_FLOAT = sys.float_info.max
 _CHOICES_LISTED = 12
 
@@ -105,6 +106,8 @@ class Validators:
 
 
 def _text(value: Any, depth: int = 0) -> str:
+    if type(value) is str and value.isascii():
+        return value
     if not isinstance(value, str):
         raise Mismatch("Text (a string)")
     if not value.isascii():
@@ -117,8 +120,10 @@ def _text(value: Any, depth: int = 0) -> str:
 
 
 def _int(value: Any, depth: int = 0) -> int:
+    if type(value) is int and _MIN_INT <= value <= MAX_INT:
+        return value
     is_number = isinstance(value, (int, float)) and type(value) is not bool
-    if is_number and -MAX_INT <= value <= MAX_INT and not value % 1:
+    if is_number and _MIN_INT <= value <= MAX_INT and not value % 1:
         return int(value)
     raise Mismatch(f"an Int (a whole number from -{MAX_INT} to {MAX_INT})")
 

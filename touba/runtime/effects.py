@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 
 import attrs
 import orjson
-from attrs import frozen
+from attrs import define, frozen
 
 from touba.air.refs import Ref
 from touba.air.statements import ApprovalPolicy
@@ -31,7 +31,7 @@ class Failure:
     source: str | None = None
 
 
-@frozen
+@define  # Not frozen, which is slow to build: every call makes one.
 class ToolOutcome:
     """A value, or a failure, or else the approval that the call needs first."""
 

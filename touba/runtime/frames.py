@@ -1,7 +1,7 @@
 """The interpreter's state: the run, each sequential strand of it, and each active call."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from attrs import Factory, define
@@ -145,13 +145,13 @@ class Frame:
         self.emit("influence_joined", {}, {"call_id": join, "fed_by": sorted(feeds)})
         return frozenset((join,))
 
-    def opening(self, position: str, feeds: Iterable[Feeds]) -> dict[str, Any]:
+    def opening(self, position: str, feeds: Collection[Feeds]) -> dict[str, Any]:
         """The payload that places a call in the tree, and says what fed it."""
         own: dict[str, Any] = {"call_id": position}
         if self.position:
             own["parent_call_id"] = self.position
-        if fed_by := self.control.union(self.strand.gate, *feeds):
-            own["fed_by"] = sorted(fed_by)
+        if self.control or self.strand.gate or any(feeds):
+            own["fed_by"] = sorted(self.control.union(self.strand.gate, *feeds))
         return own
 
     def bind(self, name: str, given: Given) -> None:

@@ -11,7 +11,7 @@ Event = tuple[float, str, Mapping[str, Any], Mapping[str, Any]]
 """Seconds since the epoch, the kind, and the payload in two parts.
 
 The first part is shared by every event from the same place in the program, and only the second
-belongs to this call. That keeps a long run small in memory.
+belongs to this call; they have no key in common. That keeps a long run small in memory.
 """
 
 

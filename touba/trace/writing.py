@@ -1,7 +1,8 @@
 """Turning a run's events into `touba-trace-v1`."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -9,7 +10,11 @@ from attrs import frozen
 
 from touba.trace.events import CAPABILITY_PROFILE, TRACE_VERSION, Event
 
-_EVENTS_PER_CHUNK = 1000
+_EVENTS_PER_CHUNK = 200
+_LINE = (
+    b'{"event_id":"event:RUN:%d","run_id":"RUN","sequence_index":%d,"kind":"%b",'
+    b'"observed_at":"%b","payload":{%b%b%b}}'
+)
 
 
 @frozen
@@ -30,23 +35,35 @@ class Trace:
         yield b"\n]}\n"
 
     def _lines(self, start: int) -> list[bytes]:
-        run_id = self.run["run_id"]
-        return [
-            orjson.dumps(
-                {
-                    "event_id": f"event:{run_id}:{index + 1}",
-                    "run_id": run_id,
-                    "sequence_index": index,
-                    "kind": kind,
-                    "observed_at": datetime.fromtimestamp(at, UTC),
-                    "payload": {**own, **shared},
-                },
-                option=orjson.OPT_UTC_Z,
+        """Most of an event's text repeats an earlier one's, so each part is encoded once."""
+        run_id = orjson.dumps(self.run["run_id"])[1:-1].replace(b"%", b"%%")
+        line = _LINE.replace(b"RUN", run_id)
+        shared_texts: dict[int, bytes] = {}
+        last_at, last_own, at_text, own_text = None, None, b"", b""
+        lines = []
+        events = self.events[start : start + _EVENTS_PER_CHUNK]
+        for index, (at, kind, shared, own) in enumerate(events, start):
+            if at != last_at:
+                last_at, at_text = at, _time_text(at)
+            if own is not last_own:
+                last_own, own_text = own, orjson.dumps(own)[1:-1]
+            if (shared_text := shared_texts.get(id(shared))) is None:
+                shared_text = shared_texts[id(shared)] = orjson.dumps(shared)[1:-1]
+            comma = b"," if own and shared else b""
+            lines.append(
+                line % (index + 1, index, kind.encode(), at_text, own_text, comma, shared_text)
             )
-            for index, (at, kind, shared, own) in enumerate(
-                self.events[start : start + _EVENTS_PER_CHUNK], start
-            )
-        ]
+        return lines
+
+
+def _time_text(at: float) -> bytes:
+    seconds, microseconds = divmod(round(at * 1e6), 1_000_000)
+    return b"%b.%06dZ" % (_second_text(seconds), microseconds)
+
+
+@lru_cache(maxsize=1)
+def _second_text(seconds: int) -> bytes:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)).encode()
 
 
 def refused_admission(run_id: str, code: str, stage: str, at: float) -> Trace:
