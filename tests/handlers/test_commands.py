@@ -246,3 +246,17 @@ def test_a_late_surplus_reply_is_dropped_after_probation_too(bench, monkeypatch)
     late = ("time.sleep(0.05)", "reply('stale')", "time.sleep(60)")
     bench.script("worker", serving("reply(key)", *late))
     assert [bench.value(key) for key in "ab"] == list("ab")
+
+
+def test_a_misspelt_script_is_pointed_out(bench):
+    bench.spec = ProcessSpec("python", ("absent.py", CANARY))
+    assert bench.fault().help.startswith(f"There is no absent.py in {bench.folder}")
+
+
+@pytest.mark.parametrize("text", ["#!/bin/sh\r\necho\r\n", "\ufeff#!/bin/sh\necho\n"])
+def test_a_script_saved_on_windows_gets_the_cause(bench, text):
+    script = bench.folder / "tool"
+    script.write_bytes(text.encode())
+    script.chmod(0o755)
+    bench.spec = ProcessSpec("./tool", ())
+    assert "LF line ends and no BOM" in bench.fault().help

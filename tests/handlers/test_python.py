@@ -194,3 +194,9 @@ def test_a_module_that_the_application_imports_is_shared(bench, monkeypatch):
     finally:
         for name in ("bench_state", "tools"):
             sys.modules.pop(name, None)
+
+
+def test_a_module_saved_on_windows_loads(bench):
+    bench.function("")
+    (bench.folder / "tools.py").write_bytes("\ufeffdef run(key):\r\n\treturn 'é' \r\n".encode())
+    assert bench.value() == "é"

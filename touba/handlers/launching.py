@@ -21,6 +21,7 @@ MAX_PROCESS_CALLS = 128
 """Over all tools. Each takes four descriptors, and a process is often allowed 1,024."""
 
 _INHERITED = re.compile(r"PATH|LANG|LANGUAGE|LC_\w+|TMPDIR|TEMP|TMP")
+_SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
 _SDK_MISSING = re.compile(
     rb"No module named 'touba(?:[._]sdk)?'|Cannot find (?:package|module) '@touba/sdk'"
 )
@@ -46,9 +47,7 @@ class Launcher:
             if not os.path.isdir(cwd):
                 help = "Correct the handler's `cwd`, which starts from the manifest's folder."
                 raise cannot_start(f"{cwd} is not a folder", help) from None
-            help = (
-                "`command` is one program, on PATH or a path from `cwd`; the rest goes in `args`."
-            )
+            help = _command_advice(cwd / command)
             raise cannot_start(f"`{spec.command}`: {error.strerror}", help) from None
         except ValueError:
             reason = "one of its secrets cannot go in an environment variable"
@@ -69,8 +68,7 @@ class Launcher:
                 "Python, import `touba.sdk`, in an interpreter that has Touba installed.",
                 started=not child.unread_bytes(),
             )
-        by_hand = f"cd {shlex.quote(str(self._cwd(spec)))} && {shlex.quote(spec.command)} ..."
-        help = f"Its stderr may hold data, so it is not shown. To see it, run by hand: {by_hand}"
+        help = _crash_advice(spec, self._cwd(spec))
         if status == 0:
             message = "the handler exited without a reply"
             return HandlerFault("ToolHandlerProcessError", message, help=help)
@@ -95,6 +93,25 @@ class Launcher:
         if self._watchdog and self._watchdog.stdin:
             with suppress(BrokenPipeError):  # Someone killed it, which need not fail a call.
                 self._watchdog.stdin.write(b"%d\n" % change)
+
+
+def _command_advice(path: Path) -> str:
+    if not os.path.isfile(path):
+        return "`command` is one program, on PATH or a path from `cwd`; the rest goes in `args`."
+    return (
+        "To run a script itself, write `./` before its name, make it executable, and save it with "
+        "a `#!` line, LF line ends and no BOM. Or name its interpreter, with the script in `args`."
+    )
+
+
+def _crash_advice(spec: CommandSpec, cwd: Path) -> str:
+    # Of the arguments, only a script's name is repeated: another may be a credential.
+    script = [it for it in spec.args[:1] if it.endswith(_SCRIPT_SUFFIXES)]
+    if script and not os.path.exists(cwd / script[0]):
+        return f"There is no {script[0]} in {cwd}. Correct the handler's `args` or `cwd`."
+    command = shlex.join([spec.command, *script]) + " ..." * (len(spec.args) > len(script))
+    by_hand = f"cd {shlex.quote(str(cwd))} && {command}"
+    return f"Its stderr may hold data, so it is not shown. To see it, run by hand: {by_hand}"
 
 
 def _start_watchdog() -> subprocess.Popen[bytes]:

@@ -1,0 +1,246 @@
+"""Handlers behind the real guard and runtime, and the examples of their pages."""
+
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import touba
+from tests.project import BIN, DESK, FETCH_ONE, events
+
+ROOT = Path(__file__).parents[2]
+needs_node = pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
+IN_FORTY_BRANCHES = """
+    parallel Save
+        each entry in entries
+        with entry as entry
+        max_concurrency 40
+        max_items 40
+        into saved
+"""
+READ_THEN_WRITE = """
+    old=$(cat ledger); sleep 0.005; echo "$old x" > ledger; echo '{"ok": true, "value": ""}'
+"""
+
+
+def example(page, holding):
+    blocks = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    return next(block for block in blocks if holding in block)
+
+
+def review_drafts(project):
+    manifest = json.loads((project.root / "touba.manifest.json").read_text())
+    for binding in manifest["bindings"].values():
+        binding["effect_contract"] = {"kind": "none"}
+    project.write("touba.manifest.json", manifest)
+
+
+def open_runtime(project, source):
+    return touba.Runtime(touba.compile(project.root / source), touba.Host(project.root))
+
+
+@pytest.mark.parametrize("kind", ["python", "process", "worker"])
+def test_one_writing_tool_in_forty_branches_keeps_all_forty(project, kind):
+    header = "takes entries as List of Text\nuses Save\nmemory Ledger write"
+    project.strategy(IN_FORTY_BRANCHES, header=header)
+    ledger = project.write("ledger", "")
+    body = f"""
+        old = (ledger := pathlib.Path({str(ledger)!r})).read_text()
+        time.sleep(0.005)
+        return str(ledger.write_text(old + " x"))
+    """
+    binding = project.bind("Save", "write", body=body, sync=True)
+    if kind != "python":
+        script = f"while read line; do {READ_THEN_WRITE} done"
+        binding["handler"] = {"kind": kind, "command": "sh", "args": ["-c", script]}
+    assert project.run("Main", inputs={"entries": ["x"] * 40}).status == "success"
+    assert ledger.read_text().split() == ["x"] * 40
+
+
+@pytest.mark.parametrize("kind", ["process", "worker"])
+def test_a_log_line_without_an_sdk_is_a_named_error(project, kind):
+    project.source(DESK, FETCH_ONE)
+    script = """read line; echo canary; echo '{"ok": true, "value": ""}'"""
+    project.bind("Fetch", "read")["handler"] = {
+        "kind": kind,
+        "command": "sh",
+        "args": ["-c", script],
+    }
+    result = project.run()
+    assert result.reason == "ToolHandlerInvalidJson"
+    assert "canary" not in f"{result.error} {result.trace}"
+
+
+def test_a_stuck_function_does_not_keep_the_command_alive(project):
+    project.source(DESK, FETCH_ONE)
+    project.bind("Fetch", "read", body="time.sleep(600)", sync=True)["timeout_ms"] = 50
+    done = project.exec()
+    assert done.returncode == 1 and "ToolHandlerTimeout" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "file, handler",
+    [
+        ("tools.py", '"kind": "python"'),
+        ("recall.py", '"kind": "process"'),
+        pytest.param("recall.mjs", '"kind": "worker"', marks=needs_node),
+    ],
+)
+def test_the_handlers_of_the_manual_run(project, file, handler):
+    page = (ROOT / "docs" / "handlers.md").read_text()
+    project.write("notes.tb", example("handlers.md", "module notes"))
+    project.write(file, example("handlers.md", f" {file}\n"))
+    shutil.copytree(ROOT / "touba/sdk/javascript", project.root / "node_modules/@touba/sdk")
+    binding = project.bind("Recall", "read", memory="memory:notes/Notes")
+    binding["handler"] = json.loads(re.search(rf"`({{{handler}.*?}})`", page)[1])
+    project.manifest["bindings"] = {"tool:notes/Recall": binding}
+    project.resources["memory:notes/Notes"]["config"] = {"notes": {"greeting": "Hello"}}
+    project.save()
+    with open_runtime(project, "notes.tb") as runtime:
+        result = runtime.run()
+    assert result.value == "Hello", result.error
+    assert len(events(result, "memory_provenance_observed")) == file.endswith(".mjs")
+
+
+def test_the_manuals_request_runs_its_script_by_hand(project):
+    script = project.write("recall.py", example("handlers.md", " recall.py\n"))
+    request = example("handlers.md", '"protocol"')
+    done = subprocess.run([sys.executable, script], input=request, capture_output=True, text=True)
+    assert json.loads(done.stdout) == {"ok": True, "value": "Hello"}
+    assert "looking up greeting" in done.stderr
+
+
+def test_the_manuals_external_write_gives_receipts(bench):
+    bank = """
+from types import SimpleNamespace as Thing
+from touba.sdk import *
+bank = Thing(charge=lambda cents, idempotency_key: Thing(declined=cents > 5, id=idempotency_key))
+def run(key, context: Context): return charge(key, context)
+"""
+    bench.function(bank + example("handlers.md", "def charge"))
+    effect = {"effect_id": "e", "request_digest": "d"}
+    outcomes = [bench.reply(cents, effect=effect)["effect_receipt"]["outcome"] for cents in (1, 9)]
+    assert outcomes == ["applied", "not_applied"]
+
+
+SHOPPING = """
+module shopping
+import type Order, Speed from corner_shop
+import tool PlaceOrder, ListOrders, Setting from corner_shop
+
+strategy Buy
+    takes order as Order
+    gives List of Order
+    uses PlaceOrder
+    uses ListOrders
+    do
+        PlaceOrder
+            with new_order as order
+            with copies as none(Int)
+            into count
+        PlaceOrder
+            with new_order as order
+            with copies as some(count + 1)
+            into total
+        ListOrders
+            into orders
+        give orders
+
+strategy Peek
+    takes name as Text
+    gives Text
+    uses Setting
+    do
+        Setting
+            with name as name
+            into value
+        give value
+"""
+
+
+def test_an_imported_mcp_server_runs_once_reviewed(project):
+    server = Path(__file__).with_name("shop_server.py")
+    done = project.cli("touba", "mcp", "import", "--env", "AISLE=7", "--", "python", server)
+    assert done.returncode == 0 and "`tag` is not imported" in done.stderr
+    project.write("shopping.tb", SHOPPING)
+    with open_runtime(project, "shopping.tb") as runtime:
+        assert runtime.run("Peek", inputs={"name": "AISLE"}).reason == "ToolBindingReviewRequired"
+
+    review_drafts(project)
+    pen = {
+        "item_name": "pen",
+        "speed": "slow",
+        "gift_note": {"present": False},
+        "extras": {"present": True, "value": []},
+    }
+    order = {**pen, "speed": "next_day", "extras": {"present": True, "value": [pen]}}
+    order["gift_note"] = {"present": True, "value": "é"}
+    with open_runtime(project, "shopping.tb") as runtime:
+        assert runtime.run("Buy", inputs={"order": order}).value == [order] * 3
+        assert runtime.run("Peek", inputs={"name": "AISLE"}).value == "7"
+        unset = runtime.run("Peek", inputs={"name": "HOME"})
+    assert unset.reason == "ToolHandlerReportedError" and "McpToolError" in str(unset.error)
+
+
+WRITER = """
+module writer
+import memory Graph from graph
+import type Entity, CreateEntitiesResult from graph
+import tool CreateEntities from graph
+
+agent Writer
+    responsibility "Add to the graph."
+    takes entities as List of Entity
+    gives CreateEntitiesResult
+    uses CreateEntities
+    memory Graph write
+    callable_by strategy Main
+
+strategy Main
+    takes entities as List of Entity
+    gives CreateEntitiesResult
+    uses Writer
+    do
+        Writer
+            with entities as entities
+            into created
+        give created
+"""
+
+
+@pytest.mark.services
+def test_an_agent_reads_the_real_memory_server_and_cannot_write_it(project):
+    (project.root / "node_modules").symlink_to(ROOT / ".services/node/node_modules")
+    command = example("mcp.md", "touba mcp import").partition("\n")[2]
+    subprocess.run(f"{shlex.quote(str(BIN))}/{command}", shell=True, cwd=project.root, check=True)
+    review_drafts(project)
+    manifest = json.loads((project.root / "touba.manifest.json").read_text())
+    shown = json.loads(example("mcp.md", '"kind": "mcp"'))
+    assert {**manifest["bindings"]["tool:graph/ReadGraph"]["handler"], "env": shown["env"]} == shown
+
+    librarian = example("mcp.md", "agent Librarian")
+    project.write("librarian.tb", librarian)
+    project.write("writer.tb", WRITER)
+    ada = {"name": "Ada", "entity_type": "person", "observations": ["wrote notes"]}
+    with open_runtime(project, "writer.tb") as runtime:
+        assert runtime.run("Main", inputs={"entities": [ada]}).value == {"entities": [ada]}
+    with open_runtime(project, "librarian.tb") as runtime:
+        assert runtime.run("Main").value == {"entities": [ada], "relations": []}
+    stored = (project.root / "graph.jsonl").read_text()
+    assert json.loads(stored)["entityType"] == "person"
+
+    project.write("desk.tb", WRITER)
+    reader_only = project.program(
+        Writer={"memory_scopes": [{"ref": "memory:graph/Graph", "access": "read"}]}
+    )
+    with touba.Runtime(reader_only, touba.Host(project.root)) as runtime:
+        refused = runtime.run("Main", inputs={"entities": [{**ada, "name": "Eve"}]})
+    assert refused.reason == "MemoryNotGrantedToOwner"
+    assert (project.root / "graph.jsonl").read_text() == stored
+    with pytest.raises(touba.ToubaError, match="OwnerMemoryScopeMissing"):
+        touba.compile(project.write("desk.tb", WRITER.replace("Graph write", "Graph read")))
