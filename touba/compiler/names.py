@@ -12,8 +12,8 @@ from touba.syntax import Node, Token
 
 CALLABLE_KINDS = ("function", "tool", "skill", "agent", "strategy")
 BUILTIN_TYPES = ("Text", "Int", "Float", "Boolean", "Date", "Approval")
-_IMPORT_WORDS = ("type", "define", "memory", *CALLABLE_KINDS)
-_KIND_OF_WORD = {"enum": "type", "define": "constant"}
+IMPORT_WORDS = ("type", "define", "memory", *CALLABLE_KINDS)
+KIND_OF_WORD = {"enum": "type", "define": "constant"}
 
 
 class Symbol(NamedTuple):
@@ -50,7 +50,7 @@ class Namespace:
             self._declare(node)
 
     def _declare(self, node: Node) -> None:
-        name, kind = node.children[1], _KIND_OF_WORD.get(node.type, node.type)
+        name, kind = node.children[1], KIND_OF_WORD.get(node.type, node.type)
         if first := self.declared.get(name.value):
             memories = kind == kind_of(first.ref) == "memory"
             self.report.error(
@@ -104,12 +104,12 @@ class Namespace:
             word: Token = line.children[1]
             names = [token for token in line.children[2:-3] if token.type == "UPPER"]
             self._in_imports.update(name.value for name in names)
-            if word.value not in _IMPORT_WORDS:
+            if word.value not in IMPORT_WORDS:
                 self.report.error(
                     "ImportKindUnsupported",
                     f"{quoted(word.value)} is not a kind of import",
                     word.span,
-                    help=f"Write {either(map(quoted, _IMPORT_WORDS))}. An enum is a `type`.",
+                    help=f"Write {either(map(quoted, IMPORT_WORDS))}. An enum is a `type`.",
                 )
             elif (source := namespaces.get(imported_module(line))) and source is not self:
                 for name in names:
@@ -129,7 +129,7 @@ class Namespace:
         else:
             self.visible[name.value] = symbol
             self.mentions.append(Mention(symbol.ref, name.span))
-            if kind_of(symbol.ref) != _KIND_OF_WORD.get(word.value, word.value):
+            if kind_of(symbol.ref) != KIND_OF_WORD.get(word.value, word.value):
                 self._wrong_kind(word, name, symbol)
         self._imports.setdefault(name.value, name.span)
 

@@ -14,7 +14,7 @@ _SUGGESTION_COMPARISONS = 50_000
 
 @frozen
 class Fix:
-    """A line that would put a diagnostic right."""
+    """A line that would put a diagnostic right, together with its other fixes."""
 
     diagnostic: Diagnostic
     file: str
@@ -64,6 +64,11 @@ class Report:
             self._places[key] = _line_for_clause(*key)
         text = owner.children[-1].children[1].value + clause
         self.fixes.append(Fix(self.diagnostics[-1], owner.span.file, self._places[key], text))
+
+    def offer_line(self, after: Node, text: str) -> None:
+        """Note that the fix of the latest diagnostic also needs this line, in the margin."""
+        span = after.span
+        self.fixes.append(Fix(self.diagnostics[-1], span.file, span.end_line + 1, text))
 
     def suggest(self, name: str, known: Collection[str]) -> str | None:
         if self._comparisons_left <= 0:

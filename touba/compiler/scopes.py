@@ -128,7 +128,12 @@ class _Inference:
             *related,
             help=_advice(owner, clause, need, visible.ref if visible else None, len(path) > 2),
         )
-        if visible and visible.ref == need.ref:
+        imports = declaration.names.module.imports
+        if visible is None and imports:
+            # The memory's module is already imported, if only through another: no cycle comes.
+            line = f"import memory {name_of(need.ref)} from {module_of(need.ref)}"
+            self._report.offer_line(imports[-1], line)
+        if visible is None or visible.ref == need.ref:
             self._report.offer_clause(declaration.node, clause)
 
 

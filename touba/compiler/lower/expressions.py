@@ -29,7 +29,7 @@ from touba.diagnostics.phrases import either, quoted
 from touba.syntax import Node, Token
 
 _WRAPPERS = {"List": LIST, "Optional": OPTIONAL}
-_ARITY = {"text": 1, "date": 1, "some": 1, "length": 1, "sum": 1, "sort": 1, "concat": 2, "join": 2}
+ARITY = {"text": 1, "date": 1, "some": 1, "length": 1, "sum": 1, "sort": 1, "concat": 2, "join": 2}
 _TYPE_ADVICE = {
     **{name: f"Write `{name} of Text`, or of any other type." for name in _WRAPPERS},
     **dict.fromkeys(("String", "Str"), "The type of strings is `Text`."),
@@ -144,12 +144,12 @@ def _access(node: Node, names: Namespace) -> Expression:
 def _builtin(node: Node, names: Namespace) -> Expression:
     name = node.children[0]
     arguments = [lower_expression(argument, names) for argument in node.nodes]
-    arity = _ARITY.get(name.value)
+    arity = ARITY.get(name.value)
     if arity == len(arguments):
         return Builtin(name.value, tuple(arguments), node.span)
     if arity is None:
         message = f"there is no built-in named {quoted(name.value)}"
-        help = f"The built-ins are {either(map(quoted, sorted([*_ARITY, 'none'])))}."
+        help = f"The built-ins are {either(map(quoted, sorted([*ARITY, 'none'])))}."
         names.report.error("ParseError", message, name.span, help=help)
     else:
         wanted = "one value" if arity == 1 else "two values"

@@ -13,9 +13,9 @@ from touba.compiler.report import Report
 from touba.diagnostics.phrases import either, quoted
 from touba.syntax import Node
 
-_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
-_TRIGGER_LIMITS = ("max_runs_per_day", "timeout_ms")
-_POSITIVE = ("max_run_ms", "max_steps", *_TRIGGER_LIMITS)
+METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
+TRIGGER_LIMITS = ("max_runs_per_day", "timeout_ms")
+_POSITIVE = ("max_run_ms", "max_steps", *TRIGGER_LIMITS)
 # Stands in for a faulty event, as it allows every kind of argument.
 _ANY_EVENT = Request("GET", "/")
 
@@ -61,14 +61,14 @@ def lower_trigger(ref: Ref, node: Node, names: Namespace) -> Trigger:
 def _trigger_limits(node: Node, report: Report) -> list[int]:
     clauses = Clauses(node, report)
     given = clauses.settings(
-        "limit", _TRIGGER_LIMITS, "InvalidTriggerLimit", "DuplicateTriggerLimit"
+        "limit", TRIGGER_LIMITS, "InvalidTriggerLimit", "DuplicateTriggerLimit"
     )
-    for name in _TRIGGER_LIMITS:
+    for name in TRIGGER_LIMITS:
         if name not in given:
             clauses.lacks("MissingTriggerLimit", f"{name} as 1000")
     return [
         _limit(name, given[name], "InvalidTriggerLimit", report) if name in given else 1
-        for name in _TRIGGER_LIMITS
+        for name in TRIGGER_LIMITS
     ]
 
 
@@ -89,8 +89,8 @@ def _event(node: Node, report: Report) -> Schedule | Request:
         if text.strip() and method is None:
             return Schedule(text.strip())
         message, example = "a schedule is one string, and not blank", 'on schedule "every 15m"'
-    elif method not in _METHODS:
-        message, example = f"the method must be {either(_METHODS)}", 'on request POST "/orders"'
+    elif method not in METHODS:
+        message, example = f"the method must be {either(METHODS)}", 'on request POST "/orders"'
     elif text.startswith("/") and text.split() == [text]:
         return Request(method, text)
     else:

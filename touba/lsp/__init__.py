@@ -1,0 +1,1 @@
+"""The language server: the compiler, run on an editor's buffers."""

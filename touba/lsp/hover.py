@@ -1,0 +1,70 @@
+"""What is shown over a name: its signature, and the memory access that it reaches."""
+
+from itertools import islice
+
+from touba.air.refs import UNRESOLVED, Ref, kind_of, module_of, name_of, type_name
+from touba.compiler.access import Reach, Scope, report
+from touba.diagnostics import printable
+from touba.lsp.navigation import Target
+from touba.lsp.workspace import Analysis
+from touba.syntax import Node, SyntaxTree
+from touba.syntax.formatter import format_tree
+
+_NOT_IN_A_SIGNATURE = ("do", "uses", "scope", "on_failure")
+_MOST_LINES = 40
+
+
+def describe(analysis: Analysis, target: Target) -> str | None:
+    """In Markdown. Only names stand outside the code block, so no source text becomes markup."""
+    if target.ref:
+        code = _code(signature(analysis.declaration(target.ref)))
+        home = f"From module `{module_of(target.ref)}`."
+        return "\n\n".join([code, home, *_access(analysis, target.ref)])
+    if target.type and not target.type.endswith(UNRESOLVED):
+        return _code([f"{target.token.value} as {type_name(target.type)}"])
+    return None
+
+
+def signature(declaration: Node) -> list[str]:
+    if declaration.lines:
+        kept = [line for line in declaration.lines if line.type not in _NOT_IN_A_SIGNATURE]
+        block = Node("block", kept[: _MOST_LINES + 1])
+        declaration = Node(declaration.type, [*declaration.children[:-1], block])
+    lines = format_tree(SyntaxTree((declaration,), (), ())).split("\n")
+    return [printable(line) for line in lines if line]
+
+
+def _code(lines: list[str]) -> str:
+    return "\n".join(["```touba", *_clipped(lines, "    ..."), "```"])
+
+
+def _clipped(lines: list[str], more: str) -> list[str]:
+    return [*islice(lines, _MOST_LINES), *[more] * (len(lines) > _MOST_LINES)]
+
+
+def _access(analysis: Analysis, ref: Ref) -> list[str]:
+    kind = kind_of(ref)
+    if kind not in ("memory", "skill", "strategy", "agent", "trigger"):
+        return []
+    found = report(analysis.compilation.partial)
+    reaches = [it for it in found.reaches if ref in (it.memory, it.who) and it.memory != UNRESOLVED]
+    if kind == "memory":
+        heading, nothing = "Reached from this file and its imports by", "Nothing here reaches it."
+    else:
+        heading, nothing = "Reaches", "Reaches no memory."
+    rows = [_row(it, Scope(it.who, it.memory, it.access) in found.scopes) for it in reaches]
+    more = "- and more: see `toubac access`"
+    return [f"**{heading}**", "\n".join(_clipped(rows, more))] if rows else [nothing]
+
+
+def _row(reach: Reach, has_scope: bool) -> str:
+    steps = [f"`{name_of(ref)}`" for ref in reach.path.refs]
+    if reach.path.omitted:
+        steps.insert(len(steps) // 2, "…")
+    notes = {
+        "under another agent's scope": reach.delegated,
+        "after an approval": reach.approved,
+        "**scope missing**": kind_of(reach.who) == "agent" and not (has_scope or reach.delegated),
+    }
+    route = ", ".join([" → ".join(steps), *(note for note, holds in notes.items() if holds)])
+    return f"- `memory {name_of(reach.memory)} {reach.access}`: {route}"
