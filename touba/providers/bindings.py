@@ -115,6 +115,8 @@ def _settings(resource: Resource) -> tuple[ScriptSettings | ServerSettings | Non
     settings, faults = _shapes.decode(SETTINGS[resource.provider], resource.config or {})
     faults = [it._replace(path=("config", *it.path)) for it in faults]
     if isinstance(settings, ServerSettings):
+        if resource.provider == "anthropic" and settings.temperature is not None:
+            faults.append(Fault(("config", "temperature"), "Anthropic has none", "Remove it."))
         if len(resource.secrets) > 1:
             faults.append(Fault(("secrets",), "expected one handle", "Keep only the API key's."))
         elif not resource.secrets and not settings.base_url:

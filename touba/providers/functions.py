@@ -11,7 +11,7 @@ import orjson
 
 from touba.air.definitions import Agent, Program
 from touba.air.refs import kind_of, name_of
-from touba.providers.provider import UNAVAILABLE, Reply
+from touba.providers.provider import UNAVAILABLE, Provider, Reply
 from touba.providers.replies import actions_of
 from touba.providers.schemas import object_schema
 from touba.runtime.choices import catalogue
@@ -27,7 +27,7 @@ _ACTION_NAMES = {
 }
 
 
-class FunctionModel:
+class FunctionModel(Provider):
     def __init__(self, function: Callable[..., Any], program: Program, agent: Agent) -> None:
         self._function = function
         self._is_async = inspect.iscoroutinefunction(function)

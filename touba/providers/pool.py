@@ -59,8 +59,13 @@ class ModelPool:
         binding = self._bindings[request.agent_ref]
         if request.wait_seconds:
             await asyncio.sleep(request.wait_seconds)
+        refusal = (
+            self._unusable(binding, request.agent_ref)
+            or self._unsendable(request)
+            or await binding.provider.prepare()
+        )
         began = time.perf_counter()
-        if refusal := self._unusable(binding, request.agent_ref) or self._unsendable(request):
+        if refusal:
             reply = Reply(failure=refusal)
         else:
             reply = self._screened(request.agent_ref, await _timed(binding, request))

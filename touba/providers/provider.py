@@ -1,6 +1,7 @@
 """What the pool asks of each kind of provider."""
 
-from typing import Any, NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
 
 from touba.runtime.effects import Action, Failure, ModelRequest
 
@@ -18,8 +19,14 @@ class Reply(NamedTuple):
     """Set when the failure may pass: the least wait that the server asked for, in seconds."""
 
 
-class Provider(Protocol):
+class Provider(ABC):
+    async def prepare(self) -> Failure | None:
+        """Get ready for a call. This is not counted as the model's time."""
+        return None
+
+    @abstractmethod
     async def reply(self, request: ModelRequest) -> Reply:
         """One attempt, from the request alone."""
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        return None

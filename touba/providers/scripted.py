@@ -5,14 +5,14 @@ from pathlib import Path
 from touba.air.refs import name_of
 from touba.diagnostics import ToubaError
 from touba.documents.json_text import read_document
-from touba.providers.provider import UNAVAILABLE, Reply
+from touba.providers.provider import UNAVAILABLE, Provider, Reply
 from touba.providers.replies import actions_of
 from touba.runtime.effects import Failure, ModelRequest
 
 _INVALID = "DecisionScriptInvalid"
 
 
-class Script:
+class Script(Provider):
     def __init__(self, path: Path) -> None:
         document = read_document(path, code=_INVALID)
         if type(document.value) is not list:
@@ -29,6 +29,3 @@ class Script:
             f"and its script has {len(self._replies)}"
         )
         return Reply(failure=Failure(UNAVAILABLE, message, f"Add a reply to {self._name}."))
-
-    async def close(self) -> None:
-        """It holds nothing open."""

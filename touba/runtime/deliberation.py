@@ -1,6 +1,9 @@
 """The loop in which a model decides for an agent. Every choice is checked like a written call."""
 
+from collections import Counter
 from itertools import count
+
+from attrs import evolve
 
 from touba.air.definitions import Agent
 from touba.air.refs import name_of
@@ -27,6 +30,9 @@ _NO_ACTION = Action("malformed")
 _MALFORMED = Failure(
     "AgentDecisionProviderSchemaViolation", "the reply must call a capability or give an answer"
 )
+_ANSWERED_TOO_SOON = Failure(
+    _MALFORMED.code, "the answer was not taken, since a call in the same reply was refused"
+)
 
 
 class Deliberation:
@@ -49,16 +55,29 @@ class Deliberation:
             final = self._steps >= self._most_steps
             reply = await self._ask(final)
             decided = self._seen
-            observations = []
+            observations: list[Observation] = []
+            any_refused = False
             # Calls come first, so that an answer in the same reply drops none of them.
             for action in sorted(reply.actions or [_NO_ACTION], key=lambda it: it.kind == "answer"):
+                if action.kind == "answer" and any_refused:
+                    # It may claim that the refused call was made.
+                    action = evolve(action, kind="malformed", problem=_ANSWERED_TOO_SOON)
                 taken = await self._take(action, decided, final)
                 if isinstance(taken, Given):
                     return taken
                 observations.append(taken)
+                any_refused = any_refused or taken.refusal is not None
             if final:
-                raise self._frame.run.budget.exceeded(_OUT_OF_STEPS)
+                raise self._out_of_steps()
             self._turns.append(Turn(tuple(observations), reply.provider_state))
+
+    def _out_of_steps(self) -> Fault:
+        fault = self._frame.run.budget.exceeded(_OUT_OF_STEPS)
+        refusals = (it.refusal for turn in self._turns for it in turn.observations if it.refusal)
+        if causes := Counter(it.code for it in refusals if it.code != _OUT_OF_STEPS):
+            listed = ", ".join(f"{code} ({times})" for code, times in causes.items())
+            fault.message += f", after these refused decisions: {listed}"
+        return fault
 
     def _require_descriptions(self) -> None:
         for target in self._capabilities.values():

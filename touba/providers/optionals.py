@@ -1,0 +1,55 @@
+"""Models write an absent Optional as null. Touba writes `{"present": false}`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from touba.air.definitions import Program
+from touba.air.refs import LIST, OPTIONAL, TypeRef
+from touba.air.types import inside, record_of
+from touba.providers.schemas import nullable
+
+
+def to_model(program: Program, value: Any, type_ref: TypeRef | None) -> Any:
+    """`value` is of its type, where that is known."""
+    if item := inside(LIST, type_ref):
+        return [to_model(program, it, item) for it in value]
+    if type_ref and (item := inside(OPTIONAL, type_ref)):
+        if not value["present"]:
+            return None if nullable(type_ref) else value
+        inner = to_model(program, value["value"], item)
+        return inner if nullable(type_ref) else {"present": True, "value": inner}
+    if type_ref and (record := record_of(program, type_ref)):
+        return {it.name: to_model(program, value[it.name], it.type) for it in record.fields}
+    return value
+
+
+def from_model(program: Program, value: Any, type_ref: TypeRef) -> Any:
+    """Whatever does not fit the type is left as it is, for the type check to refuse."""
+    if (item := inside(LIST, type_ref)) and type(value) is list:
+        return [from_model(program, it, item) for it in value]
+    if item := inside(OPTIONAL, type_ref):
+        if value is None:
+            return {"present": False}
+        if _is_long_form(program, value, type_ref):
+            return object_from_model(program, value, {"value": item} if value["present"] else {})
+        return {"present": True, "value": from_model(program, value, item)}
+    if record := record_of(program, type_ref):
+        return object_from_model(program, value, {it.name: it.type for it in record.fields})
+    return value
+
+
+def object_from_model(program: Program, value: Any, types: Mapping[str, TypeRef]) -> Any:
+    if type(value) is not dict:
+        return value
+    return value | {
+        name: from_model(program, value.get(name), type_ref)
+        for name, type_ref in types.items()
+        if name in value or inside(OPTIONAL, type_ref)
+    }
+
+
+def _is_long_form(program: Program, value: Any, type_ref: TypeRef) -> bool:
+    record = record_of(program, nullable(type_ref) or "")
+    if record and any(it.name == "present" for it in record.fields):
+        return False
+    return type(value) is dict and type(value.get("present")) is bool
