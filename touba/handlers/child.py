@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -36,6 +37,8 @@ class Child:
         self._waiter: asyncio.Future[bool] | None = None
         self._process = self._spawn(argv, cwd, env)
         self.group = self._process.pid
+        self._stdout_poll = select.poll()
+        self._stdout_poll.register(self._stdout, select.POLLIN)
         loop.add_reader(self._stdout, self.read_output)
         loop.add_reader(self._stderr, self._read_stderr)
         threading.Thread(target=self._reap, name="touba-reaper", daemon=True).start()
@@ -110,6 +113,11 @@ class Child:
             self.output += data
             self._wake(True)
         return bool(data)
+
+    def poll_output(self, milliseconds: int = 0) -> None:
+        """Take what stdout holds, blocking the whole loop for up to that long if it is empty."""
+        if not self.ended.done() and self._stdout_poll.poll(milliseconds):
+            self.read_output()
 
     def _read_stderr(self) -> None:
         self.stderr_tail = (self.stderr_tail + self._read(self._stderr))[-_STDERR_TAIL_BYTES:]

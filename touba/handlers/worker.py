@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from time import monotonic
 
 import orjson
 
@@ -18,6 +19,7 @@ PROBATION_CALLS = 8
 """How many of a worker's first calls wait to see it reading. That costs a millisecond each."""
 
 _POLL_SECONDS = 0.001
+_QUICK_SECONDS = 0.0003
 _ADVICE = "A worker reads one line, then writes and flushes one line."
 
 
@@ -30,6 +32,7 @@ class _Worker:
         self.child = child
         self.secrets = secrets
         self.calls = 0
+        self._is_quick = False
 
     async def exchange(self, permit: Permit) -> bytes | None:
         """The line that answers the request, or None if the worker ended without one."""
@@ -43,14 +46,18 @@ class _Worker:
             child.send(request[:1])
             request = request[1:]
             await self._until_reading(permit, deadline)
-        child.read_output()
+        child.poll_output()
         if self.calls == 0:
             self._refuse_noise(permit)
         elif child.output.strip() or child.ended.done() or self.secrets != permit.secrets:
             raise _Unfit
         child.output.clear()
         child.send(request)
+        sent_at = monotonic()
+        if self._is_quick:  # Its last reply came sooner than is worth a trip round the loop.
+            child.poll_output(milliseconds=1)
         line = await self._read_line(permit, deadline)
+        self._is_quick = monotonic() - sent_at < _QUICK_SECONDS
         if self.calls and child.unread_bytes() >= len(request):
             raise _Unfit
         self.calls += 1
