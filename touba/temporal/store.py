@@ -1,0 +1,38 @@
+"""A run's journal and questions, in the workflow's memory. Its history is what makes them last."""
+
+from collections.abc import Callable
+
+from attrs import evolve
+
+from touba.durable.decisions import expiry
+from touba.durable.service import Question
+from touba.durable.stores import MemoryStore
+from touba.runtime.effects import Decision, PersonRequest, Resolution, to_json
+from touba.runtime.journal import IntentEntry, diverged, parse_entry
+
+
+class WorkflowStore(MemoryStore):
+    def __init__(self, now: Callable[[], float]) -> None:
+        super().__init__()
+        self._now = now
+        self._questions: dict[str, Question] = {}
+
+    def decision(self, request: PersonRequest) -> Decision | None:
+        asked = self._questions.setdefault(request.request_id, Question(request))
+        if asked.request != request:
+            raise diverged(request.position)
+        if decision := asked.decision or expiry(request, self._now()):
+            self.decide(request, decision)
+        return decision
+
+    def questions(self) -> tuple[Question, ...]:
+        return tuple(self._questions.values())
+
+    def decide(self, request: PersonRequest, decision: Decision) -> None:
+        self._questions[request.request_id] = Question(request, decision)
+
+    def resolve(self, call_id: str, resolution: Resolution) -> None:
+        key = f"intent {call_id}"
+        entry = parse_entry(IntentEntry, self.entries()[key])
+        resolved = evolve(entry, intent=evolve(entry.intent, resolution=resolution))
+        self.put(key, to_json(resolved), "sync")

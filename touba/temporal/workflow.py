@@ -1,0 +1,262 @@
+"""The one workflow: it takes any AIR, and starts the interpreter each time that it is resumed.
+
+Paused runs replay through this code after an upgrade. A change to the order of its commands, or
+of the interpreter's effects, needs `workflow.patched` or a new workflow name.
+"""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+
+import orjson
+from attrs import evolve
+from temporalio import workflow
+from temporalio.common import RawValue, RetryPolicy
+from temporalio.exceptions import ActivityError
+
+from touba.air.definitions import Tool
+from touba.diagnostics import ToubaError
+from touba.durable import decisions
+from touba.durable.driver import _no_higher
+from touba.durable.service import FINISHED, RunDetails, RunState, RunSummary, doubts_in, state_after
+from touba.runtime.effects import Decision, PersonRequest, Resolution, to_json
+from touba.runtime.journal import Journal
+from touba.runtime.limits import Limits, lowest
+from touba.runtime.requests import Outcome, RunRequest
+from touba.temporal import messages, pages, scheduling
+from touba.temporal.messages import (
+    Admission,
+    AdmissionTask,
+    Begin,
+    Cancel,
+    Decide,
+    Driving,
+    FirstPages,
+    Resolve,
+    Status,
+    pack,
+    unpack,
+)
+from touba.temporal.programs import interpreter_of, key_of
+from touba.temporal.store import WorkflowStore
+from touba.temporal.world import ActivityWorld
+
+MAX_UPDATES = 1_900  # Temporal accepts 2,000.
+_BEGIN_WITHIN = timedelta(minutes=2)
+_ADMISSION_RETRIES = RetryPolicy(maximum_attempts=3)
+
+
+@workflow.defn(name=messages.WORKFLOW, sandboxed=False)
+class RunWorkflow:
+    """The inputs come in an update, since one that a worker refuses never enters the history."""
+
+    @workflow.init
+    def __init__(self, air: RawValue) -> None:
+        self._air: bytes = air.payload.data
+        self._store = WorkflowStore(workflow.time)
+        self._request: RunRequest | None = None
+        self._status: Status | None = None
+        self._admission: Admission | None = None
+        """Set from a start of the interpreter until its end."""
+        self._cancel_reason: str | None = None
+        self._elapsed_ms = 0.0
+        self._outcome = b""
+        self._updates = 0
+
+    @workflow.run
+    async def run(self, air: RawValue) -> RawValue:
+        try:
+            await workflow.wait_condition(lambda: bool(self._status), timeout=_BEGIN_WITHIN)
+        except TimeoutError:
+            abandoned = ToubaError("TemporalRunClosed", "the client left before the run began")
+            raise messages.as_application_error(abandoned) from None
+        while self._begun.summary.state not in FINISHED:
+            await workflow.wait_condition(lambda: self._admission is not None)
+            outcome = await self._interpret()
+            self._outcome = await pages.compress_outcome(outcome, scheduling.rest)
+            self._elapsed_ms = outcome.elapsed_ms
+            self._admission = self._cancel_reason = None
+            state = _state_after(outcome, self._store.entries())
+            self._publish(state, outcome.reason, self._begun.starts_ended + 1)
+        await workflow.wait_condition(workflow.all_handlers_finished)
+        return pack(FirstPages(pages.page_of(self._outcome, 0), pages.page_of(self._details(), 0)))
+
+    async def _interpret(self) -> Outcome:
+        assert self._request and self._admission
+        interpreter = interpreter_of(self._air)
+        world = ActivityWorld(interpreter.program, key_of(self._air), self._admission)
+        running = asyncio.create_task(
+            interpreter.run(
+                self._request,
+                Journal(world, self._store),
+                elapsed_ms=self._elapsed_ms,
+                give_way=world.give_way,
+            )
+        )
+        # Cancelling the workflow with Temporal's own tools is like Ctrl-C: the trace is kept.
+        with suppress(asyncio.CancelledError):
+            await workflow.wait_condition(lambda: running.done() or bool(self._cancel_reason))
+        if not running.done():
+            world.scheduler.cancel_reason = self._cancel_reason or "cancelled"
+            running.cancel(world.scheduler.cancel_reason)
+        return await running
+
+    @workflow.update
+    async def begin(self, message: RawValue) -> RawValue:
+        self._updates += 1
+        begin = unpack(Begin, message)
+        admission = await self._admit(begin.request.limits)
+        if self._status is None:
+            request = self._request = begin.request
+            summary = RunSummary(request.run_id, request.entry_ref, "running", workflow.time())
+            self._status = Status(summary, begin.identity, 0)
+        self.check_begin(message)  # Another client may have begun it in the meantime.
+        return pack(self._drive(admission))
+
+    @begin.validator
+    def check_begin(self, message: RawValue) -> None:
+        with _refusing():
+            if self._status:
+                self._status.require_same(unpack(Begin, message).identity)
+
+    @workflow.update
+    async def resume(self, message: RawValue) -> RawValue:
+        self._updates += 1
+        assert self._request
+        limits = _no_higher(self._request.limits, unpack(Limits, message))
+        return pack(self._drive(await self._admit(limits)))
+
+    @resume.validator
+    def check_resume(self, message: RawValue) -> None:
+        with _refusing():
+            self._require_room()
+
+    @workflow.update
+    def decide(self, message: RawValue) -> RawValue:
+        self._updates += 1
+        request, decision = self._accept(message)
+        self._store.decide(request, decision)
+        return pack(decision.at)
+
+    @decide.validator
+    def check_decide(self, message: RawValue) -> None:
+        with _refusing():
+            self._accept(message)
+            self._require_room()
+
+    @workflow.update
+    def resolve(self, message: RawValue) -> None:
+        self._updates += 1
+        self._store.resolve(*self._resolution(message))
+
+    @resolve.validator
+    def check_resolve(self, message: RawValue) -> None:
+        with _refusing():
+            self._resolution(message)
+            self._require_room()
+
+    @workflow.signal
+    def cancel(self, message: RawValue) -> None:
+        with suppress(ToubaError, ValueError):  # A signal cannot be refused.
+            asked = unpack(Cancel, message)
+            if self._admission and asked.start == self._begun.starts_ended + 1:
+                self._cancel_reason = asked.reason or "cancelled"
+
+    @workflow.query
+    def outcome(self, index: int) -> RawValue:
+        return pack(pages.page_of(self._outcome, index))
+
+    @workflow.query
+    def details(self, index: int) -> RawValue:
+        return pack(pages.page_of(self._details(), index))
+
+    @workflow.query
+    def ping(self) -> None:
+        """An update that nobody answers may still be applied later, so clients ask this first."""
+
+    @property
+    def _begun(self) -> Status:
+        if self._status is None:
+            raise ToubaError("RunNotFound", "the run has not begun")
+        return self._status
+
+    def _details(self) -> bytes:
+        summary, store = self._begun.summary, self._store
+        initiator = self._request.initiator if self._request else None
+        doubts = () if summary.state in ("running", *FINISHED) else doubts_in(store.entries())
+        return pages.compressed(RunDetails(summary, initiator, store.questions(), doubts))
+
+    async def _admit(self, limits: Limits) -> Admission:
+        try:
+            reply = await workflow.execute_activity(
+                "touba-admit",
+                pack(AdmissionTask(key_of(self._air), limits)),
+                result_type=RawValue,
+                start_to_close_timeout=timedelta(minutes=1),
+                heartbeat_timeout=scheduling.LOST_AFTER,
+                retry_policy=_ADMISSION_RETRIES,
+            )
+        except ActivityError as error:
+            lost = ToubaError(messages.CALL_LOST, "no worker lived to check its host files")
+            refusal = messages.as_touba_error(error.cause) or lost
+            raise messages.as_application_error(refusal) from None
+        return unpack(Admission, reply)
+
+    def _drive(self, admission: Admission) -> Driving:
+        """A client that finds the run in motion joins it, so no two starts overlap."""
+        ended = self._begun.starts_ended
+        if self._begun.summary.state in FINISHED:
+            return Driving(ended)
+        if self._request and self._admission is None:
+            self._request = evolve(
+                self._request, limits=lowest(self._request.limits, admission.limits)
+            )
+            self._admission = admission
+            self._publish("running", None, ended)
+        return Driving(ended + 1, admission.warnings)
+
+    def _publish(self, state: RunState, reason: str | None, starts_ended: int) -> None:
+        summary = evolve(self._begun.summary, state=state, reason=reason)
+        self._status = evolve(self._begun, summary=summary, starts_ended=starts_ended)
+        workflow.upsert_memo({messages.MEMO: orjson.loads(to_json(self._status))})
+
+    def _accept(self, message: RawValue) -> tuple[PersonRequest, Decision]:
+        asked = unpack(Decide, message)
+        # The server's clock, so that nobody's own can reopen a request that has expired.
+        decision = evolve(asked.decision, at=workflow.time())
+        request = decisions.accept(self._store.questions(), asked.request_id, decision)
+        if self._begun.summary.state in FINISHED:
+            raise messages.finished(self._begun.summary.run_id)
+        return request, decision
+
+    def _resolution(self, message: RawValue) -> tuple[str, Resolution]:
+        if self._admission:
+            raise messages.still_running(self._begun.summary.run_id)
+        asked, program = unpack(Resolve, message), interpreter_of(self._air).program
+        doubt = decisions.doubt_meant(doubts_in(self._store.entries()), asked.call_id)
+        tool = program.definitions[doubt.tool_ref]
+        assert isinstance(tool, Tool)
+        return doubt.call_id, decisions.checked_resolution(program, tool, asked.resolution)
+
+    def _require_room(self) -> None:
+        if self._begun and self._updates >= MAX_UPDATES:
+            raise scheduling.history_full()
+        scheduling.require_history_below(
+            scheduling.MAX_HISTORY_EVENTS, scheduling.MAX_HISTORY_BYTES
+        )
+
+
+def _state_after(outcome: Outcome, entries: dict[str, bytes]) -> RunState:
+    if outcome.reason == "ReplayDiverged":
+        return "interrupted"
+    state = state_after(outcome)
+    return "in_doubt" if state in ("failure", "stopped") and doubts_in(entries) else state
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except ToubaError as error:
+        raise messages.as_application_error(error) from None
