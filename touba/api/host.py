@@ -1,9 +1,7 @@
 """A host's files."""
 
-from pathlib import Path
-
 from touba.api.program import StrPath
-from touba.host.files import HostPaths, load_host
+from touba.durable.setup import Setup
 
 
 class Host:
@@ -21,5 +19,6 @@ class Host:
         resources: StrPath | None = None,
         secrets: StrPath | None = None,
     ) -> None:
-        named = (None if it is None else Path(it) for it in (folder, manifest, resources, secrets))
-        self._files = load_host(HostPaths.find(*named))
+        named = Setup.of(folder, manifest, resources, secrets)
+        self._files = named.host()
+        self._setup = named.anchored()
