@@ -1,7 +1,14 @@
 """The `toubac` and `touba` commands."""
 
+import gc
+import io
 import sys
 from importlib import import_module
+
+import typer
+
+from touba.cli.terminal import print_error, version_option
+from touba.diagnostics import ToubaError
 
 # Command name -> "module:function" in this package, in the order of `--help`.
 TOUBAC_COMMANDS = {
@@ -30,22 +37,23 @@ TOUBA_COMMANDS = {
     "run": "executing:exec_command",
 }
 ALIASES = {"touba compile": "toubac compile", "touba run": "touba exec"}
+PROGRAMS = {
+    "toubac": ("Compile and check Touba source.", TOUBAC_COMMANDS),
+    "touba": ("Run Touba programs, and audit what they did.", TOUBA_COMMANDS),
+}
 
 
 def toubac() -> None:
-    _main("toubac", "Compile and check Touba source.", TOUBAC_COMMANDS)
+    _main("toubac")
 
 
 def touba() -> None:
-    _main("touba", "Run Touba programs, and audit what they did.", TOUBA_COMMANDS)
+    _main("touba")
 
 
-def _main(program: str, summary: str, commands: dict[str, str]) -> None:
-    import typer
-
-    from touba.cli.terminal import print_error, version_option
-    from touba.diagnostics import ToubaError
-
+def application(program: str, asked: str | None = None) -> typer.Typer:
+    """Start-up time is mostly imports, so only the command that was asked for is loaded."""
+    summary, commands = PROGRAMS[program]
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
@@ -53,9 +61,7 @@ def _main(program: str, summary: str, commands: dict[str, str]) -> None:
         rich_markup_mode=None,
     )
     app.callback(help=summary)(version_option)
-    # Start-up time is mostly imports, so load only the command that was asked for.
-    asked = [name for name in sys.argv[1:2] if name in commands]
-    for name in asked or commands:
+    for name in [asked] if asked and asked in commands else commands:
         module, _, attribute = commands[name].partition(":")
         command = getattr(import_module(f"{__name__}.{module}"), attribute)
         if isinstance(command, typer.Typer):
@@ -63,8 +69,17 @@ def _main(program: str, summary: str, commands: dict[str, str]) -> None:
         else:
             original = ALIASES.get(f"{program} {name}")
             app.command(name, short_help=original and f"The same as `{original}`.")(command)
+    return app
+
+
+def _main(program: str) -> None:
+    # Imports leave nothing to collect, and nor does a run, which keeps all of its events.
+    gc.set_threshold(100_000)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name=program)
+        application(program, *sys.argv[1:2])(prog_name=program)
     except ToubaError as error:
         print_error(error)
         sys.exit(2)

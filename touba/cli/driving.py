@@ -1,7 +1,6 @@
 """Driving a run from a command, so that a signal ends it cleanly."""
 
 import asyncio
-import gc
 import signal
 import sys
 from collections.abc import Coroutine
@@ -23,8 +22,6 @@ def drive(
     timeout_ms: int | None = None,
 ) -> T:
     """Ctrl-C, SIGTERM or the timeout cancels the work. A second signal kills this process."""
-    # A run keeps all of its events, so frequent collections would find nothing to free.
-    gc.set_threshold(100_000)
 
     async def timed() -> T:
         task = asyncio.current_task()

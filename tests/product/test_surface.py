@@ -1,0 +1,52 @@
+"""What is released is permanent. A line may join the snapshot, and none may change or leave."""
+
+import inspect
+import os
+from pathlib import Path
+
+import typer.main
+
+import touba
+import touba.sdk
+from touba.cli import PROGRAMS, application
+from touba.diagnostics.catalogue import CATALOGUE
+
+SNAPSHOT = Path(__file__).parents[2] / "fixtures/surface.txt"
+
+
+def commands(path, command):
+    yield path
+    for it in command.params:
+        names = it.opts if it.param_type_name == "option" else [it.name.upper()]
+        choices = getattr(it.type, "choices", None) or [""]
+        yield from (f"{path} {name} {choice}".strip() for name in names for choice in choices)
+    for name, inner in getattr(command, "commands", {}).items():
+        yield from commands(f"{path} {name}", inner)
+
+
+def python_names(path, thing):
+    if inspect.isfunction(thing) or (inspect.isclass(thing) and thing is not touba.Program):
+        parameters = inspect.signature(thing).parameters.values()
+        bare = [it.replace(annotation=it.empty) for it in parameters if it.name != "self"]
+        yield f"{path}{inspect.Signature(bare)}"
+    else:
+        yield path
+    for name, member in vars(thing).items() if inspect.isclass(thing) else ():
+        if not name.startswith("_"):
+            yield from python_names(f"{path}.{name}", member)
+
+
+def surface():
+    for program in PROGRAMS:
+        yield from commands(program, typer.main.get_command(application(program)))
+    for module in (touba, touba.sdk):
+        for name in module.__all__:
+            yield from python_names(f"{module.__name__}.{name}", getattr(module, name))
+    yield from (f"code {code} {entry.family}" for code, entry in CATALOGUE.items())
+
+
+def test_the_public_surface_is_as_released():
+    lines = sorted(set(surface()))
+    if os.environ.get("UPDATE_SNAPSHOTS"):
+        SNAPSHOT.write_text("".join(f"{line}\n" for line in lines))
+    assert lines == SNAPSHOT.read_text().splitlines()
