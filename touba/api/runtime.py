@@ -1,23 +1,36 @@
 """Running a program against a host."""
 
+import time
 import weakref
-from collections.abc import Callable, Mapping
-from typing import Any, Self
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from attrs import evolve
 
 from touba.api.host import Host
-from touba.api.program import Program
+from touba.api.program import Program, StrPath
 from touba.api.result import Result
 from touba.diagnostics import Diagnostic, ToubaError
+from touba.durable.decisions import answered, signed
+from touba.durable.driver import Driver
+from touba.durable.state import State
 from touba.engine import Engine, ModelOptions
 from touba.runtime.background import BackgroundLoop, Job
+from touba.runtime.effects import Decision
 from touba.runtime.limits import Limits
 from touba.runtime.requests import Outcome, run_request
+
+T = TypeVar("T")
 
 
 class Runtime:
     """Runs one program, as often and from as many threads or tasks as you like.
 
     Its runs share memory locks and worker processes. Close it, or use it in a `with` block.
+
+    `state` names the file that keeps every run. Without it, runs that can pause or write
+    externally are kept in `.touba/state.db`, and others nowhere.
     """
 
     def __init__(
@@ -26,12 +39,15 @@ class Runtime:
         host: Host | None = None,
         *,
         models: Mapping[str, Callable[..., Any]] | None = None,
+        state: StrPath | None = None,
     ) -> None:
-        files = (host or Host())._files
-        self._engine = Engine(program._checked, files, ModelOptions(callables=models or {}))
+        host = host or Host()
+        self._engine = Engine(program._checked, host._files, ModelOptions(callables=models or {}))
+        kept = State(None if state is None else Path(state))
+        self._driver = Driver(kept, self._engine, evolve(host._setup, has_callables=bool(models)))
         self.warnings: tuple[Diagnostic, ...] = self._engine.warnings
         self._loop = BackgroundLoop()
-        self._finalizer = weakref.finalize(self, _close, self._loop, self._engine)
+        self._finalizer = weakref.finalize(self, _close, self._loop, self._engine, kept)
 
     def run(
         self,
@@ -60,6 +76,45 @@ class Runtime:
         job = self._start(entry, inputs, limits, decisions, initiator, run_id)
         return Result(await job.wait_async())
 
+    def resume(self, run_id: str, *, limits: Limits | None = None) -> Result:
+        """Go on with a stored run of this program. `limits` can only lower the run's own."""
+        return Result(self._submit(self._driver.resume(run_id, limits or Limits(), [])).wait())
+
+    async def resume_async(self, run_id: str, *, limits: Limits | None = None) -> Result:
+        job = self._submit(self._driver.resume(run_id, limits or Limits(), []))
+        return Result(await job.wait_async())
+
+    def approve(
+        self,
+        run_id: str,
+        request_id: str | None = None,
+        *,
+        by: str,
+        roles: Iterable[str] = (),
+        comment: str | None = None,
+    ) -> None:
+        """Record the approval of a user whom you have authenticated, or raise ToubaError.
+
+        `request_id` is needed only if the run waits on several. `resume` then goes on.
+        """
+        self._decide(run_id, request_id, signed(True, by, roles, comment, time.time()))
+
+    def reject(
+        self,
+        run_id: str,
+        request_id: str | None = None,
+        *,
+        by: str,
+        roles: Iterable[str] = (),
+        comment: str | None = None,
+    ) -> None:
+        self._decide(run_id, request_id, signed(False, by, roles, comment, time.time()))
+
+    def answer(
+        self, run_id: str, request_id: str | None = None, *, text: str, by: str | None = None
+    ) -> None:
+        self._decide(run_id, request_id, answered(text, by, time.time()))
+
     def close(self) -> None:
         """Cancel any run in progress, and end the handlers' processes."""
         self._finalizer()
@@ -79,8 +134,6 @@ class Runtime:
         initiator: str | None,
         run_id: str | None,
     ) -> Job[Outcome]:
-        if not self._finalizer.alive:
-            raise ToubaError("ArgumentsInvalid", "this Runtime is closed")
         request = run_request(
             self._engine.program,
             entry=entry,
@@ -90,8 +143,21 @@ class Runtime:
             initiator=initiator,
             decisions=decisions,
         )
-        return self._loop.submit(self._engine.run(request))
+        return self._submit(self._driver.start(request, [], is_named=run_id is not None))
+
+    def _decide(self, run_id: str, request_id: str | None, decision: Decision) -> None:
+        self._submit(self._driver.decide(run_id, request_id, decision)).wait()
+
+    def _submit(self, work: Coroutine[Any, Any, T]) -> Job[T]:
+        if not self._finalizer.alive:
+            work.close()
+            raise ToubaError("ArgumentsInvalid", "this Runtime is closed")
+        return self._loop.submit(work)
 
 
-def _close(loop: BackgroundLoop, engine: Engine) -> None:
-    loop.close(engine.close())
+def _close(loop: BackgroundLoop, engine: Engine, state: State) -> None:
+    async def last() -> None:
+        state.close()
+        await engine.close()
+
+    loop.close(last())

@@ -1,33 +1,42 @@
-"""`touba exec`."""
+"""`touba exec` and `touba resume`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any, NamedTuple
+
+import typer
+from attrs import evolve
 
 from touba.air.check import Checked
 from touba.api import program as programs
 from touba.cli import run_options as option
 from touba.cli.driving import drive
-from touba.cli.host_options import HostOption, ManifestOption, ResourcesOption, SecretsOption
+from touba.cli.host_options import HostOption, ManifestOption, ResourcesOption
+from touba.cli.places import Connection, Place, RunArgument, connected, exit_status, placed
 from touba.cli.reporting import OutputOption, Reporter, TraceOutOption
 from touba.cli.terminal import print_diagnostics
 from touba.diagnostics import ToubaError
-from touba.engine import Engine, ModelOptions
-from touba.host.files import HostPaths, load_host
-from touba.runtime.background import BackgroundLoop
+from touba.durable.service import RunDetails, RunService
+from touba.durable.setup import Setup
 from touba.runtime.limits import Limits
-from touba.runtime.requests import new_run_id, run_request
+from touba.runtime.requests import Outcome, new_run_id, run_request
 from touba.trace.events import Event
 
-_USAGE_CODES = ("ArgumentsInvalid", "HostFolderNotFound")
+_Step = Callable[[RunService, list[Event]], Coroutine[Any, Any, Outcome]]
+
 _STAGE_OF_CODE = {
     "InvalidToolBindingManifest": "manifest",
     "HandlerConfigurationInvalid": "manifest",
     "BudgetExceeded": "manifest",
     "InvalidSecretsFile": "secrets",
+    "SecretValueInState": "inputs",
+    **dict.fromkeys(("RunNotFound", "RunConflict", "RunBusy", "JournalInvalid"), "state"),
+    **dict.fromkeys(("StateInvalid", "StateUnavailable", "StateVersionUnsupported"), "state"),
 }
 
 
+@placed
 def exec_command(
     program: option.ProgramArgument,
     entry: option.Entry = None,
@@ -40,7 +49,6 @@ def exec_command(
     host: HostOption = None,
     manifest: ManifestOption = None,
     resources: ResourcesOption = None,
-    secrets: SecretsOption = None,
     model: option.Model = None,
     base_url: option.BaseUrl = None,
     agent_decisions_json: option.DecisionsJson = None,
@@ -55,6 +63,8 @@ def exec_command(
     max_loop_iterations: option.MaxLoopIterations = None,
     max_agent_steps: option.MaxAgentSteps = None,
     max_observation_bytes: option.MaxObservationBytes = None,
+    *,
+    place: Place,
 ) -> None:
     """Run a program.
 
@@ -79,11 +89,6 @@ def exec_command(
         decisions = option.json_option("agent-decisions", agent_decisions_json, agent_decisions)
     with _admitting(reporter, name, "air"):
         checked = open_program(program)
-    with _admitting(reporter, name, "resources"):
-        files = load_host(HostPaths.find(host, manifest, resources, secrets))
-        engine = Engine(checked, files, ModelOptions(model, base_url))
-    if engine.warnings:
-        print_diagnostics(engine.warnings)
     with _admitting(reporter, name, "inputs"):
         request = run_request(
             checked.program,
@@ -94,14 +99,106 @@ def exec_command(
             initiator=initiator,
             decisions=decisions,
         )
-        request = engine.within_host_limits(request)
-    events: list[Event] = []
-    loop = BackgroundLoop()
-    try:
-        outcome = drive(loop, engine.run(request, events=events), events, run_timeout_ms)
-    finally:
-        loop.close(engine.close())
-    raise reporter.finish(outcome)
+    setup = evolve(
+        Setup.of(host, manifest, resources, place.secrets), model=model, base_url=base_url
+    )
+    command = _Command(place, setup, reporter, name, run_id is not None, run_timeout_ms)
+    raise command.run(lambda service, events: service.start(checked, request, events))
+
+
+@placed
+def resume_command(
+    run: RunArgument,
+    output: OutputOption = "show",
+    trace_out: TraceOutOption = None,
+    host: HostOption = None,
+    manifest: ManifestOption = None,
+    resources: ResourcesOption = None,
+    model: option.Model = None,
+    base_url: option.BaseUrl = None,
+    max_run_ms: option.MaxRunMs = None,
+    run_timeout_ms: option.RunTimeoutMs = None,
+    max_steps: option.MaxSteps = None,
+    max_tool_calls: option.MaxToolCalls = None,
+    max_agent_invocations: option.MaxAgentInvocations = None,
+    max_provider_calls: option.MaxProviderCalls = None,
+    max_tokens_total: option.MaxTokensTotal = None,
+    *,
+    place: Place,
+) -> None:
+    """Go on with a stored run, repeating nothing that it finished.
+
+    The run remembers its program, host and model, so name a host or model only if it has moved.
+    A limit can only be lowered. Exits as `touba exec` does.
+    """
+    limits = Limits(
+        max_run_ms=max_run_ms,
+        max_steps=max_steps,
+        max_tool_calls=max_tool_calls,
+        max_agent_invocations=max_agent_invocations,
+        max_provider_calls=max_provider_calls,
+        max_tokens_total=max_tokens_total,
+    )
+    setup = evolve(
+        Setup.of(host, manifest, resources, place.secrets), model=model, base_url=base_url
+    )
+    command = _Command(place, setup, Reporter(output, trace_out), run, True, run_timeout_ms)
+    raise command.run(lambda service, events: service.resume(run, limits, events))
+
+
+class _Command(NamedTuple):
+    place: Place
+    setup: Setup
+    reporter: Reporter
+    run_id: str
+    is_named: bool
+    timeout_ms: int | None
+
+    def run(self, step: _Step) -> typer.Exit:
+        is_named = self.is_named
+        while True:
+            # Each turn reads the host's files anew, since they may change during a prompt.
+            with (
+                _admitting(self.reporter, self.run_id, "resources"),
+                connected(self.place, self.setup, is_named=is_named) as connection,
+            ):
+                events: list[Event] = []
+                work = step(connection.service, events)
+                outcome = drive(connection.loop, work, events, self.timeout_ms)
+                if not (outcome.pending and self._prompt(connection, outcome)):
+                    unfinished = _unfinished(connection, outcome)
+                    break
+            step, is_named = self._resume, True
+        status = self.reporter.finish(outcome)
+        if outcome.pending or unfinished:
+            from touba.cli import waiting
+
+            if unfinished:
+                waiting.say_how_to_recover(self.place, unfinished)
+            else:
+                waiting.say_how_to_go_on(self.place, outcome)
+        return status
+
+    def _prompt(self, connection: Connection, outcome: Outcome) -> bool:
+        from touba.cli import waiting
+
+        if not waiting.is_attended():
+            return False
+        self.reporter.show_so_far(outcome)
+        return waiting.prompt(connection, self.run_id, outcome.pending)
+
+    async def _resume(self, service: RunService, events: list[Event]) -> Outcome:
+        return await service.resume(self.run_id, Limits(), events)
+
+
+def _unfinished(connection: Connection, outcome: Outcome) -> RunDetails | None:
+    """The stored run, if it ended in a way that it can recover from."""
+    if outcome.status != "success" and not outcome.pending:
+        with suppress(ToubaError):
+            details = connection.wait(connection.service.show(outcome.run_id))
+            if details.summary.state in ("cancelled", "in_doubt", "interrupted"):
+                return details
+    return None
 
 
 def open_program(path: Path) -> Checked:
@@ -116,7 +213,7 @@ def _admitting(reporter: Reporter, run_id: str, stage: str) -> Iterator[None]:
     try:
         yield
     except ToubaError as error:
-        status = 2 if stage == "air" or error.code in _USAGE_CODES else 1
+        status = 2 if stage == "air" else exit_status(error)
         raise reporter.refuse(
             run_id, _STAGE_OF_CODE.get(error.code, stage), error, status
         ) from None

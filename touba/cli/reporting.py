@@ -43,10 +43,17 @@ class Reporter:
             _require_writable(trace_out)
         self._style = style
         self._trace_out = trace_out
+        self._messages_shown = 0
         sys.stdout.flush()
         self._stdout = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)
         sys.stdout = sys.stderr
+
+    def show_so_far(self, outcome: Outcome) -> None:
+        """Before a prompt, which the messages may explain."""
+        stream = self._stdout if self._style in ("show", "all") else sys.stderr.buffer
+        stream.writelines(self._new_messages(outcome))
+        stream.flush()
 
     def finish(self, outcome: Outcome) -> typer.Exit:
         try:
@@ -64,7 +71,8 @@ class Reporter:
         print_error(error)
         trace = refused_admission(run_id, error.code, stage, time.time())
         outcome = Outcome(run_id, "failure", error.code, trace)
-        self._save_trace(outcome)
+        if error.code != "RunBusy":  # The file may well be that of whoever drives the run.
+            self._save_trace(outcome)
         if status == 1:
             self._print(outcome)
         return typer.Exit(status)
@@ -79,17 +87,21 @@ class Reporter:
 
     def _output(self, outcome: Outcome) -> Iterator[bytes]:
         if self._style == "json":
-            yield _json(_envelope(outcome))[:-1] + b',"trace":'
+            yield json_text(_envelope(outcome))[:-1] + b',"trace":'
             yield from outcome.trace.chunks()
             yield b"}\n"
         if self._style in ("show", "all"):
-            yield from (_line(message["text"]) for message in outcome.messages)
+            yield from self._new_messages(outcome)
         if self._style in ("show", "all") and isinstance(outcome.result, str):
             yield _line(outcome.result)
         elif self._style in ("show", "all", "result") and outcome.result is not None:
-            yield _json(outcome.result, orjson.OPT_INDENT_2) + b"\n"
+            yield json_text(outcome.result, indent=True) + b"\n"
         if self._style in ("trace", "all"):
             yield from outcome.trace.chunks()
+
+    def _new_messages(self, outcome: Outcome) -> list[bytes]:
+        shown, self._messages_shown = self._messages_shown, len(outcome.messages)
+        return [_line(message["text"]) for message in outcome.messages[shown:]]
 
 
 def _require_writable(path: Path) -> None:
@@ -124,8 +136,8 @@ def _envelope(outcome: Outcome) -> dict[str, Any]:
     return envelope
 
 
-def _json(value: Any, option: int = 0) -> bytes:
-    text = orjson.dumps(value, option=option).decode()
+def json_text(value: Any, *, indent: bool = False) -> bytes:
+    text = orjson.dumps(value, option=orjson.OPT_INDENT_2 if indent else 0).decode()
     return _RAW_CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode()
 
 

@@ -12,11 +12,7 @@ INVALID = "ArgumentsInvalid"
 
 
 def _limit(help: str, least: int = 0) -> Any:
-    return typer.Option(min=least, max=2**53 - 1, metavar="N", help=help, rich_help_panel="Limits")
-
-
-def _agents(*names: str, metavar: str, help: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Agents")
+    return typer.Option(min=least, metavar="N", help=help)
 
 
 ProgramArgument = Annotated[
@@ -38,16 +34,20 @@ RunId = Annotated[
 
 Model = Annotated[
     str | None,
-    _agents(metavar="PROVIDER:NAME", help="The model of each agent that has no binding."),
+    typer.Option(metavar="PROVIDER:NAME", help="The model of each agent that has no binding."),
 ]
-BaseUrl = Annotated[str | None, _agents(metavar="URL", help="The server of --model.")]
+BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="The server of --model.")]
 DecisionsJson = Annotated[
-    str | None, _agents(metavar="JSON", help="An object from agent refs to what each must call.")
+    str | None,
+    typer.Option(metavar="JSON", help="An object from agent refs to what each must call."),
 ]
-Decisions = Annotated[Path | None, _agents(metavar="FILE", help="The same, from a JSON file.")]
+Decisions = Annotated[Path | None, typer.Option(metavar="FILE", help="The same, from a JSON file.")]
 
 MaxRunMs = Annotated[int | None, _limit("Fail after this much active time.", 1)]
-RunTimeoutMs = Annotated[int | None, _limit("Cancel after this long, even during a call.", 1)]
+RunTimeoutMs = Annotated[
+    int | None,
+    typer.Option(min=1, max=2**53, metavar="N", help="Cancel after this long, even during a call."),
+]
 MaxSteps = Annotated[int | None, _limit("Statements and tests. Default: 1,000,000.", 1)]
 MaxToolCalls = Annotated[int | None, _limit("Calls of tools.")]
 MaxAgentInvocations = Annotated[int | None, _limit("Calls of agents.")]

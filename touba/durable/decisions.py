@@ -2,10 +2,17 @@
 
 import unicodedata
 from collections.abc import Iterable, Sequence
+from typing import Any
 
+from attrs import evolve
+
+from touba.air.definitions import Program, Tool
+from touba.air.refs import name_of, type_name
+from touba.air.values import Mismatch, TooLarge, Validators, weigh
 from touba.diagnostics import ToubaError, did_you_mean
 from touba.durable.service import Doubt, Question
-from touba.runtime.effects import Decision, PersonRequest
+from touba.host.leaks import holds_any
+from touba.runtime.effects import Decision, PersonRequest, Resolution
 from touba.trace.events import iso_time
 
 MAX_NAME_CHARACTERS = 256
@@ -79,6 +86,27 @@ def doubt_meant(doubts: Sequence[Doubt], call_id: str | None) -> Doubt:
     if found:
         raise ToubaError("RequestAmbiguous", "the run has several writes in doubt", help=help)
     raise ToubaError("EffectNotInDoubt", f"`{call_id}` is no write in doubt", help=help)
+
+
+def checked_resolution(program: Program, tool: Tool, resolution: Resolution) -> Resolution:
+    """An applied write needs the value that its tool would have given."""
+    if resolution.outcome == "not_applied":
+        return resolution
+    try:
+        weigh(resolution.value)
+        return evolve(resolution, value=Validators(program).for_type(tool.gives)(resolution.value))
+    except (Mismatch, TooLarge) as problem:
+        message = f"the value does not fit what {name_of(tool.ref)} gives: {problem}"
+        help = f"Pass its {type_name(tool.gives)} as JSON."
+        raise ToubaError("ToolOutputSchemaInvalid", message, help=help) from None
+
+
+def refuse_secrets(value: Any, secrets: Sequence[str], what: str) -> None:
+    if holds_any(value, secrets):
+        help = "Leave it out. A tool gets a secret by its handle."
+        raise ToubaError(
+            "SecretValueInState", f"{what} holds a secret, and would be stored", help=help
+        )
 
 
 def _question_meant(

@@ -8,6 +8,7 @@ from touba.air.check import Checked
 from touba.air.refs import Ref
 from touba.diagnostics import ToubaError
 from touba.runtime.effects import Decision, PersonRequest, Resolution
+from touba.runtime.journal import open_intents
 from touba.runtime.limits import Limits
 from touba.runtime.requests import Outcome, RunRequest
 from touba.trace.events import Event
@@ -92,6 +93,14 @@ def state_after(outcome: Outcome) -> RunState:
     if outcome.failure and outcome.failure.written == "unknown":
         return "in_doubt"
     return outcome.status
+
+
+def doubts_in(entries: dict[str, bytes]) -> tuple[Doubt, ...]:
+    intents = ((position, entry.intent) for position, entry in open_intents(entries))
+    return tuple(
+        Doubt(position, it.tool_ref, it.attempt, it.effect_id, it.resolution)
+        for position, it in intents
+    )
 
 
 def run_not_found(run_id: str, place: str) -> ToubaError:

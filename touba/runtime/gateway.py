@@ -108,12 +108,17 @@ class _Dispatch:
     async def _dispatch(self, permit: Permit, attempt: int) -> ToolOutcome:
         clearance, effect = permit.clearance, permit.request.get("effect")
         self._note(clearance.notes)
+        undispatched = len(self._log)
         if effect:
             self._note_tool(
                 "effect_dispatched", effect_id=effect["effect_id"], attempt_index=attempt
             )
         if clearance.can_write:
-            self._supervisor.before_write(_intent(permit, attempt))
+            try:
+                self._supervisor.before_write(_intent(permit, attempt))
+            except BaseException:
+                del self._log[undispatched:]
+                raise
         verdict: Accepted | Refusal
         outcome: Outcome
         try:

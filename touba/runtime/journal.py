@@ -5,6 +5,8 @@ A key is `KIND POSITION`. Without a store nothing is kept, and effects go straig
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from hashlib import sha256
+from itertools import count, takewhile
 from typing import Any, TypeVar
 
 import orjson
@@ -33,6 +35,8 @@ T = TypeVar("T")
 class ToolEntry:
     events: Any
     outcome: ToolOutcome
+    call_digest: str | None = None
+    """Of the tool and its arguments, so that a replay never gives this outcome to another call."""
 
 
 @frozen
@@ -41,8 +45,7 @@ class IntentEntry:
 
     events: Any
     intent: Intent
-    settled_by: str
-    """The key of that ToolEntry."""
+    call_digest: str | None = None
 
 
 @frozen
@@ -65,16 +68,16 @@ class _Journalled:
     is_halted: Callable[[], bool]
     store: Store
     position: str
-    key: str
+    call_digest: str
     log: list[Event]
     earlier: Intent | None = None
     latest: Intent | None = None
     keeps_intents = True
 
     def before_write(self, intent: Intent) -> None:
-        self.latest = intent
-        entry = IntentEntry(self.log, intent, self.key)
+        entry = IntentEntry(self.log, intent, self.call_digest)
         self.store.put(f"intent {self.position}", to_json(entry), "sync")
+        self.latest = intent
 
 
 class Journal:
@@ -136,41 +139,45 @@ class Journal:
         """`round` counts the approvals that the call has been sent back for."""
         if self._store is None:
             return await self.world.call_tool(call, log, _Unjournalled(is_halted))
-        key = f"retry {call.position}!{round}" if round else f"tool {call.position}"
+        key, digest = _tool_key(call.position, round), _call_digest(call)
         if stored := self._unreplayed.pop(key, None):
-            entry = from_json(ToolEntry, _parse(stored))
+            entry = parse_entry(ToolEntry, stored)
             log += _events(entry.events)
             if entry.outcome.approval_subject is None:
                 self._unreplayed.pop(f"intent {call.position}", None)
+            if entry.call_digest not in (None, digest):
+                raise diverged(call.position)
             return entry.outcome
-        supervisor = _Journalled(is_halted, self._store, call.position, key, [])
-        if stored_intent := self.fact("intent", call.position):
-            interrupted = from_json(IntentEntry, stored_intent)
+        supervisor = _Journalled(is_halted, self._store, call.position, digest, [])
+        if stored := self._unreplayed.get(f"intent {call.position}"):
+            interrupted = parse_entry(IntentEntry, stored)
+            if interrupted.call_digest not in (None, digest):
+                raise diverged(call.position)
+            del self._unreplayed[f"intent {call.position}"]
             supervisor.earlier = supervisor.latest = interrupted.intent
             supervisor.log += _events(interrupted.events)
         try:
-            return await self._call_and_keep(call, supervisor)
+            return await self._call_and_keep(call, key, supervisor)
         finally:
             log += supervisor.log
 
-    async def _call_and_keep(self, call: ToolCall, supervisor: _Journalled) -> ToolOutcome:
-        store, settled = supervisor.store, False
+    async def _call_and_keep(self, call: ToolCall, key: str, kept: _Journalled) -> ToolOutcome:
+        earlier_events = len(kept.log)
         try:
-            outcome = await self.world.call_tool(call, supervisor.log, supervisor)
-            in_doubt = outcome.failure is not None and outcome.failure.written == "unknown"
-            if not in_doubt:
-                store.put(supervisor.key, to_json(ToolEntry(supervisor.log, outcome)), "commit")
-                settled = outcome.approval_subject is None
+            outcome = await self.world.call_tool(call, kept.log, kept)
+        except BaseException:
+            _keep_open(kept, earlier_events)
+            raise
+        if outcome.failure and outcome.failure.written == "unknown":
+            _keep_open(kept, earlier_events)
             return outcome
-        finally:
-            if supervisor.latest and not settled:
-                self._keep_open(call.position, supervisor, supervisor.latest)
-
-    def _keep_open(self, position: str, supervisor: _Journalled, intent: Intent) -> None:
-        """The write is still in doubt, so whichever start or round comes next must meet it."""
-        entry = to_json(IntentEntry(supervisor.log, evolve(intent, traced=True), supervisor.key))
-        supervisor.store.put(f"intent {position}", entry, "commit")
-        self._unreplayed[f"intent {position}"] = to_json({**_parse(entry), "events": []})
+        kept.store.put(key, to_json(ToolEntry(kept.log, outcome, kept.call_digest)), "commit")
+        if outcome.approval_subject and kept.latest:
+            # The next round must still meet the write. Its events are in the entry above now.
+            intent = to_json(IntentEntry([], kept.latest, kept.call_digest))
+            kept.store.put(f"intent {call.position}", intent, "commit")
+            self._unreplayed[f"intent {call.position}"] = intent
+        return outcome
 
     async def has_model(self, position: str, agent_ref: Ref) -> bool:
         found: bool | None = self.fact("agent", position)
@@ -188,9 +195,10 @@ class Journal:
         return outcome
 
     def decision(self, request: PersonRequest) -> Decision | None:
+        # The store is asked on a replay too, so that it can refuse a request that has changed.
+        decision = self._store.decision(request) if self._store else None
         if stored := self.fact("person", request.position):
             return from_json(Decision, stored)
-        decision = self._store.decision(request) if self._store else None
         if decision:
             self.note("person", request.position, decision)
         return decision
@@ -204,11 +212,41 @@ def open_intents(entries: dict[str, bytes]) -> Iterator[tuple[str, IntentEntry]]
     """The positions of the writes whose outcome is not recorded."""
     for key, stored in entries.items():
         kind, _, position = key.partition(" ")
-        if kind == "intent":
-            entry = from_json(IntentEntry, _parse(stored))
-            ending = entries.get(entry.settled_by)
-            if ending is None or from_json(ToolEntry, _parse(ending)).outcome.approval_subject:
-                yield position, entry
+        if kind == "intent" and not _is_settled(entries, position):
+            yield position, parse_entry(IntentEntry, stored)
+
+
+def parse_entry(shape: type[T], entry: bytes) -> T:
+    return from_json(shape, _parse(entry))
+
+
+def diverged(position: str) -> ToubaError:
+    message = f"the replay reached {position} with other values than the run had there"
+    help = "Resume with the limits and the version of Touba that started the run."
+    return ToubaError("ReplayDiverged", message, help=help)
+
+
+def _is_settled(entries: dict[str, bytes], position: str) -> bool:
+    rounds = takewhile(bool, (entries.get(_tool_key(position, it), b"") for it in count()))
+    return any(parse_entry(ToolEntry, it).outcome.approval_subject is None for it in rounds)
+
+
+def _keep_open(kept: _Journalled, earlier_events: int) -> None:
+    """Whichever start comes next must meet the write, if one is in doubt."""
+    if intent := kept.latest:
+        said = any(kind == "memory_write_uncertain" for _, kind, *_ in kept.log[earlier_events:])
+        intent = evolve(intent, traced=intent.traced or said)
+        entry = IntentEntry(kept.log, intent, kept.call_digest)
+        kept.store.put(f"intent {kept.position}", to_json(entry), "commit")
+
+
+def _tool_key(position: str, round: int) -> str:
+    return f"retry {position}!{round}" if round else f"tool {position}"
+
+
+def _call_digest(call: ToolCall) -> str:
+    text = orjson.dumps((call.tool_ref, call.arguments), option=orjson.OPT_SORT_KEYS)
+    return sha256(text).hexdigest()[:32]
 
 
 def _parse(entry: bytes) -> Any:

@@ -1,0 +1,187 @@
+"""Starting and resuming the runs of one program on one host."""
+
+from functools import cached_property
+from typing import Any
+
+from attrs import asdict, evolve
+
+from touba.air import codec
+from touba.air.definitions import Routine, Tool
+from touba.air.statements import Approve, Ask, walk
+from touba.diagnostics import ToubaError
+from touba.durable.decisions import refuse_secrets
+from touba.durable.service import FINISHED, RunState, run_conflict, state_after
+from touba.durable.setup import Setup
+from touba.durable.state import State, StoredRun
+from touba.durable.stores import FileStore, MemoryStore
+from touba.engine import Engine
+from touba.host.leaks import looks_secret
+from touba.host.manifest import ExternalWrite
+from touba.runtime.effects import Decision, Failure, to_json
+from touba.runtime.journal import open_intents, parse_entry
+from touba.runtime.limits import DEFAULTS, MAX_WHILE_ITERATIONS, Limits, lowest
+from touba.runtime.requests import Outcome, RunRequest
+from touba.trace.events import Event
+from touba.trace.writing import Trace
+
+# These end a start of the run, and say nothing of the run itself.
+_JOURNAL_FAULTS = ("StateUnavailable", "StateInvalid", "JournalInvalid", "ReplayDiverged")
+_ANY: Any = Any
+
+
+class Driver:
+    def __init__(self, state: State, engine: Engine, setup: Setup) -> None:
+        self._state = state
+        self._engine = engine
+        self._setup = setup
+        self._stores_every_run = state.is_named or _needs_state(engine)
+
+    async def start(self, request: RunRequest, events: list[Event], *, is_named: bool) -> Outcome:
+        """`is_named`: the caller chose the id, so it may be that of a stored run."""
+        request = self._engine.within_host_limits(request)
+        if self._stores_every_run:
+            if self._add(request) is None:
+                return await self.resume(request.run_id, request.limits, events, asked=request)
+            with self._state.driving(request.run_id) as run:
+                return await self._drive(run, request.limits, events)
+        if is_named and self._state.find(request.run_id):
+            return await self.resume(request.run_id, request.limits, events, asked=request)
+        if self._engine.models is None:
+            return await self._engine.run(request, events=events)
+        return await self._run_until_review(request, events)
+
+    async def resume(
+        self, run_id: str, limits: Limits, events: list[Event], asked: RunRequest | None = None
+    ) -> Outcome:
+        with self._state.driving(run_id) as run:
+            require_same(run, self._engine.interpreter.air_digest, asked)
+            return await self._drive(run, limits, events)
+
+    async def decide(self, run_id: str, request_id: str | None, decision: Decision) -> None:
+        self._state.decide(run_id, request_id, decision, self._engine.host.vault.values)
+
+    async def _drive(self, run: StoredRun, limits: Limits, events: list[Event]) -> Outcome:
+        if run.state in FINISHED:
+            return self._state.outcome(run)
+        request = evolve(run.request, limits=_no_higher(run.request.limits, limits))
+        request = self._engine.within_host_limits(request)
+        self._state.reopen(run._replace(setup=self._storable_setup, request=request))
+        store = FileStore(self._state.database, run.number, run.active_ms)
+        outcome = await self._engine.run(request, store, elapsed_ms=store.earlier_ms, events=events)
+        if outcome.reason in _JOURNAL_FAULTS:
+            return outcome
+        try:
+            store.flush()
+            self._state.settle(run.number, _state_of(outcome, store), outcome)
+        except ToubaError as error:
+            return _unstored(outcome, error)
+        return outcome
+
+    async def _run_until_review(self, request: RunRequest, events: list[Event]) -> Outcome:
+        """Any model may ask for a person's review, so the run is stored if one does."""
+        memory = MemoryStore()
+        outcome = await self._engine.run(request, memory, events=events)
+        if not outcome.pending:
+            return outcome
+        try:
+            # One transaction, since a stored run without its journal would repeat its calls.
+            with self._state.database.transaction(sync=True):
+                if (number := self._add(request)) is None:
+                    raise run_conflict(request.run_id, "another command at the same time")
+                store = FileStore(self._state.database, number, outcome.elapsed_ms)
+                for key, entry in memory.entries().items():
+                    store.put(key, entry, "with_next")
+                for pending in outcome.pending:
+                    store.decision(pending)
+                self._state.settle(number, "waiting", outcome)
+        except ToubaError as error:
+            return _unstored(outcome, error)
+        return outcome
+
+    def _add(self, request: RunRequest) -> int | None:
+        try:
+            given = parse_entry(_ANY, to_json([request.inputs, request.decisions]))
+        except TypeError:
+            raise ToubaError("ArgumentsInvalid", "the agent decisions are not JSON") from None
+        values = [[*given[0].values()], [it["arguments"] for it in given[1].values()]]
+        secrets = self._engine.host.vault.values
+        refuse_secrets([values, request.run_id, request.initiator], secrets, "an input")
+        digest = self._engine.interpreter.air_digest
+        return self._state.add(request, self._storable_setup, self._air, digest)
+
+    @cached_property
+    def _air(self) -> bytes:
+        return codec.encode(self._engine.program)
+
+    @cached_property
+    def _storable_setup(self) -> Setup:
+        setup = self._setup.anchored()
+        url = setup.base_url or ""
+        refuse_secrets(
+            url, [url] if looks_secret(url) else self._engine.host.vault.values, "the URL"
+        )
+        try:
+            to_json(setup)
+        except TypeError:
+            raise ToubaError("ArgumentsInvalid", "the host's path is not UTF-8") from None
+        return setup
+
+
+def require_same(run: StoredRun, air_digest: str, asked: RunRequest | None) -> None:
+    stored = run.request
+    if run.air_digest != air_digest:
+        raise run_conflict(stored.run_id, "another program")
+    if asked and asked.entry_ref != stored.entry_ref:
+        raise run_conflict(stored.run_id, "another entry")
+    if asked and asked.inputs != stored.inputs:
+        raise run_conflict(stored.run_id, "other inputs")
+    if asked and asked.decisions and asked.decisions != stored.decisions:
+        raise run_conflict(stored.run_id, "other agent decisions")
+
+
+def _needs_state(engine: Engine) -> bool:
+    for definition in engine.program.definitions.values():
+        if isinstance(definition, Tool):
+            binding = engine.host.binding(definition.ref)
+            if definition.approval or (binding and binding.approval_policy):
+                return True
+            if binding and isinstance(binding.effect_contract, ExternalWrite):
+                return True
+        elif isinstance(definition, Routine) and any(
+            isinstance(it, Ask | Approve) for it in walk(definition.body)
+        ):
+            return True
+    return False
+
+
+def _no_higher(old: Limits, new: Limits) -> Limits:
+    """A limit that was left to its default cannot be raised either."""
+    defaults = DEFAULTS | {"max_loop_iterations": MAX_WHILE_ITERATIONS}
+    raised = {
+        name: None
+        for name, value in asdict(new).items()
+        if value is not None and getattr(old, name) is None and value >= defaults.get(name, 2**53)
+    }
+    return lowest(old, evolve(new, **raised))
+
+
+def _state_of(outcome: Outcome, store: FileStore) -> RunState:
+    state = state_after(outcome)
+    # A branch's write may be in doubt although a sibling's `stop` ended the run.
+    if state in ("failure", "stopped") and any(open_intents(store.entries())):
+        return "in_doubt"
+    return state
+
+
+def _unstored(outcome: Outcome, error: ToubaError) -> Outcome:
+    """The trace of what did happen matters all the more when it could not be kept."""
+    *events, (at, kind, _, own) = outcome.trace.events
+    events.append((at, kind, {"status": "failure", "reason": error.code}, own))
+    return Outcome(
+        outcome.run_id,
+        "failure",
+        error.code,
+        Trace(outcome.trace.run, events),
+        messages=outcome.messages,
+        failure=Failure(error.code, error.message, error.help),
+    )

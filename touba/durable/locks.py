@@ -1,0 +1,97 @@
+"""One driver for each run: a lock on one byte of a file, numbered by the run.
+
+These are POSIX record locks, which end with their process and which no child inherits, even
+through a bare fork. But they belong to the whole process, and closing any descriptor of the file
+drops them all. So each file is opened once, and this module tells the process's threads apart.
+"""
+
+import errno
+import fcntl
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+_CREATION = 0  # Runs are numbered from 1.
+
+_mutex = threading.Lock()
+_held: dict[Path, tuple[int, set[int]]] = {}
+"""For each file in which this process holds locks, its descriptor and their numbers."""
+
+
+class Busy(Exception):
+    """Another process or thread holds the lock."""
+
+
+@contextmanager
+def holding(path: Path, number: int) -> Iterator[None]:
+    with _opened(path) as (descriptor, numbers):
+        if number in numbers:
+            raise Busy
+        with _contended():
+            fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, number)
+        numbers.add(number)
+    try:
+        yield
+    finally:
+        with _opened(path) as (descriptor, numbers):
+            numbers.discard(number)
+            fcntl.lockf(descriptor, fcntl.LOCK_UN, 1, number)
+
+
+def is_held(path: Path, number: int) -> bool:
+    """Looks without taking the lock, which would turn a real driver away."""
+    with _opened(path) as (descriptor, numbers):
+        os.lseek(descriptor, number, os.SEEK_SET)
+        try:
+            with _contended():
+                os.lockf(descriptor, os.F_TEST, 1)
+        except Busy:
+            return True
+        return number in numbers
+
+
+@contextmanager
+def creating(path: Path) -> Iterator[None]:
+    """Waits until nobody else is setting the state up."""
+    with _opened(path) as (descriptor, _):
+        fcntl.lockf(descriptor, fcntl.LOCK_EX, 1, _CREATION)
+        try:
+            yield
+        finally:
+            fcntl.lockf(descriptor, fcntl.LOCK_UN, 1, _CREATION)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[int, set[int]]]:
+    with _mutex:
+        if path not in _held:
+            _held[path] = os.open(path, os.O_RDWR | os.O_CREAT, 0o600), set()
+        descriptor, numbers = _held[path]
+        try:
+            yield descriptor, numbers
+        finally:
+            if not numbers:
+                del _held[path]
+                os.close(descriptor)
+
+
+@contextmanager
+def _contended() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.EACCES, errno.EAGAIN):
+            raise Busy from None
+        raise
+
+
+def _forget() -> None:
+    """A forked child holds none of its parent's locks."""
+    global _mutex
+    _mutex = threading.Lock()
+    _held.clear()
+
+
+os.register_at_fork(after_in_child=_forget)

@@ -1,0 +1,62 @@
+"""Where a run's host and models came from, so that its id is enough to resume it."""
+
+import os
+from os import PathLike
+from pathlib import Path
+
+from attrs import astuple, evolve, frozen
+
+from touba.air.check import Checked
+from touba.diagnostics import ToubaError
+from touba.engine import Engine, ModelOptions
+from touba.host.files import HostFiles, HostPaths, load_host
+
+
+@frozen
+class Setup:
+    """Stored with a run, so a field is never renamed and a new one has a default."""
+
+    folder: str | None = None
+    manifest: str | None = None
+    resources: str | None = None
+    secrets: str | None = None
+    model: str | None = None
+    base_url: str | None = None
+    has_callables: bool = False
+    """An application supplied models as Python functions, which no command can find again."""
+
+    @classmethod
+    def of(cls, *host: str | PathLike[str] | None) -> "Setup":
+        """From the host's folder, manifest, resources and secrets, any of which may be None."""
+        folder, manifest, resources, secrets = (it and os.fspath(it) for it in host)
+        return cls(folder, manifest, resources, secrets)
+
+    def anchored(self) -> "Setup":
+        """The same from any working folder."""
+        host = Setup.of(*(it and it.absolute() for it in self._paths()))
+        return evolve(
+            host, model=self.model, base_url=self.base_url, has_callables=self.has_callables
+        )
+
+    def over(self, stored: "Setup") -> "Setup":
+        """Whatever is named now takes the place of what the run had. A folder replaces it all."""
+        if self.folder:
+            stored = evolve(stored, manifest=None, resources=None, secrets=None)
+        if self.model:
+            stored = evolve(stored, base_url=None, has_callables=False)
+        return Setup(*(new or old for new, old in zip(astuple(self), astuple(stored), strict=True)))
+
+    def host(self) -> HostFiles:
+        """The files as they are now."""
+        return load_host(HostPaths.find(*self._paths()))
+
+    def engine(self, checked: Checked) -> Engine:
+        if self.has_callables:
+            message = "the run's models are functions of the application that started it"
+            help = "Resume it there, with `Runtime.resume`, or name a model with `--model`."
+            raise ToubaError("RunConflict", message, help=help)
+        return Engine(checked, self.host(), ModelOptions(self.model, self.base_url))
+
+    def _paths(self) -> list[Path | None]:
+        named = (self.folder, self.manifest, self.resources, self.secrets)
+        return [Path(it) if it else None for it in named]
