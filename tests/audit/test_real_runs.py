@@ -124,6 +124,56 @@ def test_a_handlers_own_error_is_a_failure_and_no_refusal(project):
     assert (summary.calls[-1].status, summary.refusals) == ("failed", [])
 
 
+CLERK = """
+agent Clerk
+    responsibility "Copy an entry."
+    gives Text
+    uses Fetch
+    uses Save
+    memory Ledger read
+    memory Ledger write
+    callable_by strategy Main
+
+strategy Main
+    gives Text
+    uses Clerk
+    do
+        Clerk
+            into done
+        give done
+"""
+
+
+def test_a_fact_is_followed_through_a_model_an_approval_and_a_resume(project):
+    project.source(DESK, CLERK)
+    project.bind("Fetch", "read")["memories"][0]["content"] = "result"
+    save = project.bind("Save", "write")
+    save["memories"][0]["content"], save["approval_policy"] = "arguments.entry", {}
+    replies = [
+        {"target_ref": "tool:desk/Fetch", "arguments": {"key": "F"}},
+        {"target_ref": "tool:desk/Save", "arguments": {"entry": "G"}},
+        {"action": "answer_directly", "result": "done"},
+    ]
+    project.resources["agent:desk/Clerk"] = {
+        "kind": "decision_provider",
+        "provider": "scripted",
+        "grants": [],
+        "config": {"file": project.write("replies.json", replies).name},
+    }
+    assert project.exec("--run-id", "r1", "--trace-out", "traces/paused.json").returncode == 3
+    project.cli("touba", "approve", "r1", "--as", "signer").check_returncode()
+    project.cli("touba", "resume", "r1", "--trace-out", "traces/ended.json").check_returncode()
+
+    done = touba("lineage", "--text", "F", project.root / "traces", "--format", "json")
+    answer = json.loads(done.stdout)
+    read, write = answer["impact"]
+    assert (done.exit_code, answer["runs_searched"], read["approvers"]) == (0, 1, [])
+    assert (write["agent_ref"], write["approvers"]) == ("agent:desk/Clerk", ["signer"])
+    assert (write["status"], write["write_uncertain"]) == ("completed", False)
+    assert [it["kind"] for it in answer["models_and_people"]].count("model") == 2
+    assert "- model_calls total=3 " in touba("inspect", project.root / "traces/ended.json").stdout
+
+
 def test_the_output_envelope_is_read_like_its_trace(project):
     project.source(DESK, FETCH_ONE)
     project.bind("Fetch", "read")

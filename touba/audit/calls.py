@@ -26,6 +26,7 @@ _CLOSINGS: dict[str, Status] = {
     "user_interaction_answered": "completed",
 }
 _GROUP_ENDINGS: dict[str, Status] = {"success": "completed", "failure": "failed"}
+_NAMING_KEYS = ("target_ref", "tool_ref", "model", "provider")
 _OTHER_REFUSALS = {"budget_exceeded", "human_approval_rejected", "human_approval_expired"}
 
 
@@ -129,7 +130,7 @@ class _Tree:
             parent = self._by_id.get(event.text("parent_call_id"), self.root)
         else:
             parent = self._latest_open(event.text("caller_ref"))
-        ref = event.text("target_ref") or event.text("tool_ref") or event.text("model")
+        ref = next(filter(None, map(event.text, _NAMING_KEYS)), "")
         kind = _OPENINGS.get(event.kind) or kind_of(ref) or "call"
         call_id, source = event.text("call_id"), event.text("source")
         call = Call(len(self.calls), kind, ref, parent, event.at, call_id, source)

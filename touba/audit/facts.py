@@ -98,9 +98,8 @@ def _by_person(verb: str) -> Callable[[RecordedEvent], Fact]:
 
 
 def _tokens(event: RecordedEvent) -> Fact:
-    tokens = f"{event.number('input_tokens'):,} in, {event.number('output_tokens'):,} out"
-    counted = "input_tokens" in event.payload or "output_tokens" in event.payload
-    return Fact("plain", "tokens" if counted else "", tokens)
+    taken, given = event.number("input_tokens"), event.number("output_tokens")
+    return Fact("plain", "tokens" if taken or given else "", f"{taken:,} in, {given:,} out")
 
 
 _DESCRIPTIONS: dict[str, Callable[[RecordedEvent], Fact]] = {
