@@ -1,0 +1,97 @@
+"""`touba bind`: bringing a host's files up to what a program needs, by additions alone."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from touba.air.definitions import Program, Tool
+from touba.air.refs import Ref
+from touba.documents.files import MIB, write_atomically
+from touba.documents.json_text import read_document
+from touba.host import secrets
+from touba.host.files import MANIFEST_NAME, RESOURCES_NAME, HostFiles, HostPaths, load_host
+from touba.scaffold.drafts import Change, Draft, summary
+from touba.scaffold.needs import Needs, needs_of
+from touba.scaffold.skeletons import Skeletons, skeletons_for
+
+LIMITS = {"timeout_ms": 30_000, "max_payload_bytes": MIB}
+_OUTWARD = {"external_api", "filesystem_write", "network", "network_local", "process"}
+
+
+class Bound(NamedTuple):
+    changes: list[Change]
+    written: list[Path]
+    unreached: list[Ref]
+    """Tools that nothing calls, and that have no binding."""
+    may_have_effects: list[Ref]
+    """Newly bound tools for which `"effect_contract": {"kind": "none"}` is a doubtful guess."""
+
+
+def bind(program: Program, folder: Path, *, widen: bool = False) -> Bound:
+    """Every file is read and worked out first, so that a fault in one leaves all untouched."""
+    host = load_host(HostPaths.find(folder) if os.path.lexists(folder) else HostPaths())
+    needs = needs_of(program, host)
+    skeletons = skeletons_for(needs.tools, program, host, folder)
+    drafts = [
+        _manifest(needs, skeletons, host, folder, widen),
+        _resources(needs, host, folder, widen),
+        *([_secret_sources(needs, host.paths.secrets)] if host.paths.secrets else []),
+    ]
+    # The manifest goes last: if a write fails, no binding names what is not there yet.
+    texts = {skeletons.path: skeletons.text} | {it.path: it.text() for it in reversed(drafts)}
+    written = {path: text for path, text in texts.items() if text is not None}
+    for path, text in written.items():
+        write_atomically(path, [text.encode()])
+    tools = (ref for ref, it in program.definitions.items() if isinstance(it, Tool))
+    return Bound(
+        [*(change for draft in drafts for change in draft.changes), *skeletons.changes],
+        list(written),
+        [ref for ref in tools if ref not in needs.bindings and not host.binding(ref)],
+        [ref for ref in skeletons.functions if _OUTWARD & {*needs.bindings[ref]["grants"]}],
+    )
+
+
+def _manifest(
+    needs: Needs, skeletons: Skeletons, host: HostFiles, folder: Path, widen: bool
+) -> Draft:
+    blank = {"manifest_version": "touba-manifest-v1", "bindings": {}}
+    draft = Draft(folder / MANIFEST_NAME, host.manifest_document, blank, widen=widen)
+    for ref, grants in needs.bindings.items():
+        if existing := draft.entry("bindings", ref):
+            for key, needed in grants.items():
+                draft.require(ref, existing, key, needed)
+            continue
+        binding = {
+            "handler": {"kind": "python", "function": skeletons.functions[ref]},
+            **{key: needed for key, needed in grants.items() if needed or key == "grants"},
+            "effect_contract": {"kind": "none"},
+            **LIMITS,
+        }
+        draft.add("bindings", ref, binding, summary(grants))
+    for ref, handles in needs.agent_secrets.items():
+        if (scope := draft.entry("agent_secret_scopes", ref)) is None:
+            draft.add("agent_secret_scopes", ref, handles, summary({"secrets": handles}))
+        else:
+            draft.require(ref, {"agent_secret_scopes": scope}, "agent_secret_scopes", handles)
+    return draft
+
+
+def _resources(needs: Needs, host: HostFiles, folder: Path, widen: bool) -> Draft:
+    blank = {"resource_bindings_schema_version": "touba-resource-bindings-v1", "resources": {}}
+    draft = Draft(folder / RESOURCES_NAME, host.resources_document, blank, widen=widen)
+    for ref, grants in needs.resources.items():
+        if existing := draft.entry("resources", ref):
+            draft.require(ref, existing, "grants", grants["grants"])
+        else:
+            resource = {"kind": "memory_backend", "provider": "host", "config": {}, **grants}
+            draft.add("resources", ref, resource, summary(grants))
+    return draft
+
+
+def _secret_sources(needs: Needs, path: Path) -> Draft:
+    """A handle that the file lacks gets the source that it would have with no file at all."""
+    draft = Draft(path, read_document(path, code=secrets.INVALID), {}, widen=False)
+    for handle in (handle for it in needs.bindings.values() for handle in it["secrets"]):
+        if not draft.entry("secrets", handle):
+            draft.add("secrets", handle, {"source": "env", "name": handle}, "from the environment")
+    return draft

@@ -1,0 +1,130 @@
+"""A user's Python file, read without running it, to which definitions can be added."""
+
+import ast
+import builtins
+import keyword
+import os
+import re
+import symtable
+import warnings
+from collections.abc import Iterable, Iterator
+from itertools import count, takewhile
+from pathlib import Path
+
+from touba.diagnostics import ToubaError
+from touba.documents.files import MIB, read_text
+
+INVALID = "HandlerFileInvalid"
+_HEADER = '"""The handlers of the tools. `touba bind` adds to this file, and keeps your edits."""\n'
+_RESERVED = {*keyword.kwlist, *dir(builtins), "touba", "typing"}
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+
+
+class PythonFile:
+    def __init__(self, path: Path) -> None:
+        exists = os.path.lexists(path)
+        self._text = read_text(path, code=INVALID, max_bytes=16 * MIB) if exists else _HEADER
+        self._body, self.names = _parse(self._text, path)
+        functions = (ast.FunctionDef, ast.AsyncFunctionDef)
+        self.functions = {it.name for it in self._body if isinstance(it, functions)}
+        self.type_keys = dict(_type_keys(self._body))
+        """The keys of each TypedDict and the members of each Literal."""
+        self._imported = {
+            (statement.module, alias.asname or alias.name)
+            for statement in self._body
+            if isinstance(statement, ast.ImportFrom)
+            for alias in statement.names
+        }
+        self._new_imports: dict[str, set[str]] = {}
+        self._blocks: list[str] = []
+
+    def may_define(self, name: str) -> bool:
+        return name in self.names or any(it == "*" for _, it in self._imported)
+
+    def is_free(self, name: str) -> bool:
+        return name not in self.names and name not in _RESERVED
+
+    def imported(self, module: str, name: str) -> str:
+        """How to write `module.name` here. The import is added if it is missing."""
+        if (module, name) in self._imported:
+            return name
+        names = self._new_imports.setdefault(module, set())
+        if not self.is_free(name):
+            names.add("")
+            return f"{module}.{name}"
+        names.add(name)
+        self.names.add(name)
+        self._imported.add((module, name))
+        return name
+
+    def append(self, block: str) -> None:
+        self._blocks.append(block)
+
+    def text(self) -> str | None:
+        """None if nothing was added."""
+        if not self._blocks:
+            return None
+        newline = "\r\n" if "\r\n" in self._text else "\n"
+        lines = _LINE.findall(self._text)
+        if lines and lines[-1][-1] not in "\r\n":
+            lines[-1] += newline
+        at = _last_line_of_imports(self._body)
+        imports = "".join(self._import_lines())
+        if imports and not at:
+            at = len(list(takewhile(lambda line: line.startswith("#"), lines)))
+            imports = imports.removeprefix("\n") + "\n\n"
+        lines.insert(at, imports.replace("\n", newline))
+        lines += (f"\n\n{block}\n".replace("\n", newline) for block in self._blocks)
+        return "".join(lines)
+
+    def _import_lines(self) -> Iterator[str]:
+        for module, names in sorted(self._new_imports.items(), reverse=True):
+            yield "\n"
+            if "" in names:
+                yield f"import {module}\n"
+            if listed := sorted(names - {""}):
+                yield f"from {module} import {', '.join(listed)}\n"
+
+
+def numbered(*names: str) -> Iterator[str]:
+    """The names, then the last one with 2, 3 and so on."""
+    yield from names
+    yield from (f"{names[-1]}{number}" for number in count(2))
+
+
+def _parse(text: str, path: Path) -> tuple[list[ast.stmt], set[str]]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            names = symtable.symtable(text, str(path), "exec").get_identifiers()
+            return ast.parse(text).body, set(names)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        line = getattr(error, "lineno", None) or 1
+        help = "Correct it, and run `touba bind` again. Nothing was written."
+        raise ToubaError(INVALID, f"{path}, line {line}: not valid Python", help=help) from None
+
+
+def _last_line_of_imports(body: list[ast.stmt]) -> int:
+    last = 0
+    for statement in body:
+        is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+        is_import = isinstance(statement, ast.Import | ast.ImportFrom)
+        if not (is_docstring or is_import or statement.lineno == last):
+            break
+        last = statement.end_lineno or statement.lineno
+    return last
+
+
+def _type_keys(body: list[ast.stmt]) -> Iterator[tuple[str, set[object]]]:
+    for statement in body:
+        match statement:
+            case ast.ClassDef(name, [base, *_]) if ast.unparse(base).endswith("TypedDict"):
+                fields = (it for it in statement.body if isinstance(it, ast.AnnAssign))
+                yield name, {ast.unparse(it.target) for it in fields}
+            case ast.Assign([ast.Name(name)], ast.Call(_, [_, ast.Dict(keys)])):
+                yield name, _constants(keys)
+            case ast.Assign([ast.Name(name)], ast.Subscript(_, members)):
+                yield name, _constants(ast.walk(members))
+
+
+def _constants(nodes: Iterable[ast.AST | None]) -> set[object]:
+    return {it.value for it in nodes if isinstance(it, ast.Constant)}

@@ -1,0 +1,150 @@
+"""Python annotations for the JSON form of Touba's types."""
+
+import keyword
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from touba.air.definitions import Enum, Field, Parameter, Program, Record
+from touba.air.refs import (
+    BOOLEAN,
+    DATE,
+    FLOAT,
+    INT,
+    LIST,
+    OPTIONAL,
+    TEXT,
+    TypeRef,
+    module_of,
+    name_of,
+)
+from touba.air.types import record_of
+from touba.scaffold.python_file import PythonFile, numbered
+
+WIDTH = 88
+_SCALARS = {TEXT: "str", INT: "int", FLOAT: "float", BOOLEAN: "bool", DATE: "str"}
+_IMPORTED = ("Context", "Generic", "Literal", "TypedDict", "TypeVar", "Unpack")
+
+
+def is_plain(name: str) -> bool:
+    """Whether Python takes it as the name of a parameter or an attribute."""
+    return not keyword.iskeyword(name) and not name.startswith("__")
+
+
+def bracketed(opening: str, items: Sequence[str], closing: str) -> str:
+    line = f"{opening}{', '.join(items)}{closing}"
+    if len(line) <= WIDTH:
+        return line
+    return "".join([f"{opening}\n", *(f"    {item},\n" for item in items), closing])
+
+
+class PythonTypes:
+    """Defines each type in the file when it is first used, unless the file already has it."""
+
+    def __init__(self, program: Program, file: PythonFile) -> None:
+        self._program = program
+        self._file = file
+        types = (it for it in program.definitions.values() if isinstance(it, Record | Enum))
+        self._namesakes = Counter(name_of(it.ref) for it in types)
+        self._names = dict(_SCALARS)
+        self._undefined: set[TypeRef] = set()
+        self._optional: tuple[str, str] | None = None
+
+    def annotation(self, type_ref: TypeRef) -> str:
+        self._define(type_ref)
+        return self._spelt(type_ref)
+
+    def arguments(self, name: str, takes: Sequence[Parameter]) -> str:
+        """The annotation of a `**` parameter that stands for all of `takes`."""
+        for parameter in takes:
+            self._define(parameter.type)
+        name, is_new = self._claim(numbered(name), {it.name for it in takes})
+        if is_new:
+            self._file.append(self._typed_dict(name, takes))
+        return f"{self._typing('Unpack')}[{name}]"
+
+    def _define(self, type_ref: TypeRef) -> None:
+        # A stack, since records may nest to any depth. Each is written after those that it holds.
+        pending: list[TypeRef | Record] = [_innermost(type_ref)]
+        while pending:
+            next_one = pending.pop()
+            if isinstance(next_one, Record):
+                self._file.append(self._typed_dict(self._names[next_one.ref], next_one.fields))
+                self._undefined.remove(next_one.ref)
+            elif next_one in self._names:
+                continue
+            elif record := record_of(self._program, next_one):
+                if self._name(next_one, [it.name for it in record.fields]):
+                    self._undefined.add(next_one)
+                    pending += (record, *(_innermost(it.type) for it in reversed(record.fields)))
+            else:
+                self._define_enum(next_one)
+
+    def _define_enum(self, ref: TypeRef) -> None:
+        enum = self._program.definitions[ref]
+        assert isinstance(enum, Enum)
+        if self._name(ref, enum.members):
+            opening = f"{self._names[ref]} = {self._typing('Literal')}["
+            self._file.append(bracketed(opening, [f'"{it}"' for it in enum.members], "]"))
+
+    def _name(self, ref: TypeRef, keys: Iterable[str]) -> bool:
+        """Choose its Python name, and say whether it has yet to be defined."""
+        short = name_of(ref).removeprefix("builtin:")
+        module = module_of(ref) if "/" in ref else "touba"
+        long = "".join(map(str.capitalize, module.replace(".", "_").split("_"))) + short
+        names = numbered(long) if self._namesakes[short] > 1 else numbered(short, long)
+        self._names[ref], is_new = self._claim(names, set(keys))
+        return is_new
+
+    def _claim(self, names: Iterable[str], keys: set[str]) -> tuple[str, bool]:
+        for name in names:
+            if self._file.type_keys.get(name) == keys:
+                del self._file.type_keys[name]  # No other type may take it too.
+                return name, False
+            if self._file.is_free(name) and name not in _IMPORTED:
+                break
+        self._file.names.add(name)
+        return name, True
+
+    def _typed_dict(self, name: str, fields: Sequence[Field | Parameter]) -> str:
+        base = self._typing("TypedDict")
+        types = {it.name: self._field_annotation(it.type) for it in fields}
+        # In a class, a field called `str` would hide the type from the fields after it.
+        if all(is_plain(it) and it not in ("list", "typing", *_SCALARS.values()) for it in types):
+            lines = (f"    {key}: {type}" for key, type in types.items())
+            return "\n".join([f"class {name}({base}):", *lines])
+        items = [f'"{key}": {type}' for key, type in types.items()]
+        return bracketed(f'{name} = {base}("{name}", {{', items, "})")
+
+    def _field_annotation(self, type_ref: TypeRef) -> str:
+        spelt = self._spelt(type_ref)
+        return f'"{spelt}"' if _innermost(type_ref) in self._undefined else spelt
+
+    def _spelt(self, type_ref: TypeRef) -> str:
+        if type_ref.startswith(LIST):
+            return f"list[{self._spelt(type_ref.removeprefix(LIST))}]"
+        if type_ref.startswith(OPTIONAL):
+            present, absent = self._optional = self._optional or self._define_optional()
+            return f"{present}[{self._spelt(type_ref.removeprefix(OPTIONAL))}] | {absent}"
+        return self._names[type_ref]
+
+    def _define_optional(self) -> tuple[str, str]:
+        present, is_new = self._claim(numbered("Present"), {"present", "value"})
+        base, literal = self._typing("TypedDict"), self._typing("Literal")
+        if is_new:
+            value = next(filter(self._file.is_free, numbered("_Value")))
+            self._file.append(f'{value} = {self._typing("TypeVar")}("{value}")')
+            self._file.append(
+                f"class {present}({base}, {self._typing('Generic')}[{value}]):\n"
+                f"    present: {literal}[True]\n    value: {value}"
+            )
+        absent, is_new = self._claim(numbered("Absent"), {"present"})
+        if is_new:
+            self._file.append(f"class {absent}({base}):\n    present: {literal}[False]")
+        return present, absent
+
+    def _typing(self, name: str) -> str:
+        return self._file.imported("typing", name)
+
+
+def _innermost(type_ref: TypeRef) -> TypeRef:
+    return ":".join(type_ref.split(":")[-2:])
