@@ -73,7 +73,7 @@ _ADVICE = {
     ),
     "SecretNotGrantedToAgent": (
         "the manifest does not grant the secret {handle} to {owner}",
-        'In {manifest}, add "{owner_ref}": ["{handle}"] to "agent_secret_scopes".',
+        'In {manifest}, list "{handle}" under "{owner_ref}" in "agent_secret_scopes".',
     ),
     "HandlerSandboxUnsupportedPlatform": (
         "the manifest requires a sandbox for tool {tool}, and Touba has none",

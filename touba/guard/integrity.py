@@ -50,7 +50,7 @@ class Watch:
 
     def observe(self, entry: Entry, computed: Mapping[str, None], now: float) -> Observation:
         found = []
-        if self.content and "digest" in entry:
+        if compared := bool(self.content) and "digest" in entry:
             matched = bare_digest(entry["digest"]) in computed
             found.append("digest_matched" if matched else "digest_mismatch")
         if self._is_stale(entry, now):
@@ -58,8 +58,9 @@ class Watch:
         claimed = entry["integrity_evidence"]
         if not found:
             return Observation(entry, [claimed], "handler")
-        # A handler that reports trouble is believed, even when our own check passes.
-        return Observation(entry, found + [claimed] * (claimed in _ADVERSE_EVIDENCE), "runtime")
+        # Only a digest that we compared replaces the handler's word, and never a word of trouble.
+        stands = not compared or claimed in _ADVERSE_EVIDENCE
+        return Observation(entry, found + [claimed] * stands, "runtime")
 
     def _is_stale(self, entry: Entry, now: float) -> bool:
         if self.policy.max_age_ms is None or self.operation != "read":
@@ -79,10 +80,12 @@ class Watch:
         for evidence in [word for it in seen for word in it.evidence]:
             if evidence in policy.refuse_evidence:
                 yield Objection("evidence_refused", f"the evidence is {evidence}", evidence)
-        if self.content and not computed:
-            return  # Nothing was stored or recalled, so nothing can lack evidence.
-        if not entries and (policy.require_metadata or "none" in policy.refuse_evidence):
+        is_empty = bool(self.content) and not computed
+        refuses_silence = "none" in policy.refuse_evidence and not is_empty
+        if not entries and (policy.require_metadata or refuses_silence):
             yield Objection("metadata_missing", "the handler reported no metadata")
+        if is_empty:
+            return  # Nothing was stored or recalled, so nothing can lack a digest or a date.
         if self.revoked and not computed and not _all_have(entries, "digest"):
             yield Objection("digest_missing", "there is no digest to compare with the revoked ones")
         if self.operation == "read":

@@ -1,11 +1,14 @@
 """A manifest's payload constraints."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import attrs
 
-from touba.host.manifest import PayloadRule
+from touba.air.definitions import Program, Record, Tool
+from touba.air.refs import APPROVAL, BOOLEAN, OPTIONAL, name_of
+from touba.diagnostics import did_you_mean
+from touba.host.manifest import PayloadConstraints, PayloadRule
 
 _MISSING = object()
 
@@ -40,7 +43,7 @@ def violation(rules: Mapping[str, PayloadRule], root: Any) -> str | None:
     """The first constraint that a value breaks, in words that do not repeat the value."""
     for path, rule in rules.items():
         value = root
-        for name in path.split(".") if path != "$" else ():
+        for name in _names(path):
             value = value.get(name, _MISSING) if type(value) is dict else _MISSING
         if value is _MISSING:
             return f"there is nothing at `{path}`"
@@ -48,3 +51,36 @@ def violation(rules: Mapping[str, PayloadRule], root: Any) -> str | None:
             if bound is not None and not CONSTRAINTS[name](value, bound):
                 return f"`{path}` breaks `{name}`"
     return None
+
+
+def impossible_paths(
+    constraints: PayloadConstraints, tool: Tool, program: Program
+) -> Iterator[tuple[str, str | None]]:
+    """Each path that no value of the tool's types has, with a guess at the name that was meant."""
+    sides = (
+        ("arguments", constraints.input, {it.name: it.type for it in tool.takes}),
+        ("result", constraints.output, _members(tool.gives, program)),
+    )
+    for side, rules, root in sides:
+        for path in rules:
+            members = root
+            for name in _names(path):
+                if members is not None and name not in members:
+                    problem = f"there is never a `{path}` in the {side} of tool {name_of(tool.ref)}"
+                    yield problem, did_you_mean(name, members)
+                    break
+                members = members and _members(members[name], program)
+
+
+def _members(type_ref: str, program: Program) -> dict[str, str] | None:
+    """The types under each key of a value, or None where this does not know them."""
+    if type_ref.startswith(OPTIONAL):
+        return {"present": BOOLEAN, "value": type_ref.removeprefix(OPTIONAL)}
+    record = program.definitions.get(type_ref)
+    if isinstance(record, Record):
+        return {it.name: it.type for it in record.fields}
+    return None if type_ref == APPROVAL else {}
+
+
+def _names(path: str) -> list[str]:
+    return [] if path == "$" else path.split(".")

@@ -1,5 +1,6 @@
 """A binding's `configuration`: flat settings for its handler, checked against their own schema."""
 
+import math
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
@@ -14,7 +15,9 @@ MAX_STRING_BYTES = 4096
 MAX_TOTAL_BYTES = 16384
 _PYTHON_TYPES = {"string": (str,), "boolean": (bool,), "integer": (int,), "number": (int, float)}
 
-Key = Annotated[str, pattern("a name of up to 64 letters, digits and `_`", r"[A-Za-z]\w{0,63}")]
+Key = Annotated[
+    str, pattern("a name of up to 64 letters, digits and `_`", "[A-Za-z][A-Za-z0-9_]{0,63}")
+]
 
 
 @frozen
@@ -39,7 +42,9 @@ class Configuration:
 
     def faults(self) -> Iterator[Fault]:
         fields = self.schema.fields
-        if len(fields) > MAX_KEYS or len(str(self.values).encode()) > MAX_TOTAL_BYTES:
+        texts = (it for it in self.values.values() if type(it) is str)
+        size = sum(len(text.encode()) for text in (*self.values, *texts))
+        if max(len(fields), len(self.values)) > MAX_KEYS or size > MAX_TOTAL_BYTES:
             yield Fault((), f"expected at most {MAX_KEYS} settings and {MAX_TOTAL_BYTES} bytes")
             return
         for key, setting in fields.items():
@@ -57,5 +62,7 @@ def _fits(value: Any, setting: Setting) -> bool:
         return False
     if isinstance(value, str):
         return len(value.encode()) <= min(setting.max_bytes or MAX_STRING_BYTES, MAX_STRING_BYTES)
+    if (type(value) is int and abs(value) >= 2**53) or not math.isfinite(value):
+        return False  # Not every handler's JSON reader would get it back.
     above = setting.min is None or value >= setting.min
     return above and (setting.max is None or value <= setting.max)

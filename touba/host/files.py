@@ -94,13 +94,16 @@ def assemble_host(
 ) -> HostFiles:
     """Every fault of every file is raised at once, under the code of the first."""
     found: list[Diagnostic] = []
-    resources = resources_document and _read_resources(resources_document, found)
-    manifest = manifest_document and _read_manifest(manifest_document, found)
+    resources = _read_resources(resources_document, found) if resources_document else None
+    manifest = _read_manifest(manifest_document, found) if manifest_document else None
     sources = secrets_document and _decode(SecretsFile, secrets_document, secrets.INVALID, found)
+    vault = Vault.from_environment(_handles(manifest, resources))
     if secrets_document and sources:
-        vault = Vault.from_file(sources, Path(secrets_document.name).parent)
-    else:
-        vault = Vault.from_environment(_handles(manifest, resources))
+        try:
+            vault = Vault.from_file(sources, Path(secrets_document.name).parent)
+        except ToubaError as error:
+            unreadable = secrets_document.diagnostic(error.code, (), error.message, error.help)
+            found += error.diagnostics or [unreadable]
     if resources_document:
         forbidden = resource_checks.forbidden_content(resources_document.value, vault.values)
         found[:0] = (
@@ -109,7 +112,7 @@ def assemble_host(
         )
     raise_errors(found)
     documents = (manifest_document, resources_document, secrets_document)
-    paths = HostPaths(*(it and Path(it.name) for it in documents))
+    paths = HostPaths(*(Path(it.name) if it else None for it in documents))
     return HostFiles(
         paths, manifest, resources, vault, manifest_document, resources_document, tuple(found)
     )

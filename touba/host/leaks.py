@@ -15,6 +15,9 @@ _PATTERNS = (
     r"(?i:(?:\bdbname|\binitial catalog|; ?(?:database|user id|uid)) ?= ?\S)",
     r"(?i:(?:password|passwd|\bpwd|secret|\btoken|(?:access|auth|api)[_-]?token"
     r"|(?:api|access|account|secret|private)[_-]?key) ?= ?\S)",
+    r"""(?i:(?:password|passwd|secret|token|api[_-]?key)["'] ?: ?["'][^"'])""",
+    r"(?i:[?&](?:sig|signature|x-amz-signature|x-goog-signature)=\S)",
+    r"@(?:tcp|unix)\(",
     r"(?i:\bbearer [\w.~+/-]{16})",
     r"(?i:\bauthorization: ?basic \S)",
     r"(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.",

@@ -44,15 +44,24 @@ class MemoryGrant:
     content: ContentPath | None = None
 
 
+def _are_distinct(values: tuple[Scalar, ...]) -> bool:
+    return len({(type(it) is bool, it) for it in values}) == len(values)  # In Python, True == 1.
+
+
+AllowedValues = Annotated[
+    tuple[Scalar, ...],
+    Rule("at least one value", len, {"minItems": 1}),
+    Rule("no repeated value", _are_distinct, {"uniqueItems": True}),
+]
+
+
 @frozen
 class PayloadRule:
     non_empty: bool | None = None
     max_length: Size | None = None
     min: int | float | None = None
     max: int | float | None = None
-    allowed_values: (
-        Annotated[tuple[Scalar, ...], Rule("at least one value", len, {"minItems": 1})] | None
-    ) = None
+    allowed_values: AllowedValues | None = None
     min_items: Size | None = None
     max_items: Size | None = None
 

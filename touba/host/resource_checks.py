@@ -48,11 +48,16 @@ def _forbidden(document: Any, secret_values: Sequence[str]) -> Iterator[Fault]:
         in_config = len(path) > 3 and path[2] == "config"
         if key in FORBIDDEN_KEYS or (in_config and type(key) is str and names_a_secret(key)):
             yield Fault(path, "this key is for a secret or a raw payload", _USE_A_HANDLE)
-        elif in_config and (is_secret(key) or is_secret(value)):
+        elif (in_config and (is_secret(key) or is_secret(value))) or _is_traced_secret(path, value):
             yield Fault(path, "this looks like a secret or a connection string", _USE_A_HANDLE)
         elif isinstance(value, dict | list):
             children = list(value.items() if isinstance(value, dict) else enumerate(value))
             pending += (((*path, step), child) for step, child in reversed(children))
+
+
+def _is_traced_secret(path: JsonPath, value: Any) -> bool:
+    """A resource's `provider` is copied into traces."""
+    return path[2:] == ("provider",) and type(value) is str and looks_secret(value)
 
 
 def inconsistencies(resources: Resources) -> Iterator[tuple[str, Fault]]:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from touba.air.definitions import Program, Tool
 from touba.air.refs import Ref
-from touba.guard.forecast import _reachable_calls
+from touba.guard.forecast import reachable_calls
 from touba.host.files import HostFiles
 
 Grants = dict[str, list[Any]]
@@ -21,7 +21,7 @@ class Needs(NamedTuple):
 def needs_of(program: Program, host: HostFiles) -> Needs:
     calls = {
         (it.target.ref, it.agent_ref)
-        for it in _reachable_calls(program)
+        for it in reachable_calls(program)
         if isinstance(it.target, Tool)
     }
     reached = {ref for ref, _ in calls}
