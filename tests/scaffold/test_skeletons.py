@@ -126,7 +126,7 @@ def test_awkward_names_give_code_that_loads_and_passes_mypy(project):
     project.write("handlers.py", "from decimal import Context\n\nPresent = Order = Context()")
     for count in (1, 2, 3):
         by_steps = awkward(project, *["Import", "List", "Send"][:count])
-    assert by_steps.count("present: Literal[True]") == 1
+    assert by_steps.count("present: Literal[True]") == by_steps.count("import touba.sdk") == 1
 
     misuse = 'other_send({"sku": 1}, Context())\n'
     files = {"at_once.py": at_once, "by_steps.py": by_steps, "misused.py": at_once + misuse}

@@ -17,6 +17,7 @@ from touba.documents.files import MIB, read_text
 INVALID = "HandlerFileInvalid"
 _HEADER = '"""The handlers of the tools. `touba bind` adds to this file, and keeps your edits."""\n'
 _RESERVED = {*keyword.kwlist, *dir(builtins), "touba", "typing"}
+_WHOLE_MODULE = ""
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 
@@ -29,12 +30,7 @@ class PythonFile:
         self.functions = {it.name for it in self._body if isinstance(it, functions)}
         self.type_keys = dict(_type_keys(self._body))
         """The keys of each TypedDict and the members of each Literal."""
-        self._imported = {
-            (statement.module, alias.asname or alias.name)
-            for statement in self._body
-            if isinstance(statement, ast.ImportFrom)
-            for alias in statement.names
-        }
+        self._imported = set(_imports(self._body))
         self._new_imports: dict[str, set[str]] = {}
         self._blocks: list[str] = []
 
@@ -46,16 +42,13 @@ class PythonFile:
 
     def imported(self, module: str, name: str) -> str:
         """How to write `module.name` here. The import is added if it is missing."""
-        if (module, name) in self._imported:
-            return name
-        names = self._new_imports.setdefault(module, set())
-        if not self.is_free(name):
-            names.add("")
-            return f"{module}.{name}"
-        names.add(name)
+        is_usable = (module, name) in self._imported or self.is_free(name)
+        bound = name if is_usable else _WHOLE_MODULE
+        if (module, bound) not in self._imported:
+            self._imported.add((module, bound))
+            self._new_imports.setdefault(module, set()).add(bound)
         self.names.add(name)
-        self._imported.add((module, name))
-        return name
+        return name if is_usable else f"{module}.{name}"
 
     def append(self, block: str) -> None:
         self._blocks.append(block)
@@ -80,9 +73,9 @@ class PythonFile:
     def _import_lines(self) -> Iterator[str]:
         for module, names in sorted(self._new_imports.items(), reverse=True):
             yield "\n"
-            if "" in names:
+            if _WHOLE_MODULE in names:
                 yield f"import {module}\n"
-            if listed := sorted(names - {""}):
+            if listed := sorted(names - {_WHOLE_MODULE}, key=str.lower):
                 yield f"from {module} import {', '.join(listed)}\n"
 
 
@@ -101,6 +94,14 @@ def _parse(text: str, path: Path) -> tuple[list[ast.stmt], set[str]]:
         line = getattr(error, "lineno", None) or 1
         help = "Correct it, and run `touba bind` again. Nothing was written."
         raise ToubaError(INVALID, f"{path}, line {line}: not valid Python", help=help) from None
+
+
+def _imports(body: list[ast.stmt]) -> Iterator[tuple[str | None, str]]:
+    for statement in body:
+        if isinstance(statement, ast.ImportFrom):
+            yield from ((statement.module, it.name) for it in statement.names if not it.asname)
+        elif isinstance(statement, ast.Import):
+            yield from ((it.name, _WHOLE_MODULE) for it in statement.names if not it.asname)
 
 
 def _last_line_of_imports(body: list[ast.stmt]) -> int:
