@@ -3,14 +3,14 @@
 from functools import cached_property
 from typing import Any
 
-from attrs import asdict, evolve
+from attrs import evolve
 
 from touba.air import codec
 from touba.air.definitions import Routine, Tool
 from touba.air.statements import Approve, Ask, walk
 from touba.diagnostics import ToubaError
 from touba.durable.decisions import refuse_secrets
-from touba.durable.service import FINISHED, RunState, run_conflict, state_after
+from touba.durable.service import FINISHED, no_higher, run_conflict, state_after
 from touba.durable.setup import Setup
 from touba.durable.state import State, StoredRun
 from touba.durable.stores import FileStore, MemoryStore
@@ -18,14 +18,12 @@ from touba.engine import Engine
 from touba.host.leaks import looks_secret
 from touba.host.manifest import ExternalWrite
 from touba.runtime.effects import Decision, Failure, to_json
-from touba.runtime.journal import open_intents, parse_entry
-from touba.runtime.limits import DEFAULTS, MAX_WHILE_ITERATIONS, Limits, lowest
+from touba.runtime.journal import parse_entry
+from touba.runtime.limits import Limits
 from touba.runtime.requests import Outcome, RunRequest
 from touba.trace.events import Event
 from touba.trace.writing import Trace
 
-# These end a start of the run, and say nothing of the run itself.
-_JOURNAL_FAULTS = ("StateUnavailable", "StateInvalid", "JournalInvalid", "ReplayDiverged")
 _ANY: Any = Any
 
 
@@ -63,16 +61,15 @@ class Driver:
     async def _drive(self, run: StoredRun, limits: Limits, events: list[Event]) -> Outcome:
         if run.state in FINISHED:
             return self._state.outcome(run)
-        request = evolve(run.request, limits=_no_higher(run.request.limits, limits))
+        request = evolve(run.request, limits=no_higher(run.request.limits, limits))
         request = self._engine.within_host_limits(request)
         self._state.reopen(run._replace(setup=self._storable_setup, request=request))
         store = FileStore(self._state.database, run.number, run.active_ms)
         outcome = await self._engine.run(request, store, elapsed_ms=store.earlier_ms, events=events)
-        if outcome.reason in _JOURNAL_FAULTS:
-            return outcome
         try:
-            store.flush()
-            self._state.settle(run.number, _state_of(outcome, store), outcome)
+            if (state := state_after(outcome, store.entries)) != "interrupted":
+                store.flush()
+                self._state.settle(run.number, state, outcome)
         except ToubaError as error:
             return _unstored(outcome, error)
         return outcome
@@ -152,25 +149,6 @@ def _needs_state(engine: Engine) -> bool:
         ):
             return True
     return False
-
-
-def _no_higher(old: Limits, new: Limits) -> Limits:
-    """A limit that was left to its default cannot be raised either."""
-    defaults = DEFAULTS | {"max_loop_iterations": MAX_WHILE_ITERATIONS}
-    raised = {
-        name: None
-        for name, value in asdict(new).items()
-        if value is not None and getattr(old, name) is None and value >= defaults.get(name, 2**53)
-    }
-    return lowest(old, evolve(new, **raised))
-
-
-def _state_of(outcome: Outcome, store: FileStore) -> RunState:
-    state = state_after(outcome)
-    # A branch's write may be in doubt although a sibling's `stop` ended the run.
-    if state in ("failure", "stopped") and any(open_intents(store.entries())):
-        return "in_doubt"
-    return state
 
 
 def _unstored(outcome: Outcome, error: ToubaError) -> Outcome:

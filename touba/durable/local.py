@@ -25,8 +25,8 @@ from touba.durable.setup import Setup
 from touba.durable.state import State, StoredRun
 from touba.durable.stores import FileStore, stored_entries
 from touba.engine import Engine
-from touba.runtime.effects import Decision, Resolution, to_json
-from touba.runtime.journal import IntentEntry, parse_entry
+from touba.runtime.effects import Decision, Resolution
+from touba.runtime.journal import resolve_intent
 from touba.runtime.limits import Limits
 from touba.runtime.requests import Outcome, RunRequest
 from touba.trace.events import Event
@@ -92,18 +92,14 @@ class LocalRuns:
     async def resolve(self, run_id: str, call_id: str | None, resolution: Resolution) -> Doubt:
         with self._state.driving(run_id) as run:
             store = FileStore(self._state.database, run.number, run.active_ms)
-            entries = store.entries()
-            doubt = doubt_meant(doubts_in(entries), call_id)
+            doubt = doubt_meant(doubts_in(store.entries()), call_id)
             program = self._state.program(run).program
             tool = program.definitions[doubt.tool_ref]
             assert isinstance(tool, Tool)
             resolution = checked_resolution(program, tool, resolution)
             given = [resolution.value, resolution.subject_ref]
             refuse_secrets(given, self._secrets(run), "the resolution")
-            key = f"intent {doubt.call_id}"
-            entry = parse_entry(IntentEntry, entries[key])
-            intent = evolve(entry.intent, resolution=resolution)
-            store.put(key, to_json(evolve(entry, intent=intent)), "sync")
+            resolve_intent(store, doubt.call_id, resolution)
         return evolve(doubt, resolution=resolution)
 
     async def close(self) -> None:

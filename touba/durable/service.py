@@ -1,15 +1,16 @@
 """What the commands ask of whatever keeps runs: a state file, or Temporal."""
 
+from collections.abc import Callable
 from typing import Literal, Protocol
 
-from attrs import frozen
+from attrs import asdict, evolve, frozen
 
 from touba.air.check import Checked
 from touba.air.refs import Ref
 from touba.diagnostics import ToubaError
 from touba.runtime.effects import Decision, PersonRequest, Resolution
 from touba.runtime.journal import open_intents
-from touba.runtime.limits import Limits
+from touba.runtime.limits import DEFAULTS, MAX_WHILE_ITERATIONS, Limits, lowest
 from touba.runtime.requests import Outcome, RunRequest
 from touba.trace.events import Event
 
@@ -17,6 +18,8 @@ RunState = Literal[
     "running", "interrupted", "waiting", "in_doubt", "cancelled", "success", "failure", "stopped"
 ]
 FINISHED: tuple[RunState, ...] = ("success", "failure", "stopped")
+# These end a start of the run, and say nothing of the run itself.
+_JOURNAL_FAULTS = ("StateUnavailable", "StateInvalid", "JournalInvalid", "ReplayDiverged")
 
 
 @frozen
@@ -87,12 +90,26 @@ class RunService(Protocol):
     async def close(self) -> None: ...
 
 
-def state_after(outcome: Outcome) -> RunState:
+def state_after(outcome: Outcome, entries: Callable[[], dict[str, bytes]]) -> RunState:
+    if outcome.reason in _JOURNAL_FAULTS:
+        return "interrupted"
     if outcome.pending:
         return "waiting"
-    if outcome.failure and outcome.failure.written == "unknown":
+    # The journal decides, since a sibling's `stop` may end the run while a write is in doubt.
+    if outcome.status in ("failure", "stopped") and doubts_in(entries()):
         return "in_doubt"
     return outcome.status
+
+
+def no_higher(old: Limits, new: Limits) -> Limits:
+    """A limit that was left to its default cannot be raised either."""
+    defaults = DEFAULTS | {"max_loop_iterations": MAX_WHILE_ITERATIONS}
+    raised = {
+        name: None
+        for name, value in asdict(new).items()
+        if value is not None and getattr(old, name) is None and value >= defaults.get(name, 2**53)
+    }
+    return lowest(old, evolve(new, **raised))
 
 
 def doubts_in(entries: dict[str, bytes]) -> tuple[Doubt, ...]:

@@ -28,7 +28,7 @@ class Setup:
     @classmethod
     def of(cls, *host: str | PathLike[str] | None) -> "Setup":
         """From the host's folder, manifest, resources and secrets, any of which may be None."""
-        folder, manifest, resources, secrets = (it and os.fspath(it) for it in host)
+        folder, manifest, resources, secrets = (os.fspath(it) if it else None for it in host)
         return cls(folder, manifest, resources, secrets)
 
     def anchored(self) -> "Setup":

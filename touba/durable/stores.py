@@ -49,7 +49,8 @@ class FileStore:
             "SELECT id, active_ms FROM journal WHERE id BETWEEN ? AND ? ORDER BY id DESC LIMIT 1"
         )
         latest = database.execute(query, *id_range(number))
-        self._id, journalled_ms = latest[0] if latest else (id_range(number)[0], 0)
+        last_id, journalled_ms = latest[0] if latest else (id_range(number)[0], 0)
+        self._id: int = last_id
         self.earlier_ms: float = max(active_ms, journalled_ms)
         """The active time of earlier starts. One that was killed counts up to its last entry."""
         self._opened_at = time.monotonic()

@@ -21,6 +21,7 @@ from touba.runtime.effects import (
     ModelOutcome,
     ModelRequest,
     PersonRequest,
+    Resolution,
     ToolOutcome,
     from_json,
     to_json,
@@ -214,6 +215,13 @@ def open_intents(entries: dict[str, bytes]) -> Iterator[tuple[str, IntentEntry]]
         kind, _, position = key.partition(" ")
         if kind == "intent" and not _is_settled(entries, position):
             yield position, parse_entry(IntentEntry, stored)
+
+
+def resolve_intent(store: Store, position: str, resolution: Resolution) -> None:
+    key = f"intent {position}"
+    entry = parse_entry(IntentEntry, store.entries()[key])
+    resolved = evolve(entry, intent=evolve(entry.intent, resolution=resolution))
+    store.put(key, to_json(resolved), "sync")
 
 
 def parse_entry(shape: type[T], entry: bytes) -> T:

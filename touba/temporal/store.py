@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 
-from attrs import evolve
-
 from touba.durable.decisions import expiry
 from touba.durable.service import Question
 from touba.durable.stores import MemoryStore
-from touba.runtime.effects import Decision, PersonRequest, Resolution, to_json
-from touba.runtime.journal import IntentEntry, diverged, parse_entry
+from touba.runtime.effects import Decision, PersonRequest
+from touba.runtime.journal import diverged
 
 
 class WorkflowStore(MemoryStore):
@@ -30,9 +28,3 @@ class WorkflowStore(MemoryStore):
 
     def decide(self, request: PersonRequest, decision: Decision) -> None:
         self._questions[request.request_id] = Question(request, decision)
-
-    def resolve(self, call_id: str, resolution: Resolution) -> None:
-        key = f"intent {call_id}"
-        entry = parse_entry(IntentEntry, self.entries()[key])
-        resolved = evolve(entry, intent=evolve(entry.intent, resolution=resolution))
-        self.put(key, to_json(resolved), "sync")

@@ -18,10 +18,17 @@ from temporalio.exceptions import ActivityError
 from touba.air.definitions import Tool
 from touba.diagnostics import ToubaError
 from touba.durable import decisions
-from touba.durable.driver import _no_higher
-from touba.durable.service import FINISHED, RunDetails, RunState, RunSummary, doubts_in, state_after
+from touba.durable.service import (
+    FINISHED,
+    RunDetails,
+    RunState,
+    RunSummary,
+    doubts_in,
+    no_higher,
+    state_after,
+)
 from touba.runtime.effects import Decision, PersonRequest, Resolution, to_json
-from touba.runtime.journal import Journal
+from touba.runtime.journal import Journal, resolve_intent
 from touba.runtime.limits import Limits, lowest
 from touba.runtime.requests import Outcome, RunRequest
 from touba.temporal import messages, pages, scheduling
@@ -77,7 +84,7 @@ class RunWorkflow:
             self._outcome = await pages.compress_outcome(outcome, scheduling.rest)
             self._elapsed_ms = outcome.elapsed_ms
             self._admission = self._cancel_reason = None
-            state = _state_after(outcome, self._store.entries())
+            state = state_after(outcome, self._store.entries)
             self._publish(state, outcome.reason, self._begun.starts_ended + 1)
         await workflow.wait_condition(workflow.all_handlers_finished)
         return pack(FirstPages(pages.page_of(self._outcome, 0), pages.page_of(self._details(), 0)))
@@ -124,7 +131,7 @@ class RunWorkflow:
     async def resume(self, message: RawValue) -> RawValue:
         self._updates += 1
         assert self._request
-        limits = _no_higher(self._request.limits, unpack(Limits, message))
+        limits = no_higher(self._request.limits, unpack(Limits, message))
         return pack(self._drive(await self._admit(limits)))
 
     @resume.validator
@@ -148,7 +155,7 @@ class RunWorkflow:
     @workflow.update
     def resolve(self, message: RawValue) -> None:
         self._updates += 1
-        self._store.resolve(*self._resolution(message))
+        resolve_intent(self._store, *self._resolution(message))
 
     @resolve.validator
     def check_resolve(self, message: RawValue) -> None:
@@ -245,13 +252,6 @@ class RunWorkflow:
         scheduling.require_history_below(
             scheduling.MAX_HISTORY_EVENTS, scheduling.MAX_HISTORY_BYTES
         )
-
-
-def _state_after(outcome: Outcome, entries: dict[str, bytes]) -> RunState:
-    if outcome.reason == "ReplayDiverged":
-        return "interrupted"
-    state = state_after(outcome)
-    return "in_doubt" if state in ("failure", "stopped") and doubts_in(entries) else state
 
 
 @contextmanager
