@@ -1,14 +1,15 @@
 """Faults in how a model is bound, and the `--model` shorthand."""
 
+import asyncio
 import json
 
 import pytest
 
 import touba
 from tests.models.clerk import CLERK, QUESTION, answer, bind_model, script
-from tests.models.servers import calls
 from touba.host.files import HostPaths, load_host
 from touba.providers import ModelPool, binding_diagnostics
+from touba.runtime.effects import ModelRequest
 
 LOCAL = {"model": "m", "base_url": "http://127.0.0.1:9/v1"}
 
@@ -85,14 +86,20 @@ def test_bad_options(desk, model, url, functions, said):
     assert said in str(raised.value) and "hunter2" not in str(raised.value)
 
 
-def test_the_shorthand_sends_the_vendors_key_only_to_the_vendors_address(desk, openai_server):
-    server, key = openai_server, "canary-key-27182818"
-    env = {"OPENAI_API_KEY": key, "OPENAI_BASE_URL": server.url}
-    options = ("--inputs-json", json.dumps(QUESTION), "--model", "openai:llama3:8b")
-    server.replies += ["first", calls(("Fetch", {"key": "k"})), "second"]
-    assert desk.exec(*options, env=env).stdout == "first\n"
-    assert desk.exec(*options, "--base-url", server.url, env=env).stdout == "second\n"
-    assert [it.get("authorization") for it in server.headers] == [f"Bearer {key}", None, None]
-    assert server.requests[0]["model"] == "llama3:8b"
-    keyless = desk.exec(*options, env={"OPENAI_BASE_URL": server.url})
-    assert (keyless.returncode, "Set OPENAI_API_KEY" in keyless.stderr) == (1, True)
+def test_the_shorthand_sends_the_vendors_key_only_to_the_vendors_address(desk, server, monkeypatch):
+    key, variable = "canary-key-27182818", f"{server.vendor.upper()}_API_KEY"
+    monkeypatch.setenv(f"{server.vendor.upper()}_BASE_URL", server.url)
+    request = ModelRequest("run", "1/m0", CLERK, "1", QUESTION, (), 0, False, 1, 0, 0)
+
+    async def call(base_url):
+        pool = ModelPool(*parts(desk), f"{server.vendor}:llama3:8b", base_url, {})
+        outcome = await pool.call(request)
+        await pool.close()
+        return outcome
+
+    assert f"Set {variable}" in asyncio.run(call(None)).failure.help
+    monkeypatch.setenv(variable, key)
+    server.replies += ["first", "second"]
+    answers = [asyncio.run(call(it)).actions[0].value for it in (None, server.url)]
+    assert (answers, server.requests[0]["model"]) == (["first", "second"], "llama3:8b")
+    assert [it.get("authorization") for it in server.headers] == [f"Bearer {key}", None]
