@@ -16,7 +16,7 @@ from touba.cli.host_options import HostOption, ManifestOption, ResourcesOption
 from touba.cli.places import Connection, Place, RunArgument, connected, exit_status, placed
 from touba.cli.reporting import OutputOption, Reporter, TraceOutOption
 from touba.cli.terminal import print_diagnostics
-from touba.diagnostics import ToubaError
+from touba.diagnostics import ToubaError, printable
 from touba.durable.service import RunDetails, RunService
 from touba.durable.setup import Setup
 from touba.runtime.limits import Limits
@@ -215,5 +215,5 @@ def _admitting(reporter: Reporter, run_id: str, stage: str) -> Iterator[None]:
     except ToubaError as error:
         status = 2 if stage == "air" else exit_status(error)
         raise reporter.refuse(
-            run_id, _STAGE_OF_CODE.get(error.code, stage), error, status
+            printable(run_id), _STAGE_OF_CODE.get(error.code, stage), error, status
         ) from None

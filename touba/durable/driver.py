@@ -31,7 +31,7 @@ class Driver:
     def __init__(self, state: State, engine: Engine, setup: Setup) -> None:
         self._state = state
         self._engine = engine
-        self._setup = setup
+        self._setup = setup.anchored()
         self._stores_every_run = state.is_named or _needs_state(engine)
 
     async def start(self, request: RunRequest, events: list[Event], *, is_named: bool) -> Outcome:
@@ -112,7 +112,7 @@ class Driver:
 
     @cached_property
     def _storable_setup(self) -> Setup:
-        setup = self._setup.anchored()
+        setup = self._setup
         url = setup.base_url or ""
         refuse_secrets(
             url, [url] if looks_secret(url) else self._engine.host.vault.values, "the URL"

@@ -8,7 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from attrs import evolve
+from attrs import frozen
 
 from touba.air import codec
 from touba.air.check import Checked
@@ -18,9 +18,9 @@ from touba.durable.decisions import accept, refuse_secrets
 from touba.durable.service import FINISHED, Question, RunState, RunSummary, run_not_found
 from touba.durable.setup import Setup
 from touba.durable.stores import id_range
-from touba.runtime.effects import Decision, Failure, PersonRequest, from_json, to_json
+from touba.runtime.effects import Decision, Failure, PersonRequest, to_json
 from touba.runtime.journal import parse_entry
-from touba.runtime.requests import Outcome, RunRequest
+from touba.runtime.requests import Outcome, RunRequest, Status
 from touba.trace.writing import Trace
 
 if TYPE_CHECKING:
@@ -39,6 +39,18 @@ class StoredRun(NamedTuple):
     air_digest: str
     setup: Setup
     request: RunRequest
+
+
+@frozen
+class _Ending:
+    """How a finished run's outcome is stored, less its events."""
+
+    status: Status
+    reason: str
+    result: Any
+    messages: tuple[dict[str, str], ...]
+    failure: Failure | None
+    trace_run: dict[str, Any]
 
 
 class State:
@@ -124,14 +136,10 @@ class State:
 
     def settle(self, number: int, state: RunState, outcome: Outcome) -> None:
         """A finished run keeps its whole outcome, so that showing it again needs no host."""
-        ending = None
         with self.database.transaction(sync=True):
-            if state in FINISHED:
-                ending = to_json(evolve(outcome, trace=Trace(outcome.trace.run, ())))
-                events, first = outcome.trace.events, id_range(number)[0]
-                for start in range(0, len(events), _EVENTS_PER_ROW):
-                    part = to_json(events[start : start + _EVENTS_PER_ROW])
-                    self.database.execute("INSERT INTO traces VALUES (?, ?)", first + start, part)
+            ending = self._keep_ending(number, outcome) if state in FINISHED else None
+            if outcome.pending:
+                self._withdraw_questions(number, outcome.pending)
             self.database.execute(
                 "UPDATE runs SET state = ?, reason = ?, active_ms = ?, ending = ? WHERE number = ?",
                 *(state, outcome.reason, outcome.elapsed_ms, ending, number),
@@ -142,17 +150,10 @@ class State:
         query = "SELECT events FROM traces WHERE id BETWEEN ? AND ? ORDER BY id"
         parts = self.database.execute(query, *id_range(run.number))
         events = [event for (part,) in parts for event in parse_entry(_ANY, part)]
-        ending = parse_entry(_ANY, self._row("ending", run.request.run_id)[0])
-        return Outcome(
-            ending["run_id"],
-            ending["status"],
-            ending["reason"],
-            Trace(ending["trace"]["run"], events),
-            ending["result"],
-            tuple(ending["messages"]),
-            failure=ending["failure"] and from_json(Failure, ending["failure"]),
-            elapsed_ms=ending["elapsed_ms"],
-        )
+        run_id = run.request.run_id
+        it = parse_entry(_Ending, self._row("ending", run_id)[0])
+        trace = Trace(it.trace_run, events)
+        return Outcome(run_id, it.status, it.reason, trace, it.result, it.messages, (), it.failure)
 
     def summaries(self) -> list[RunSummary]:
         if not self.exists and self.is_named:
@@ -198,6 +199,22 @@ class State:
             database.execute("DELETE FROM runs WHERE number = ?", number)
             database.execute("DELETE FROM programs WHERE id NOT IN (SELECT program FROM runs)")
         database.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # The log holds copies of its values.
+
+    def _keep_ending(self, number: int, outcome: Outcome) -> bytes:
+        events, first = outcome.trace.events, id_range(number)[0]
+        for start in range(0, len(events), _EVENTS_PER_ROW):
+            part = to_json(events[start : start + _EVENTS_PER_ROW])
+            self.database.execute("INSERT INTO traces VALUES (?, ?)", first + start, part)
+        it, header = outcome, dict(outcome.trace.run)
+        return to_json(_Ending(it.status, it.reason, it.result, it.messages, it.failure, header))
+
+    def _withdraw_questions(self, number: int, pending: Sequence[PersonRequest]) -> None:
+        """A branch that was waiting when its group failed will never read a decision."""
+        query = "SELECT request_id FROM questions WHERE run = ? AND decision IS NULL"
+        undecided = {request_id for (request_id,) in self.database.execute(query, number)}
+        withdrawn = [(number, it) for it in undecided - {it.request_id for it in pending}]
+        delete = "DELETE FROM questions WHERE run = ? AND request_id = ?"
+        self.database.execute_many(delete, withdrawn)
 
     def _summary(
         self, number: int, run_id: str, entry_ref: str, state: RunState, *rest: Any

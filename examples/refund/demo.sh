@@ -1,0 +1,29 @@
+#!/bin/sh
+# Works on a copy, so that every demo starts with no run and no payment.
+set -eu
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cp -r "$(dirname "$0")"/. "$scratch"
+cd "$scratch"
+
+# Runs a command with no terminal to prompt at, and checks its exit status.
+expect() {
+    wanted=$1 status=0
+    shift
+    printf '\n$ %s\n' "$*"
+    "$@" </dev/null 2>&1 || status=$?
+    [ "$status" = "$wanted" ]
+}
+
+echo '{"order_id": "A-1042"}' >inputs.json
+expect 3 touba exec refund.tb --host . --inputs inputs.json --run-id refund-1042 --as clerk
+expect 1 touba approve refund-1042 --as clerk --role manager
+expect 0 touba approve refund-1042 --as lead --role manager
+
+printf '\n# The process is killed just after the money moves.\n'
+expect 137 env REFUND_DEMO_CRASH=1 touba resume refund-1042
+expect 0 touba runs show refund-1042
+expect 0 touba resume refund-1042
+
+set -- payments/*
+printf '\nPayments made: %s\n' "$#"
