@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 MaxCallsOption = Annotated[
     int, typer.Option(min=1, max=10_000, metavar="N", help="Tool and model calls at one time.")
 ]
+_LOG_CHARACTERS = 500
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -81,14 +82,13 @@ async def _serve(settings: Settings, hosting: "Hosting", max_calls: int) -> None
 
 
 class _OneLine(logging.Handler):
-    """No traceback, and of an exception only what is known to hold no business value."""
+    """The SDK's own records, without the stack traces that fill most of them."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        error = record.exc_info and record.exc_info[1]
-        cause = f": {error.message}" if isinstance(error, ToubaError) else ""
-        note(
-            f"temporal: {record.getMessage()}{f' [{type(error).__name__}{cause}]' if error else ''}"
-        )
+        text = record.getMessage()[:_LOG_CHARACTERS]
+        if error := record.exc_info and record.exc_info[1]:
+            text += f": {str(error)[:_LOG_CHARACTERS] or type(error).__name__}"
+        note(f"temporal: {' '.join(text.split())}")
 
 
 def _log_temporal_warnings() -> None:

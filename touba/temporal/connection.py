@@ -46,7 +46,7 @@ class Connection:
     async def open(cls, settings: Settings) -> "Connection":
         encryption = _encryption(settings)
         label = f" touba-key={encryption.key_id if encryption else 'none'}"
-        config = _config(settings)
+        config = client_config(settings)
         async with _answering(settings.address):
             try:
                 client = await Client.connect(
@@ -144,7 +144,7 @@ def _encryption(settings: Settings) -> Encryption | None:
     return None if key is None else Encryption(key)
 
 
-def _config(settings: Settings) -> ClientConnectConfig:
+def client_config(settings: Settings) -> ClientConnectConfig:
     try:
         config = ClientConfig.load_client_connect_config()
     except OSError as error:

@@ -34,6 +34,11 @@ WORKER_SECONDS = 30.0
 NOTICE_SECONDS = 10.0
 UNATTENDED_SECONDS = 120.0
 STUCK_ATTEMPTS = 4
+_UNANSWERED = (
+    RPCStatusCode.DEADLINE_EXCEEDED,
+    RPCStatusCode.CANCELLED,
+    RPCStatusCode.FAILED_PRECONDITION,
+)
 _OPEN = WorkflowExecutionStatus.RUNNING
 _COMPLETED = WorkflowExecutionStatus.COMPLETED
 
@@ -140,7 +145,7 @@ class RemoteRun:
                 raise self._connection.no_worker(self._task_queue, self._goes_on())
             if waited > NOTICE_SECONDS and not told:
                 told = True
-                self._notify(f"Waiting for a worker on task queue `{self._task_queue}`.")
+                self._say_waiting()
             await asyncio.sleep(pause)
             pause = min(pause * 1.15, 1.0)
         return sighting
@@ -163,15 +168,12 @@ class RemoteRun:
 
     @asynccontextmanager
     async def _asking_worker(self, if_unanswered: str = "") -> AsyncIterator[None]:
-        loop, queue = asyncio.get_running_loop(), self._task_queue
-        notice = f"Waiting for a worker on task queue `{queue}`."
-        timer = loop.call_later(NOTICE_SECONDS, self._notify, notice)
-        silent = self._connection.no_worker(queue, if_unanswered)
+        timer = asyncio.get_running_loop().call_later(NOTICE_SECONDS, self._say_waiting)
         try:
             async with asyncio.timeout(WORKER_SECONDS):
                 yield
         except (TimeoutError, WorkflowUpdateRPCTimeoutOrCancelledError):
-            raise silent from None
+            raise await self._why_silent(if_unanswered) from None
         except WorkflowUpdateFailedError as error:
             raise messages.as_touba_error(error.cause) or _stuck(self.handle.id) from None
         except WorkflowQueryFailedError:
@@ -179,14 +181,20 @@ class RemoteRun:
         except RPCError as error:
             if error.status == RPCStatusCode.NOT_FOUND:
                 raise Closed from None
-            if error.status in (RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED):
-                raise silent from None
-            if error.status == RPCStatusCode.FAILED_PRECONDITION:
-                is_silent = "poller" in error.message
-                raise silent if is_silent else _stuck(self.handle.id) from None
+            if error.status in _UNANSWERED:
+                raise await self._why_silent(if_unanswered) from None
             raise server_fault(self._connection.address, error) from None
         finally:
             timer.cancel()
+
+    async def _why_silent(self, consequence: str) -> ToubaError:
+        description = await self.describe()
+        if description and description.raw_description.pending_workflow_task.attempt > 1:
+            return _stuck(self.handle.id)
+        return self._connection.no_worker(self._task_queue, consequence)
+
+    def _say_waiting(self) -> None:
+        self._notify(f"Waiting for a worker on task queue `{self._task_queue}`.")
 
 
 def closed_by_temporal(run_id: str) -> ToubaError:
@@ -195,5 +203,5 @@ def closed_by_temporal(run_id: str) -> ToubaError:
 
 
 def _stuck(run_id: str) -> ToubaError:
-    help = "The workers' log says why. Temporal keeps the run, and tries it again."
+    help = "The workers' log says why. If the run has begun, Temporal keeps it and tries again."
     return ToubaError("TemporalRunStuck", f"no worker is able to run `{run_id}`", help=help)

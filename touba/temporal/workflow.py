@@ -51,6 +51,7 @@ from touba.temporal.world import ActivityWorld
 
 MAX_UPDATES = 1_900  # Temporal accepts 2,000.
 _BEGIN_WITHIN = timedelta(minutes=2)
+_READING_TIME = timedelta(minutes=1)
 _ADMISSION_RETRIES = RetryPolicy(maximum_attempts=3)
 
 
@@ -86,8 +87,12 @@ class RunWorkflow:
             self._admission = self._cancel_reason = None
             state = state_after(outcome, self._store.entries)
             self._publish(state, outcome.reason, self._begun.starts_ended + 1)
+        first = FirstPages(pages.page_of(self._outcome, 0), pages.page_of(self._details(), 0))
+        if first.outcome.count > 1:
+            # Once the workflow has closed, a worker must replay all of it for every page.
+            await workflow.sleep(_READING_TIME)
         await workflow.wait_condition(workflow.all_handlers_finished)
-        return pack(FirstPages(pages.page_of(self._outcome, 0), pages.page_of(self._details(), 0)))
+        return pack(first)
 
     async def _interpret(self) -> Outcome:
         assert self._request and self._admission
