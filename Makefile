@@ -25,6 +25,9 @@ lint: $(VENV)/.dev
 test-services: $(VENV)/.services $(SERVICES)/.conda $(SERVICES)/.code-server $(SERVICES)/.node
 	pytest --quiet -m services
 
+vsix:
+	cd editors/vscode && npm ci --no-audit --no-fund && npm run package
+
 CASES ?= 100000
 fuzz: $(VENV)/.dev
 	TOUBA_FUZZ_CASES=$(CASES) pytest --quiet --numprocesses auto tests/fuzz tests/air tests/audit

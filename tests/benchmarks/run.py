@@ -85,4 +85,5 @@ if __name__ == "__main__":
             elif name == "memory":
                 memory()
             else:
-                subprocess.run([sys.executable, HERE / f"{name}.py"], check=True)
+                command = [sys.executable, "-m", f"tests.benchmarks.{name}"]
+                subprocess.run(command, cwd=HERE.parents[1], check=True)

@@ -15,11 +15,13 @@ _OPENINGS = {
     "call_started": "",
     "parallel_started": "parallel",
     "agent_model_called": "model",
+    "agent_decision_refused": "choice",
     "human_approval_requested": "approval",
     "user_interaction_requested": "question",
 }
 _CLOSINGS: dict[str, Status] = {
     "call_completed": "completed",
+    "agent_decision_refused": "refused",
     "human_approval_approved": "completed",
     "human_approval_rejected": "refused",
     "human_approval_expired": "refused",
@@ -32,7 +34,7 @@ _OTHER_REFUSALS = {"budget_exceeded", "human_approval_rejected", "human_approval
 
 @define(eq=False)
 class Call:
-    """A call, a `parallel` group, a model call, a wait for a person, or the run itself."""
+    """A call, a `parallel` group, a model call or refused choice, a wait, or the run itself."""
 
     index: int
     kind: str
@@ -84,9 +86,7 @@ def _settle(call: Call) -> None:
         call.code = failed[0].code
     call.repeats_failure = any(it.code == call.code for it in failed)
     if not call.repeats_failure and any(
-        it.text("failure_family") == "authority"
-        or (is_refusal(it) and it.kind != "agent_decision_refused")
-        for it in call.events
+        it.text("failure_family") == "authority" or is_refusal(it) for it in call.events
     ):
         call.status = "refused"
 
@@ -140,6 +140,8 @@ class _Tree:
             self._by_id[call_id] = call
         if not self._has_ids:
             self._open_by_ref[ref].append(call)
+        if kind == "choice":
+            call.source = parent.source
         if event.kind == "agent_model_called":  # Traced once, at its end.
             call.start = event.at and event.at - event.number("duration_ms") / 1000
             call.code = event.text("runtime_error_code")

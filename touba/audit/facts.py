@@ -49,6 +49,7 @@ def _refusal(call: Call, event: RecordedEvent) -> Refusal:
     code = text("runtime_error_code") or text("code")
     if not code and call.status == "refused":
         code = call.code
+    place = call.parent if call.parent and call.kind == "choice" else call
     subject = joined(
         text("access") or text("operation"),
         name_of(text("memory_ref")),
@@ -56,10 +57,10 @@ def _refusal(call: Call, event: RecordedEvent) -> Refusal:
         text("schema_path"),
         text("limit"),
         text("stage"),
-        name_of(text("target_ref")) if text("target_ref") != call.ref else "",
+        name_of(text("target_ref")) if text("target_ref") != place.ref else "",
         labelled("by", text("subject_ref")),
     )
-    target = text("tool_ref") or call.ref
+    target = text("tool_ref") or place.ref
     return Refusal(code, event.kind, subject, text("reason"), target, call.source)
 
 

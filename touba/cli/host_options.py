@@ -51,6 +51,7 @@ def host_diagnostics(
     from touba.guard.forecast import forecast
     from touba.host.files import HostPaths, load_host
     from touba.host.matching import mismatches
+    from touba.providers import binding_diagnostics
 
     paths = HostPaths.find(host, manifest, resources, secrets)
     try:
@@ -59,4 +60,9 @@ def host_diagnostics(
         if not error.diagnostics:
             raise
         return list(error.diagnostics)
-    return [*files.warnings, *mismatches(program, files), *forecast(program, files, time.time())]
+    return [
+        *files.warnings,
+        *mismatches(program, files),
+        *binding_diagnostics(program, files),
+        *forecast(program, files, time.time()),
+    ]

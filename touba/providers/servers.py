@@ -67,7 +67,7 @@ class ServerModel(Provider):
             except Exception as error:
                 message = f"the `{self._vendor}` SDK could not start: {type(error).__name__}"
                 help = (
-                    f'Run `pip install --upgrade "touba[{self._vendor}]"`, and check the base URL '
+                    f'Run `pip install "touba[{self._vendor}]"`, and check the base URL '
                     "and the proxy settings."
                 )
                 return Failure(UNAVAILABLE, message, help)

@@ -1,7 +1,6 @@
 """Asking an MCP server for its tools, and adding them to a project."""
 
 import asyncio
-import json
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -20,6 +19,7 @@ from touba.host.files import MANIFEST_NAME, RESOURCES_NAME, HostPaths, load_host
 from touba.host.handler_specs import McpSpec
 from touba.host.leaks import holds_any, looks_secret
 from touba.runtime.ports import HandlerFault
+from touba.scaffold import json_edits
 from touba.scaffold.mcp_draft import Draft, Listing, Wiring, draft
 from touba.scaffold.mcp_types import lower_name
 
@@ -155,4 +155,5 @@ def _adding(
         if document and ref in kept:
             help = "Choose another `--module`, or remove that module's entries."
             raise _failed(f"{document.name} already binds {ref}", help)
-    return json.dumps({**value, key: kept | entries}, ensure_ascii=False, indent=2) + "\n"
+    grown = {**value, key: kept | entries}
+    return json_edits.extended(document.text, grown) if document else json_edits.fresh(grown)
