@@ -15,7 +15,7 @@ type Order
     parts are List of Order default []
 
 tool Fetch
-    description "Read one entry."
+    description "Find an entry."
     takes key as Text
     gives Text
     uses memory Ledger read

@@ -70,4 +70,4 @@ def test_the_server_says_which_extra_it_lacks(monkeypatch):
     with pytest.raises(ToubaError) as raised:
         lsp_command()
     assert raised.value.code == "LanguageServerNotInstalled"
-    assert 'pip install ".[lsp]"' in raised.value.help
+    assert 'pip install "touba[lsp]"' in raised.value.help

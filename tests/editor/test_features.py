@@ -236,6 +236,13 @@ def test_an_edit_among_100_modules_parses_only_the_edited_file(tmp_path, monkeyp
     assert (fault.code, parsed) == ("ImportDeclarationNotFound", ["m0.tb"])
 
 
+def test_names_are_found_at_the_deepest_nesting_allowed(editor):
+    blocks = "".join(f"{' ' * depth}if true\n" for depth in range(2, 63))
+    give = f"{' ' * 63}give {'record A { a as ' * 98}a{'}' * 98}"
+    editor.open(f"module m\ntype A\n a is A\nskill S\n takes a as A\n gives A\n do\n{blocks}{give}")
+    assert len(editor.references("takes |a")) == 1
+
+
 DEBRIS = [
     *'()[]{}".,#\t\r\n\0\ud800\u2028😀',
     'f"',

@@ -192,3 +192,9 @@ def test_a_file_may_not_grow_past_what_the_compiler_reads(monkeypatch):
 def test_the_examples_are_formatted(path):
     text = path.read_bytes().decode()
     assert formatted(text) == text, "Run: toubac fmt examples"
+
+
+def test_the_manual_s_example():
+    page = (ROOT / "docs/editors.md").read_text("utf-8")
+    before, after = (block.partition("```")[0] for block in page.split("```touba\n")[1:])
+    assert formatted(before) == after

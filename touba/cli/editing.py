@@ -86,7 +86,7 @@ def lsp_command(
         raise ToubaError(
             "LanguageServerNotInstalled",
             "the language server needs pygls, which is not installed",
-            help='In a clone of Touba, run: pip install ".[lsp]"',
+            help='Install Touba with its `lsp` extra: pip install "touba[lsp]"',
         )
     from touba.lsp.server import serve
 

@@ -28,7 +28,8 @@ def describe(analysis: Analysis, target: Target) -> str | None:
 def signature(declaration: Node) -> list[str]:
     if declaration.lines:
         kept = [line for line in declaration.lines if line.type not in _NOT_IN_A_SIGNATURE]
-        block = Node("block", kept[: _MOST_LINES + 1])
+        newline, indent, *_, dedent = declaration.children[-1].children
+        block = Node("block", [newline, indent, *kept[: _MOST_LINES + 1], dedent])
         declaration = Node(declaration.type, [*declaration.children[:-1], block])
     lines = format_tree(SyntaxTree((declaration,), (), ())).split("\n")
     return [printable(line) for line in lines if line]

@@ -10,6 +10,7 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from touba.diagnostics import ToubaError
+from touba.documents.collector import collector_paused
 from touba.lsp import edits
 from touba.lsp.completion import completions
 from touba.lsp.diagnostics import Publisher
@@ -60,7 +61,8 @@ def _on(method: str, options: Any = None) -> Callable[[F], F]:
         @wraps(handler)
         def answer(ls: Server, params: Any) -> Any:
             try:
-                return handler(ls, params)
+                with collector_paused():
+                    return handler(ls, params)
             except ToubaError:
                 return None  # A closed file that cannot be read, or one past a limit.
 

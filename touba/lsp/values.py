@@ -73,10 +73,12 @@ def _ask(
 
     def hidden(node: Any) -> Any:
         if type(node) is tuple:
-            return tuple([hidden(it) for it in node])
+            return tuple(map(hidden, node))
         if not attrs.has(type(node)):
             return node
-        parts = {it.name: hidden(getattr(node, it.name)) for it in attrs.fields(type(node))}
+        parts = attrs.asdict(node, recurse=False)
+        for key, part in parts.items():  # A comprehension would double the depth of the stack.
+            parts[key] = hidden(part)
         if isinstance(node, _Use) and node.name == name and _place(node) not in skipped:
             parts["name"] = f"?{len(probe.uses)}"
             probe.uses[parts["name"]] = node

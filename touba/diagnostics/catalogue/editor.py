@@ -5,7 +5,7 @@ from touba.diagnostics.catalogue.entry import Entry
 CODES: dict[str, Entry] = {
     "LanguageServerNotInstalled": Entry(
         "setup",
-        "`toubac lsp` needs the `lsp` extra. In a clone of Touba, with the Python that runs "
-        '`toubac`, run `pip install ".[lsp]"`.',
+        "`toubac lsp` needs the `lsp` extra. With the Python that runs "
+        '`toubac`, run `pip install "touba[lsp]"`.',
     ),
 }
