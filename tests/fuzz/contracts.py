@@ -17,7 +17,14 @@ LEAKS = [
 OLD, FRESH = "2001-02-03T04:05:06Z", "2999-01-01T00:00:00+02:00"
 DATES = [OLD, FRESH, "2026-05-17", "2026-05-17T12:00:00.123456789Z"]
 FORBIDDEN = ["content", "raw", "document", "prompt", "secret", "connection_string"]
-SOURCE_KINDS = ["touba_run", "human_input", "external_content", "tool_result", "backend_import", "unknown"]
+SOURCE_KINDS = [
+    "touba_run",
+    "human_input",
+    "external_content",
+    "tool_result",
+    "backend_import",
+    "unknown",
+]
 EVIDENCE = [
     *("none", "handler_reported", "stale_by_policy"),
     *("digest_reported", "digest_matched", "digest_mismatch"),

@@ -14,11 +14,12 @@ from hypothesis import strategies as st
 SEEDED_CASES = 2900
 """At most the sum of the `cases` in this folder."""
 _ASKED = int(os.environ.get("TOUBA_FUZZ_CASES") or 0)
+SHARE = _ASKED / SEEDED_CASES or 1
 
 
 def cases(seeded):
     return settings(
-        max_examples=ceil(seeded * _ASKED / SEEDED_CASES) or seeded,
+        max_examples=ceil(seeded * SHARE),
         derandomize=not _ASKED,
         database=None,
         deadline=None,

@@ -34,7 +34,7 @@ def checked(source):
 
 
 def host_of(environment=(), **files):
-    """`manifest`, `resources` and `secrets` are each JSON text, None, or a dict less its version."""
+    """Each of `manifest`, `resources` and `secrets` is text, None, or a dict less its version."""
     documents = {
         f"{kind}_document": parse_document(
             content if isinstance(content, str) else json.dumps(VERSIONS[kind] | content),

@@ -1,8 +1,13 @@
 """One small program with a host that permits all of it, for a test to spoil."""
 
+from attrs import evolve
+
 from tests.fuzz.contracts import KNOWN_SECRET
 from tests.fuzz.stage import Stage, backend, binding, checked, host_of
+from touba.air.check import check
+from touba.guard.door import Guard
 from touba.guard.forecast import forecast
+from touba.guard.verdicts import ToolCall
 from touba.host.matching import mismatches
 
 NOTES, LOG, OTHER = "memory:app/Notes", "memory:app/Log", "memory:app/Other"
@@ -91,6 +96,10 @@ def ok(value="found", *metadata):
     return {"ok": True, "value": value, **({"memory_metadata": [*metadata]} if metadata else {})}
 
 
+def call(**changes):
+    return ToolCall("run-1", "0", RECALL, MAIN, None, None, {"key": "k"})._replace(**changes)
+
+
 class Desk:
     def __init__(self):
         self.program = checked(SOURCE)
@@ -112,6 +121,20 @@ class Desk:
 
     def host(self):
         return host_of(self.environment, **self.files())
+
+    def edit_air(self, ref, **fields):
+        program = self.program.program
+        definitions = {**program.definitions, ref: evolve(program.definitions[ref], **fields)}
+        self.program = check(evolve(program, definitions=definitions))
+
+    def source_secret(self, **changes):
+        self.secrets = {"secrets": {"DESK_KEY": {"source": "env", "name": "DESK_KEY", **changes}}}
+
+    def guard(self, air_digest="sha256:0"):
+        return Guard(self.program.program, air_digest, self.host())
+
+    def admit(self, now=0, **changes):
+        return self.guard().admit(call(**changes), now)
 
     def check(self, now=0):
         """What `toubac check --host` finds."""

@@ -35,7 +35,8 @@ def mismatches(program: Program, host: HostFiles) -> list[Diagnostic]:
 def _unknown(ref: Ref, path: JsonPath, program: Program) -> Fault:
     kind = kind_of(ref)
     known = (it for it in program.definitions if kind_of(it) == kind)
-    help = did_you_mean(ref, known) or "Remove it, or declare it in the program."
+    way_out = "Remove it, declare it in the program, or give this program its own host folder."
+    help = did_you_mean(ref, known) or way_out
     return Fault(path, f"the program has no such {kind}", help)
 
 
