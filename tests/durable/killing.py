@@ -43,7 +43,7 @@ def lines(name):
 
 
 async def look_in_the_backend():
-    runs = LocalRuns(None, Setup(), is_named=True, warn=print)
+    runs = LocalRuns(None, Setup(), warn=print)
     written = dict(line.split() for line in lines("writes"))
     doubts = (await runs.show("r")).doubts
     for doubt in doubts:

@@ -28,6 +28,16 @@ Save
 give saved
 """
 SAVE = 'Save\n    with entry as "k"\n    into saved\ngive saved'
+CLERK = """
+agent Clerk
+    responsibility "Keep the ledger."
+    gives Text
+    uses Fetch
+    uses Save
+    memory Ledger read
+    memory Ledger write
+    callable_by strategy Main
+"""
 
 RECEIPT = "return ToolResult(value, effect_receipt=context.create_effect_receipt(outcome={!r}))"
 # Logs each effect, and crashes after the write if the file `crash` exists, which it removes.

@@ -11,7 +11,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from tests.durable.stories import desk, gated, tools
+from tests.durable.stories import CLERK, desk, gated, tools
+from tests.models.servers import ModelServer, Says, calls
 from tests.project import BIN, LEDGER
 
 ROOT = Path(__file__).parents[2]
@@ -125,6 +126,22 @@ def test_options_of_the_two_services_do_not_mix(project, command):
     for options in (("--state", "s.db", "--temporal", "127.0.0.1:1"), ("--namespace", "n")):
         printed = command("runs", *options)
         assert (printed.status, "error[ArgumentsInvalid]" in printed.err) == (2, True)
+
+
+def test_a_run_remembers_its_model(project, command):
+    body = "Clerk\n    into said\ngive said"
+    desk(project, body, header="uses Clerk", before=CLERK)["approval_policy"] = {}
+    with ModelServer("openai") as server:
+        server.replies += [calls(("Save", {"entry": "e"})), Says("done")]
+        paused = project.exec("--run-id", "r", "--model", "openai:m", "--base-url", server.url)
+        assert (paused.returncode, command("approve", "r", "--as", "ana").status) == (3, 0)
+        assert project.cli("touba", "resume", "r").stdout == "done\n"
+        assert [it["model"] for it in server.requests] == ["m", "m"]
+
+
+def test_a_file_that_is_no_program(project):
+    refused = project.cli("touba", "exec", project.write("handlers.py", "import os\n"))
+    assert (refused.returncode, "A program is a .tb file" in refused.stderr) == (2, True)
 
 
 def test_the_refund_is_paid_once(monkeypatch):

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import touba
-from tests.durable.stories import SAVE, desk, gated, refusal, resume, tools
+from tests.durable.stories import CLERK, SAVE, desk, gated, refusal, resume, tools
 from tests.project import LEDGER, events
 
 EACH = """
@@ -38,16 +38,6 @@ for one in all
 give "done"
 """
 ITEMS = "takes items as List of Text"
-CLERK = """
-agent Clerk
-    responsibility "Keep the ledger."
-    gives Text
-    uses Fetch
-    uses Save
-    memory Ledger read
-    memory Ledger write
-    callable_by strategy Main
-"""
 
 
 def spread(project, target, parameter, width=10, **more):

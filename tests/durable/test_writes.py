@@ -188,3 +188,46 @@ def test_active_time_adds_up_over_starts(project):
         result = runtime.resume("r", limits=touba.Limits(max_run_ms=90))
     assert (result.reason, tools(project)) == ("RunTimeBudgetExceeded", ["Fetch"])
     assert len(events(result, "memory_access_authorized")) == 1
+
+
+WORKER = """
+import json, pathlib, sys, time
+for line in sys.stdin:
+    entry = json.loads(line)["arguments"]["entry"]
+    pathlib.Path(f"began-{entry}").touch()
+    time.sleep(60)
+"""
+
+
+def test_a_write_that_still_queues_for_a_worker_is_not_in_doubt(project, command, monkeypatch):
+    monkeypatch.setattr("touba.handlers.worker.MAX_WORKERS", 2)
+    send = "\ntool Send\n    takes entry as Text\n    gives Text\n"
+    body = """
+    parallel Send
+        each item in items
+        with entry as item
+        max_concurrency 5
+        max_items 5
+        into all
+    give "done"
+    """
+    desk(project, body, header="takes items as List of Text\nuses Send", before=send)
+    binding = project.bind("Send")
+    binding["handler"] = {"kind": "worker", "command": "python", "args": ["worker.py"]}
+    external(binding, "none")
+    project.write("worker.py", WORKER)
+
+    async def cancel_midway(runtime):
+        running = asyncio.create_task(runtime.run_async(run_id="r", inputs={"items": [*"abcde"]}))
+        while len(list(project.root.glob("began-*"))) < 2 and not running.done():
+            await asyncio.sleep(0.005)
+        running.cancel()
+        await asyncio.wait([running])
+
+    with project.runtime() as runtime:
+        asyncio.run(cancel_midway(runtime))
+    assert (
+        len(json.loads(command("runs", "show", "r", "--format", "json").out)["writes_in_doubt"])
+        == 2
+    )
+    assert "error[RequestAmbiguous]" in command("runs", "resolve", "r", "--not-applied").err

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import typer
 from attrs import evolve
 
+from touba.air import codec
 from touba.air.check import Checked
-from touba.api import program as programs
 from touba.cli import run_options as option
 from touba.cli.driving import drive
 from touba.cli.host_options import HostOption, ManifestOption, ResourcesOption
@@ -17,13 +17,17 @@ from touba.cli.places import Connection, Place, RunArgument, connected, exit_sta
 from touba.cli.reporting import OutputOption, Reporter, TraceOutOption
 from touba.cli.terminal import print_diagnostics
 from touba.diagnostics import ToubaError, printable
-from touba.durable.service import RunDetails, RunService
-from touba.durable.setup import Setup
+from touba.durable.setup import Setup, needs_state
+from touba.engine import Engine
+from touba.runtime.background import BackgroundLoop
 from touba.runtime.limits import Limits
-from touba.runtime.requests import Outcome, new_run_id, run_request
+from touba.runtime.requests import Outcome, RunRequest, new_run_id, run_request
 from touba.trace.events import Event
 
-_Step = Callable[[RunService, list[Event]], Coroutine[Any, Any, Outcome]]
+if TYPE_CHECKING:
+    from touba.durable.service import RunDetails, RunService
+
+_Step = Callable[["RunService", list[Event]], Coroutine[Any, Any, Outcome]]
 
 _STAGE_OF_CODE = {
     "InvalidToolBindingManifest": "manifest",
@@ -102,8 +106,8 @@ def exec_command(
     setup = evolve(
         Setup.of(host, manifest, resources, place.secrets), model=model, base_url=base_url
     )
-    command = _Command(place, setup, reporter, name, run_id is not None, run_timeout_ms)
-    raise command.run(lambda service, events: service.start(checked, request, events))
+    command = _Command(place, setup, reporter, name, run_timeout_ms)
+    raise command.start(checked, request, is_new=run_id is None)
 
 
 @placed
@@ -142,7 +146,7 @@ def resume_command(
     setup = evolve(
         Setup.of(host, manifest, resources, place.secrets), model=model, base_url=base_url
     )
-    command = _Command(place, setup, Reporter(output, trace_out), run, True, run_timeout_ms)
+    command = _Command(place, setup, Reporter(output, trace_out), run, run_timeout_ms)
     raise command.run(lambda service, events: service.resume(run, limits, events))
 
 
@@ -151,16 +155,25 @@ class _Command(NamedTuple):
     setup: Setup
     reporter: Reporter
     run_id: str
-    is_named: bool
     timeout_ms: int | None
 
-    def run(self, step: _Step) -> typer.Exit:
-        is_named = self.is_named
+    def start(self, checked: Checked, request: RunRequest, *, is_new: bool) -> typer.Exit:
+        engine = None
+        if is_new and self.place.temporal is None:
+            with _admitting(self.reporter, self.run_id, "resources"):
+                self.place.check()
+                engine = self.setup.engine(checked)
+                request = engine.within_host_limits(request)
+            if not (self.place.state or engine.models or needs_state(engine)):
+                return self._run_unstored(engine, request)
+        return self.run(lambda service, events: service.start(checked, request, events), engine)
+
+    def run(self, step: _Step, engine: Engine | None = None) -> typer.Exit:
         while True:
             # Each turn reads the host's files anew, since they may change during a prompt.
             with (
                 _admitting(self.reporter, self.run_id, "resources"),
-                connected(self.place, self.setup, is_named=is_named) as connection,
+                connected(self.place, self.setup, engine) as connection,
             ):
                 events: list[Event] = []
                 work = step(connection.service, events)
@@ -168,7 +181,7 @@ class _Command(NamedTuple):
                 if not (outcome.pending and self._prompt(connection, outcome)):
                     unfinished = _unfinished(connection, outcome)
                     break
-            step, is_named = self._resume, True
+            step, engine = self._resume, None
         status = self.reporter.finish(outcome)
         if outcome.pending or unfinished:
             from touba.cli import waiting
@@ -179,6 +192,18 @@ class _Command(NamedTuple):
                 waiting.say_how_to_go_on(self.place, outcome)
         return status
 
+    def _run_unstored(self, engine: Engine, request: RunRequest) -> typer.Exit:
+        """Most runs are of this kind, and start sooner for loading no run service."""
+        if engine.warnings:
+            print_diagnostics(engine.warnings)
+        events: list[Event] = []
+        loop = BackgroundLoop()
+        try:
+            outcome = drive(loop, engine.run(request, events=events), events, self.timeout_ms)
+        finally:
+            loop.close(engine.close())
+        return self.reporter.finish(outcome)
+
     def _prompt(self, connection: Connection, outcome: Outcome) -> bool:
         from touba.cli import waiting
 
@@ -187,11 +212,11 @@ class _Command(NamedTuple):
         self.reporter.show_so_far(outcome)
         return waiting.prompt(connection, self.run_id, outcome.pending)
 
-    async def _resume(self, service: RunService, events: list[Event]) -> Outcome:
+    async def _resume(self, service: "RunService", events: list[Event]) -> Outcome:
         return await service.resume(self.run_id, Limits(), events)
 
 
-def _unfinished(connection: Connection, outcome: Outcome) -> RunDetails | None:
+def _unfinished(connection: Connection, outcome: Outcome) -> "RunDetails | None":
     """The stored run, if it ended in a way that it can recover from."""
     if outcome.status != "success" and not outcome.pending:
         with suppress(ToubaError):
@@ -202,10 +227,20 @@ def _unfinished(connection: Connection, outcome: Outcome) -> RunDetails | None:
 
 
 def open_program(path: Path) -> Checked:
-    program = programs.compile(path) if path.suffix.lower() == ".tb" else programs.load(path)
-    if program.warnings:
-        print_diagnostics(program.warnings)
-    return program._checked
+    if path.suffix.lower() == ".tb":
+        from touba.api.program import compile
+
+        program = compile(path)
+        if program.warnings:
+            print_diagnostics(program.warnings)
+        return program._checked
+    try:
+        return codec.read(path)
+    except ToubaError as error:
+        if path.suffix.lower() in (".json", ".air", "") or not path.is_file():
+            raise
+        help = "A program is a .tb file, or AIR from `toubac compile`."
+        raise ToubaError(error.code, f"{path} is not a program", help=help) from None
 
 
 @contextmanager

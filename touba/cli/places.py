@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar
 
 import typer
 
@@ -14,10 +14,12 @@ from touba.cli import temporal_options as option
 from touba.cli.host_options import SecretsOption
 from touba.cli.terminal import note, print_diagnostics, print_error
 from touba.diagnostics import ToubaError
-from touba.durable.local import LocalRuns
-from touba.durable.service import RunService
 from touba.durable.setup import Setup
+from touba.engine import Engine
 from touba.runtime.background import BackgroundLoop
+
+if TYPE_CHECKING:
+    from touba.durable.service import RunService
 
 T = TypeVar("T")
 
@@ -42,6 +44,15 @@ class Place(NamedTuple):
     api_key_handle: option.ApiKeyOption = None
     codec_key_handle: option.CodecKeyOption = None
 
+    def check(self) -> None:
+        if self.temporal is not None and self.state:
+            raise ToubaError("ArgumentsInvalid", "pass --state or --temporal, not both")
+        if self.temporal is None and (
+            self.namespace or self.api_key_handle or self.tls is not None
+        ):
+            message = "--namespace, --tls and --api-key-handle need --temporal ADDRESS"
+            raise ToubaError("ArgumentsInvalid", message)
+
     def command(self, *words: str) -> str:
         """A command that reaches the same runs, ready to paste into a shell."""
         given = self._asdict() if self.temporal else {"state": self.state}
@@ -53,7 +64,7 @@ class Place(NamedTuple):
 
 
 class Connection(NamedTuple):
-    service: RunService
+    service: "RunService"
     loop: BackgroundLoop
 
     def wait(self, work: Coroutine[Any, Any, T]) -> T:
@@ -78,9 +89,10 @@ def placed(command: Callable[..., None]) -> Callable[..., None]:
 
 @contextmanager
 def connected(
-    place: Place, setup: Setup | None = None, *, is_named: bool = True
+    place: Place, setup: Setup | None = None, engine: Engine | None = None
 ) -> Iterator[Connection]:
-    """`is_named`: the run's id was typed, so it may be that of a stored run."""
+    """`engine` is `setup`, if it was already loaded for a new run."""
+    place.check()
     setup = setup or Setup.of(None, None, None, place.secrets)
     loop = BackgroundLoop()
     services: list[RunService] = []
@@ -90,13 +102,13 @@ def connected(
             await service.close()
 
     try:
-        services.append(loop.submit(_service(place, setup, is_named)).wait())
+        services.append(loop.submit(_service(place, setup, engine)).wait())
         yield Connection(services[0], loop)
     finally:
         loop.close(close())
 
 
-def ask_service(place: Place, work: Callable[[RunService], Coroutine[Any, Any, T]]) -> T:
+def ask_service(place: Place, work: Callable[["RunService"], Coroutine[Any, Any, T]]) -> T:
     """For a command that does one thing with the service, and exits if it is refused."""
     try:
         with connected(place) as connection:
@@ -110,14 +122,11 @@ def exit_status(error: ToubaError) -> int:
     return 2 if error.code.startswith(_USAGE_CODES) else 1
 
 
-async def _service(place: Place, setup: Setup, is_named: bool) -> RunService:
+async def _service(place: Place, setup: Setup, engine: Engine | None) -> "RunService":
     if place.temporal is None:
-        if place.namespace or place.api_key_handle or place.tls is not None:
-            message = "--namespace, --tls and --api-key-handle need --temporal ADDRESS"
-            raise ToubaError("ArgumentsInvalid", message)
-        return LocalRuns(place.state, setup, is_named=is_named, warn=print_diagnostics)
-    if place.state:
-        raise ToubaError("ArgumentsInvalid", "pass --state or --temporal, not both")
+        from touba.durable.local import LocalRuns
+
+        return LocalRuns(place.state, setup, engine=engine, warn=print_diagnostics)
     if setup != Setup(secrets=setup.secrets):
         note(
             "note: With --temporal, the worker's host files and models apply, not those named here."

@@ -42,7 +42,7 @@ class Reporter:
         if trace_out:
             _require_writable(trace_out)
         self._style = style
-        self._trace_out = trace_out
+        self._trace_out = trace_out and trace_out.absolute()  # A handler may change the folder.
         self._messages_shown = 0
         sys.stdout.flush()
         self._stdout = os.fdopen(os.dup(1), "wb")
@@ -82,8 +82,14 @@ class Reporter:
             write_atomically(self._trace_out, outcome.trace.chunks())
 
     def _print(self, outcome: Outcome) -> None:
-        self._stdout.writelines(self._output(outcome))
-        self._stdout.flush()
+        try:
+            with self._stdout:
+                self._stdout.writelines(self._output(outcome))
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            message = f"cannot write to stdout: {error.strerror}"
+            raise ToubaError("OutputWriteFailed", message) from None
 
     def _output(self, outcome: Outcome) -> Iterator[bytes]:
         if self._style == "json":

@@ -12,7 +12,13 @@ INVALID = "ArgumentsInvalid"
 
 
 def _limit(help: str, least: int = 0) -> Any:
-    return typer.Option(min=least, metavar="N", help=help)
+    return typer.Option(min=least, metavar="N", help=help, callback=_bounded)
+
+
+def _bounded(value: int | None) -> int | None:
+    if value is not None and value >= 2**53:
+        raise typer.BadParameter("it is too large")
+    return value
 
 
 ProgramArgument = Annotated[
@@ -44,10 +50,7 @@ DecisionsJson = Annotated[
 Decisions = Annotated[Path | None, typer.Option(metavar="FILE", help="The same, from a JSON file.")]
 
 MaxRunMs = Annotated[int | None, _limit("Fail after this much active time.", 1)]
-RunTimeoutMs = Annotated[
-    int | None,
-    typer.Option(min=1, max=2**53, metavar="N", help="Cancel after this long, even during a call."),
-]
+RunTimeoutMs = Annotated[int | None, _limit("Cancel after this long, even during a call.", 1)]
 MaxSteps = Annotated[int | None, _limit("Statements and tests. Default: 1,000,000.", 1)]
 MaxToolCalls = Annotated[int | None, _limit("Calls of tools.")]
 MaxAgentInvocations = Annotated[int | None, _limit("Calls of agents.")]

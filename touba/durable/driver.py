@@ -6,17 +6,13 @@ from typing import Any
 from attrs import evolve
 
 from touba.air import codec
-from touba.air.definitions import Routine, Tool
-from touba.air.statements import Approve, Ask, walk
 from touba.diagnostics import ToubaError
 from touba.durable.decisions import refuse_secrets
 from touba.durable.service import FINISHED, no_higher, run_conflict, state_after
-from touba.durable.setup import Setup
+from touba.durable.setup import Setup, needs_state
 from touba.durable.state import State, StoredRun
 from touba.durable.stores import FileStore, MemoryStore
 from touba.engine import Engine
-from touba.host.leaks import looks_secret
-from touba.host.manifest import ExternalWrite
 from touba.runtime.effects import Decision, Failure, to_json
 from touba.runtime.journal import parse_entry
 from touba.runtime.limits import Limits
@@ -32,7 +28,7 @@ class Driver:
         self._state = state
         self._engine = engine
         self._setup = setup.anchored()
-        self._stores_every_run = state.is_named or _needs_state(engine)
+        self._stores_every_run = state.is_named or needs_state(engine)
 
     async def start(self, request: RunRequest, events: list[Event], *, is_named: bool) -> Outcome:
         """`is_named`: the caller chose the id, so it may be that of a stored run."""
@@ -113,10 +109,7 @@ class Driver:
     @cached_property
     def _storable_setup(self) -> Setup:
         setup = self._setup
-        url = setup.base_url or ""
-        refuse_secrets(
-            url, [url] if looks_secret(url) else self._engine.host.vault.values, "the URL"
-        )
+        refuse_secrets([setup.model, setup.base_url], self._engine.host.vault.values, "the model")
         try:
             to_json(setup)
         except TypeError:
@@ -134,21 +127,6 @@ def require_same(run: StoredRun, air_digest: str, asked: RunRequest | None) -> N
         raise run_conflict(stored.run_id, "other inputs")
     if asked and asked.decisions and asked.decisions != stored.decisions:
         raise run_conflict(stored.run_id, "other agent decisions")
-
-
-def _needs_state(engine: Engine) -> bool:
-    for definition in engine.program.definitions.values():
-        if isinstance(definition, Tool):
-            binding = engine.host.binding(definition.ref)
-            if definition.approval or (binding and binding.approval_policy):
-                return True
-            if binding and isinstance(binding.effect_contract, ExternalWrite):
-                return True
-        elif isinstance(definition, Routine) and any(
-            isinstance(it, Ask | Approve) for it in walk(definition.body)
-        ):
-            return True
-    return False
 
 
 def _unstored(outcome: Outcome, error: ToubaError) -> Outcome:

@@ -33,30 +33,30 @@ from touba.trace.events import Event
 
 
 class LocalRuns:
-    """`setup` is what the command names, and `is_named` whether it chose the id of its run."""
+    """`setup` is what the command names. `engine` is that, if already loaded for a new run."""
 
     def __init__(
         self,
         path: Path | None,
         setup: Setup,
         *,
-        is_named: bool,
+        engine: Engine | None = None,
         warn: Callable[[Iterable[Diagnostic]], None],
     ) -> None:
         self._state = State(path)
         self._setup = setup
-        self._is_named = is_named
+        self._loaded = engine
         self._warn = warn
         self._engines: list[Engine] = []
 
     async def start(self, checked: Checked, request: RunRequest, events: list[Event]) -> Outcome:
         setup = self._setup
-        if self._is_named and (run := self._state.find(request.run_id)):
+        if not self._loaded and (run := self._state.find(request.run_id)):
             require_same(run, codec.digest(checked.program), request)
             if run.state in FINISHED:
                 return self._state.outcome(run)
             setup = setup.over(run.setup)
-        return await self._driver(checked, setup).start(request, events, is_named=self._is_named)
+        return await self._driver(checked, setup).start(request, events, is_named=not self._loaded)
 
     async def resume(self, run_id: str, limits: Limits, events: list[Event]) -> Outcome:
         run = self._state.get(run_id)
@@ -69,7 +69,7 @@ class LocalRuns:
         return self._state.summaries()
 
     async def show(self, run_id: str) -> RunDetails:
-        if not (self._is_named or self._state.is_open):
+        if self._loaded and not self._state.is_open:
             raise run_not_found(run_id, str(self._state.path))  # Its run was never stored.
         run, summary, now = self._state.get(run_id), self._state.summary(run_id), time.time()
         questions = tuple(
@@ -108,7 +108,7 @@ class LocalRuns:
             await engine.close()
 
     def _driver(self, checked: Checked, setup: Setup) -> Driver:
-        engine = setup.engine(checked)
+        engine = self._loaded or setup.engine(checked)
         self._engines.append(engine)
         if engine.warnings:
             self._warn(engine.warnings)

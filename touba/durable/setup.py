@@ -7,9 +7,12 @@ from pathlib import Path
 from attrs import astuple, evolve, frozen
 
 from touba.air.check import Checked
+from touba.air.definitions import Routine, Tool
+from touba.air.statements import Approve, Ask, walk
 from touba.diagnostics import ToubaError
 from touba.engine import Engine, ModelOptions
 from touba.host.files import HostFiles, HostPaths, load_host
+from touba.host.manifest import ExternalWrite
 
 
 @frozen
@@ -60,3 +63,19 @@ class Setup:
     def _paths(self) -> list[Path | None]:
         named = (self.folder, self.manifest, self.resources, self.secrets)
         return [Path(it) if it else None for it in named]
+
+
+def needs_state(engine: Engine) -> bool:
+    """Whether the program can wait for a person, or write externally, on this host."""
+    for definition in engine.program.definitions.values():
+        if isinstance(definition, Tool):
+            binding = engine.host.binding(definition.ref)
+            if definition.approval or (binding and binding.approval_policy):
+                return True
+            if binding and isinstance(binding.effect_contract, ExternalWrite):
+                return True
+        elif isinstance(definition, Routine) and any(
+            isinstance(it, Ask | Approve) for it in walk(definition.body)
+        ):
+            return True
+    return False

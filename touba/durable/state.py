@@ -19,7 +19,7 @@ from touba.durable.service import FINISHED, Question, RunState, RunSummary, run_
 from touba.durable.setup import Setup
 from touba.durable.stores import id_range
 from touba.runtime.effects import Decision, Failure, PersonRequest, to_json
-from touba.runtime.journal import parse_entry
+from touba.runtime.journal import parse_entry, restored_events
 from touba.runtime.requests import Outcome, RunRequest, Status
 from touba.trace.writing import Trace
 
@@ -149,7 +149,7 @@ class State:
         """Of a finished run."""
         query = "SELECT events FROM traces WHERE id BETWEEN ? AND ? ORDER BY id"
         parts = self.database.execute(query, *id_range(run.number))
-        events = [event for (part,) in parts for event in parse_entry(_ANY, part)]
+        events = [event for (part,) in parts for event in restored_events(parse_entry(_ANY, part))]
         run_id = run.request.run_id
         it = parse_entry(_Ending, self._row("ending", run_id)[0])
         trace = Trace(it.trace_run, events)

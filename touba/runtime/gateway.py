@@ -21,7 +21,7 @@ from touba.runtime.effects import (
 )
 from touba.runtime.faults import Halted
 from touba.runtime.locks import MemoryLocks
-from touba.runtime.ports import HandlerFault, Handlers, Models, Supervisor
+from touba.runtime.ports import Handler, HandlerFault, Handlers, Models, Supervisor
 from touba.trace.events import Event, payload
 
 _WRITTEN: dict[Outcome, Written] = {
@@ -90,22 +90,41 @@ class _Dispatch:
         waited = await locks.acquire(clearance.locks)
         try:
             if waited:
-                if self._supervisor.is_halted():
-                    raise Halted
                 waited_ms = round((time.time() - asked_at) * 1000, 3)
                 self._note_tool("memory_lock_waited", waited_ms=waited_ms)
-                # A secret may have expired in the meantime.
-                permit = self._gateway.guard.admit(self._call, time.time(), attempt)
-                if not isinstance(permit, Permit):
-                    return self._turned_away(permit)
-            return await self._dispatch(permit, attempt)
+            return await self._take_turn(permit, attempt, waited)
         finally:
             if self._lingering is None:
                 locks.release(clearance.locks)
             else:
                 self._lingering.add_done_callback(lambda _: locks.release(clearance.locks))
 
-    async def _dispatch(self, permit: Permit, attempt: int) -> ToolOutcome:
+    async def _take_turn(self, permit: Permit, attempt: int, waited: bool) -> ToolOutcome:
+        """A call that queues for its handler is not dispatched yet, and has no intent."""
+        try:
+            handler = self._gateway.handlers.for_permit(permit)
+        except HandlerFault as fault:
+            return self._turned_away(Refusal(fault.code, fault.message, fault.help))
+        slots: asyncio.Semaphore | None = getattr(handler, "slots", None)
+        if slots is not None:
+            waited = waited or slots.locked()
+            await slots.acquire()
+        try:
+            if waited:
+                # Halting would hide a write in doubt from the group, which might then fall back.
+                if self._supervisor.is_halted() and not self._is_in_doubt():
+                    raise Halted
+                # A secret may have expired in the meantime.
+                again = self._gateway.guard.admit(self._call, time.time(), attempt)
+                if not isinstance(again, Permit):
+                    return self._turned_away(again)
+                permit = again
+            return await self._dispatch(handler, permit, attempt)
+        finally:
+            if slots is not None:
+                slots.release()
+
+    async def _dispatch(self, handler: Handler, permit: Permit, attempt: int) -> ToolOutcome:
         clearance, effect = permit.clearance, permit.request.get("effect")
         self._note(clearance.notes)
         undispatched = len(self._log)
@@ -122,7 +141,7 @@ class _Dispatch:
         verdict: Accepted | Refusal
         outcome: Outcome
         try:
-            reply = await self._gateway.handlers.for_permit(permit).call(permit, self._keep_locks)
+            reply = await handler.call(permit, self._keep_locks)
         except HandlerFault as fault:
             verdict = Refusal(fault.code, fault.message, fault.help)
             outcome = "unknown" if fault.started else "not_applied"

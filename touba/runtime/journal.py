@@ -3,8 +3,10 @@
 A key is `KIND POSITION`. Without a store nothing is kept, and effects go straight to the world.
 """
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from hashlib import sha256
 from itertools import count, takewhile
 from typing import Any, TypeVar
@@ -30,6 +32,8 @@ from touba.runtime.ports import Store, World
 from touba.trace.events import Event
 
 T = TypeVar("T")
+
+_shared_payload = lru_cache(1024)(orjson.loads)
 
 
 @frozen
@@ -130,9 +134,9 @@ class Journal:
         """Of calls that were made, but that this start ended before reaching."""
         for kind in ("tool", "retry"):
             for entry in self._stored(kind):
-                yield from _events(entry["events"])
+                yield from restored_events(entry["events"])
         for _, entry in open_intents(self._unreplayed):
-            yield from _events(entry.events)
+            yield from restored_events(entry.events)
 
     async def call_tool(
         self, call: ToolCall, round: int, log: list[Event], is_halted: Callable[[], bool]
@@ -143,7 +147,7 @@ class Journal:
         key, digest = _tool_key(call.position, round), _call_digest(call)
         if stored := self._unreplayed.pop(key, None):
             entry = parse_entry(ToolEntry, stored)
-            log += _events(entry.events)
+            log += restored_events(entry.events)
             if entry.outcome.approval_subject is None:
                 self._unreplayed.pop(f"intent {call.position}", None)
             if entry.call_digest not in (None, digest):
@@ -156,7 +160,7 @@ class Journal:
                 raise diverged(call.position)
             del self._unreplayed[f"intent {call.position}"]
             supervisor.earlier = supervisor.latest = interrupted.intent
-            supervisor.log += _events(interrupted.events)
+            supervisor.log += restored_events(interrupted.events)
         try:
             return await self._call_and_keep(call, key, supervisor)
         finally:
@@ -264,5 +268,7 @@ def _parse(entry: bytes) -> Any:
         raise ToubaError("JournalInvalid", "a stored run is damaged") from None
 
 
-def _events(stored: Any) -> Iterator[Event]:
-    return ((at, kind, shared, own) for at, kind, shared, own in stored)
+def restored_events(stored: Any) -> Iterator[Event]:
+    """They share their repeated parts again, as they did in the run's memory."""
+    for at, kind, shared, own in stored:
+        yield at, sys.intern(kind), _shared_payload(orjson.dumps(shared)), own
