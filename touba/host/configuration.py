@@ -54,10 +54,14 @@ class Configuration:
             if key not in fields:
                 yield Fault(("values", key), "not in the schema", did_you_mean(key, fields))
             elif not _fits(value, fields[key]):
-                yield Fault(("values", key), f"expected a {fields[key].type} within its bounds")
+                yield Fault(
+                    ("values", key), f"expected the schema's {fields[key].type}, within its bounds"
+                )
 
 
 def _fits(value: Any, setting: Setting) -> bool:
+    if type(value) is float and value.is_integer() and setting.type == "integer":
+        value = int(value)
     if type(value) not in _PYTHON_TYPES[setting.type]:
         return False
     if isinstance(value, str):

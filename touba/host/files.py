@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,8 +10,9 @@ from attrs import frozen
 
 from touba.air.refs import Ref
 from touba.diagnostics import Diagnostic, Severity, ToubaError
+from touba.documents.files import MIB
 from touba.documents.json_text import Document, JsonPath, read_document
-from touba.documents.shapes import Fault, Shapes
+from touba.documents.shapes import MAX_FAULTS, Fault, Shapes
 from touba.host import resource_checks, secrets
 from touba.host.leaks import looks_secret
 from touba.host.manifest import Binding, Manifest
@@ -23,6 +25,7 @@ MANIFEST_NAME = "touba.manifest.json"
 RESOURCES_NAME = "touba.resources.json"
 SECRETS_NAME = "touba.secrets.json"
 INVALID_MANIFEST = "InvalidToolBindingManifest"
+MAX_FILE_BYTES = 16 * MIB
 
 _shapes = Shapes()
 
@@ -77,7 +80,7 @@ class HostFiles:
 
 def load_host(paths: HostPaths) -> HostFiles:
     def read(path: Path | None, code: str) -> Document | None:
-        return read_document(path, code=code) if path else None
+        return read_document(path, code=code, max_bytes=MAX_FILE_BYTES) if path else None
 
     return assemble_host(
         resources_document=read(paths.resources, "ResourceBindingsReadFailed"),
@@ -145,11 +148,15 @@ def _decode(shape: type[T], document: Document, code: str, found: list[Diagnosti
 
 def _read_manifest(document: Document, found: list[Diagnostic]) -> Manifest | None:
     manifest = _decode(Manifest, document, INVALID_MANIFEST, found)
-    for ref, binding in manifest.bindings.items() if manifest else ():
-        for fault in binding.configuration.faults() if binding.configuration else ():
-            placed = fault._replace(path=("bindings", ref, "configuration", *fault.path))
-            found.append(diagnose(document, "HandlerConfigurationInvalid", placed))
+    for fault in islice(_configuration_faults(manifest), MAX_FAULTS) if manifest else ():
+        found.append(diagnose(document, "HandlerConfigurationInvalid", fault))
     return manifest
+
+
+def _configuration_faults(manifest: Manifest) -> Iterator[Fault]:
+    for ref, binding in manifest.bindings.items():
+        for fault in binding.configuration.faults() if binding.configuration else ():
+            yield fault._replace(path=("bindings", ref, "configuration", *fault.path))
 
 
 def _read_resources(document: Document, found: list[Diagnostic]) -> Resources | None:
@@ -157,7 +164,8 @@ def _read_resources(document: Document, found: list[Diagnostic]) -> Resources | 
     for fault in faults:
         found.append(diagnose(document, _resource_code(fault.path), fault))
     if resources:
-        found += (diagnose(document, *it) for it in resource_checks.inconsistencies(resources))
+        inconsistencies = islice(resource_checks.inconsistencies(resources), MAX_FAULTS)
+        found += (diagnose(document, *it) for it in inconsistencies)
     return resources
 
 

@@ -12,12 +12,15 @@ from touba.host.content import BadContentPath, content_path
 from touba.host.files import INVALID_MANIFEST, HostFiles, diagnose
 from touba.host.manifest import Manifest
 
+# Each gets a search for its nearest match among all the program's names.
+_MOST_UNKNOWN = 20
+
 
 def mismatches(program: Program, host: HostFiles) -> list[Diagnostic]:
     found = []
     if host.resources and host.resources_document:
         unknown = (ref for ref in host.resources.resources if ref not in program.definitions)
-        for ref in islice(unknown, MAX_FAULTS):
+        for ref in islice(unknown, _MOST_UNKNOWN):
             fault = _unknown(ref, ("resources", ref), program)
             found.append(diagnose(host.resources_document, "ResourceBindingUnknownResource", fault))
     if host.manifest and host.manifest_document:
@@ -26,7 +29,7 @@ def mismatches(program: Program, host: HostFiles) -> list[Diagnostic]:
         # Only a warning: one manifest may serve several programs, and a grant that names
         # nothing permits nothing.
         strays = (it for it in _manifest_refs(host.manifest) if it[0] not in program.definitions)
-        for ref, path in islice(strays, MAX_FAULTS):
+        for ref, path in islice(strays, _MOST_UNKNOWN):
             fault = _unknown(ref, path, program)._replace(tolerated=True)
             found.append(diagnose(host.manifest_document, "ManifestReferenceUnknown", fault))
     return found

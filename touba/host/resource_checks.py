@@ -41,18 +41,29 @@ def _forbidden(document: Any, secret_values: Sequence[str]) -> Iterator[Fault]:
     def is_secret(item: object) -> bool:
         return type(item) is str and (looks_secret(item) or any(it in item for it in secret_values))
 
-    pending: list[tuple[JsonPath, Any]] = [((), document)]
-    while pending:
-        path, value = pending.pop()
-        key = path[-1] if path else None
-        in_config = len(path) > 3 and path[2] == "config"
-        if key in FORBIDDEN_KEYS or (in_config and type(key) is str and names_a_secret(key)):
-            yield Fault(path, "this key is for a secret or a raw payload", _USE_A_HANDLE)
-        elif (in_config and (is_secret(key) or is_secret(value))) or _is_traced_secret(path, value):
-            yield Fault(path, "this looks like a secret or a connection string", _USE_A_HANDLE)
-        elif isinstance(value, dict | list):
-            children = list(value.items() if isinstance(value, dict) else enumerate(value))
-            pending += (((*path, step), child) for step, child in reversed(children))
+    trail = [_children((), document)]
+    while trail:
+        for path, value in trail[-1]:
+            key, in_config = path[-1], len(path) > 3 and path[2] == "config"
+            looks_bad = in_config and (is_secret(key) or is_secret(value))
+            if key in FORBIDDEN_KEYS or (in_config and type(key) is str and names_a_secret(key)):
+                yield Fault(path, "this key is for a secret or a raw payload", _USE_A_HANDLE)
+            elif looks_bad or _is_traced_secret(path, value):
+                yield Fault(path, "this looks like a secret or a connection string", _USE_A_HANDLE)
+            elif isinstance(value, dict | list):
+                trail.append(_children(path, value))
+                break
+        else:
+            trail.pop()
+
+
+def _children(path: JsonPath, value: Any) -> Iterator[tuple[JsonPath, Any]]:
+    """One at a time, since all the paths of a wide, deep document would not fit in memory."""
+    if isinstance(value, dict):
+        yield from (((*path, key), it) for key, it in value.items())
+    elif isinstance(value, list):
+        inner = (it for it in enumerate(value) if isinstance(it[1], str | dict | list) and it[1])
+        yield from (((*path, index), it) for index, it in inner)
 
 
 def _is_traced_secret(path: JsonPath, value: Any) -> bool:
@@ -71,8 +82,9 @@ def inconsistencies(resources: Resources) -> Iterator[tuple[str, Fault]]:
         if not _can_send(resource.config):
             message = "expected at most 100 levels of nesting, and numbers within 64 bits"
             yield mismatch, Fault((*at, "config"), message)
+        listed = set(resource.secrets)
         for index, handle in enumerate(resource.required_secrets):
-            if handle not in resource.secrets:
+            if handle not in listed:
                 fix = f'Add "{handle}" to "secrets" too.'
                 fault = Fault((*at, "required_secrets", index), 'not among "secrets"', fix)
                 yield "ResourceBindingSecretMissing", fault

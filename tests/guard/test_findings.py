@@ -1,0 +1,29 @@
+"""Each fault once found in the guard or the host loader, replayed from fixtures/findings/."""
+
+import json
+from functools import reduce
+from operator import getitem
+from pathlib import Path
+
+import pytest
+
+from tests.fuzz.contracts import CANARY
+from tests.fuzz.stage import everything_said
+from touba import ToubaError
+
+FINDINGS = sorted((Path(__file__).parents[2] / "fixtures/findings").glob("*.json"))
+
+
+@pytest.mark.parametrize("path", FINDINGS, ids=lambda path: path.stem)
+def test_a_finding_stays_fixed(desk, path):
+    finding = json.loads(path.read_text(encoding="utf-8"))
+    for part, *steps, key, value in finding["set"]:
+        reduce(getitem, steps, getattr(desk, part))[key] = value
+    try:
+        foreseen = [it.code for it in desk.check()]
+        outcome = desk.run(finding.get("entry", "Main"), finding.get("reply"))
+        reason, said = outcome.reason, everything_said(outcome)
+    except ToubaError as error:
+        foreseen, reason, said = [], error.code, str(error)
+    assert (reason, foreseen) == (finding["ends_with"], finding.get("foreseen", []))
+    assert CANARY not in said
