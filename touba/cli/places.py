@@ -47,9 +47,8 @@ class Place(NamedTuple):
     def check(self) -> None:
         if self.temporal is not None and self.state:
             raise ToubaError("ArgumentsInvalid", "pass --state or --temporal, not both")
-        if self.temporal is None and (
-            self.namespace or self.api_key_handle or self.tls is not None
-        ):
+        needs_temporal = self.namespace or self.api_key_handle or self.tls is not None
+        if needs_temporal and self.temporal is None:
             message = "--namespace, --tls and --api-key-handle need --temporal ADDRESS"
             raise ToubaError("ArgumentsInvalid", message)
 
