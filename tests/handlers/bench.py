@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import textwrap
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -62,7 +63,9 @@ class Bench:
 
     async def call(self, key="k", **options):
         permit = self.permit(key, **options)
-        return await self.pool.for_permit(permit).call(permit, self.kept.append)
+        handler = self.pool.for_permit(permit)
+        async with handler.slots or nullcontext():
+            return await handler.call(permit, self.kept.append)
 
     def raw(self, key="k", **options):
         return self.run(self.call(key, **options))

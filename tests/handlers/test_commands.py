@@ -192,7 +192,7 @@ def test_a_process_reply_is_all_of_stdout(bench):
 
 def test_a_worker_is_reused_but_never_across_tools_or_secrets(bench):
     bench.script("worker", serving("reply(os.getpid())"))
-    [first] = {bench.value() for _ in range(worker.PROBATION_CALLS + 3)}
+    [first] = {bench.value() for _ in range(3)}
     assert len({first, bench.value(tool="Other"), bench.value(secrets={"KEY": "new"})}) == 3
 
 
@@ -217,9 +217,37 @@ def test_a_surplus_reply_never_answers_a_later_call(bench, pause):
     assert [bench.value(key) for key in "abc"] == list("abc")
 
 
-@pytest.mark.parametrize("probation", [1, 8])
-def test_a_worker_that_ends_between_calls_costs_no_call(bench, probation, monkeypatch):
-    monkeypatch.setattr(worker, "PROBATION_CALLS", probation)
+@pytest.mark.parametrize("pause", [0, 0.0001, 0.002])
+def test_nor_does_one_from_a_worker_that_has_long_behaved(bench, pause):
+    slip = f"if key == 'slip': time.sleep({pause}); reply('stale')"
+    bench.script("worker", serving("reply(key)", slip))
+    keys = [*map(str, range(30)), "slip", "next", "last"]
+
+    async def in_turn():
+        return [json.loads(await bench.call(key))["value"] for key in keys]
+
+    assert bench.run(in_turn()) == keys
+
+
+def test_a_reply_that_names_another_call_is_passed_over(bench):
+    script = """
+        for call_id in ["earlier"] * (key == "slip") + [json.loads(line)["call_id"]]:
+            value = [call_id, os.getpid()]
+            print(json.dumps({"ok": True, "value": value, "call_id": call_id}), flush=True)
+    """
+    bench.script("worker", serving(script))
+    ids, pids = zip(*(bench.value(key, call_id=key) for key in ("a", "slip", "b")), strict=True)
+    assert ids == ("a", "slip", "b")
+    assert pids[0] == pids[1] != pids[2]
+
+
+def test_a_process_is_reaped_where_there_is_no_pidfd(bench, monkeypatch):
+    monkeypatch.delattr(os, "pidfd_open", raising=False)
+    bench.script("process", """echo '{"ok": true, "value": 1}'""", "sh", "tool.sh")
+    assert bench.value() == 1
+
+
+def test_a_worker_that_ends_between_calls_costs_no_call(bench):
     bench.script("worker", serving("reply(key)", "time.sleep(0.02)", "break"))
     assert [bench.value(key) for key in "abc"] == list("abc")
 
@@ -241,8 +269,7 @@ def test_closing_lets_a_worker_tidy_up(bench):
     assert (bench.folder / "tidied").exists()
 
 
-def test_a_late_surplus_reply_is_dropped_after_probation_too(bench, monkeypatch):
-    monkeypatch.setattr(worker, "PROBATION_CALLS", 1)
+def test_a_worker_that_hangs_after_a_surplus_reply_costs_no_call(bench):
     late = ("time.sleep(0.05)", "reply('stale')", "time.sleep(60)")
     bench.script("worker", serving("reply(key)", *late))
     assert [bench.value(key) for key in "ab"] == list("ab")

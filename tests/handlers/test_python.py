@@ -1,5 +1,6 @@
 import asyncio
 import sys
+import threading
 
 import pytest
 
@@ -118,6 +119,34 @@ def test_forty_sync_calls_overlap(bench):
         def run(key): return together.wait(15)
     """)
     assert sorted(bench.values(["k"] * 40)) == list(range(40))
+
+
+def test_a_quick_function_that_turns_slow_does_not_hold_up_the_loop(bench):
+    bench.function("""
+        import threading
+        together = threading.Barrier(2)
+        def run(key): return together.wait(15) if key == "meet" else key
+    """)
+    keys = [str(number) for number in range(300)]
+    assert bench.values(keys) == keys
+    assert sorted(bench.values(["meet"] * 2)) == [0, 1]
+
+
+def test_a_system_that_gives_no_thread_fails_only_that_call(bench, monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    bench.function("def run(key): return key")
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", refuse)
+        fault = bench.fault()
+    assert (fault.code, fault.started) == ("ToolHandlerProcessError", False)
+    assert bench.value() == "k"
+
+
+def test_an_unfilled_skeleton_says_what_to_do(bench):
+    bench.function("def run(key): raise NotImplementedError")
+    assert bench.fault().help == "Write the body of that function."
 
 
 def test_a_sync_call_that_times_out_keeps_its_locks_until_it_returns(bench):

@@ -1,7 +1,10 @@
+import json
+
 import pytest
 
 from tests.project import DESK, FETCH_ONE, events
 from touba import Limits, ToubaError
+from touba.runtime import people
 
 THRICE = 'for key in ["a", "b", "c"]\n    Fetch'
 READS = "uses Fetch\nmemory Ledger read"
@@ -78,3 +81,37 @@ def test_a_value_that_doubles_45_times_is_refused(project, kind, seed, doubled):
     body = f"Double\n    with value as {seed}\n    with times as 45\n    into big\ngive big"
     project.strategy(body, before=double)
     assert project.run().reason == "ValueSizeLimitExceeded"
+
+
+def test_time_is_checked_after_the_last_call_too(project):
+    project.strategy('Fetch\n    with key as "k"', header=READS)
+    project.bind("Fetch", "read", body="await asyncio.sleep(0.06)\nreturn value")
+    assert project.run(limits=Limits(max_run_ms=50)).reason == "RunTimeBudgetExceeded"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "for key in keys\n    Fetch",
+        "parallel Fetch\n    each key in keys\n    with key as key\n"
+        "    max_concurrency 1\n    max_items 50\n    into all",
+    ],
+)
+def test_a_cancellation_gets_in_between_handlers_that_never_suspend(project, body):
+    project.strategy(body, header=f"takes keys as List of Text\n{READS}")
+    interrupt = "import os\nos.kill(os.getpid(), 15)\ntime.sleep(0.5)\nreturn value"
+    project.bind("Fetch", "read", body=interrupt)
+    inputs = json.dumps({"keys": ["k"] * 50})
+    done = project.exec("--inputs-json", inputs, "--output", "trace")
+    kinds = [event["kind"] for event in json.loads(done.stdout)["events"]]
+    assert (done.returncode, len(project.calls())) == (5, 1)
+    assert kinds[-3:] == ["run_cancel_requested", "run_cancelled", "run_completed"]
+
+
+def test_running_out_of_memory_is_a_failure_with_a_trace(project, monkeypatch):
+    project.strategy('show\n    with message as "hello"')
+    monkeypatch.setattr(people, "show", lambda *_: bytearray(2**60))
+    result = project.run()
+    assert events(result, "run_completed") == [
+        {"status": "failure", "reason": "ValueSizeLimitExceeded"}
+    ]

@@ -2,6 +2,9 @@ import asyncio
 import threading
 
 from tests.project import events
+from touba import Limits
+from touba.handlers import worker
+from touba.runtime import parallel
 
 HEADER = "takes keys as List of Text\nuses {0}\nmemory Ledger read\nmemory Ledger write"
 OVERLAP = """
@@ -161,3 +164,58 @@ def test_a_siblings_uncertain_write_forbids_the_fallback(project):
     assert project.run("Main2").reason == "MemoryBindingMissing"
     project.bind("Save", "write", body="await asyncio.sleep(0.01)\nreturn value")
     assert project.run("Main2").value == []
+
+
+def test_writers_that_queue_past_the_time_limit_are_not_dispatched(project):
+    fan(project, "Save", "entry", concurrency=50)
+    project.bind("Save", "write", body="await asyncio.sleep(0.3)\nreturn value")
+    result = project.run(inputs={"keys": ["k"] * 50}, limits=Limits(max_run_ms=300))
+    assert result.reason == "RunTimeBudgetExceeded"
+    assert len(project.calls()) <= 1
+
+
+def test_nested_groups_cannot_multiply_without_end(project, monkeypatch):
+    monkeypatch.setattr(parallel, "MAX_OPEN_BRANCHES", 500)
+    body = """
+        parallel Main
+            each item in keys
+            with keys as keys
+            max_concurrency 10
+            max_items 10
+            into results
+        give 1
+    """
+    project.strategy(body, header="takes keys as List of Text\ngives Int\nuses Main")
+    result = run(project, "0123456789")
+    assert result.reason == "ParallelItemLimitExceeded"
+    assert len(events(result, "call_started")) <= 500
+
+
+def test_branches_that_have_joined_are_no_longer_open(project, monkeypatch):
+    monkeypatch.setattr(parallel, "MAX_OPEN_BRANCHES", 3)
+    body = """
+        for turn in keys
+            parallel Fetch
+                each item in keys
+                with key as item
+                max_concurrency 2
+                max_items 9
+                into results
+    """
+    project.strategy(body, header=HEADER.format("Fetch"))
+    project.bind("Fetch", "read")
+    assert run(project, "abc").status == "success"
+    assert run(project, "abcd").reason == "ParallelItemLimitExceeded"
+
+
+def test_calls_that_queue_for_a_worker_are_not_dispatched_after_a_failure(project, monkeypatch):
+    monkeypatch.setattr(worker, "MAX_WORKERS", 2)
+    fan(project, concurrency=20)
+    script = """while read line; do echo '{"tool": 1}' >> calls.jsonl; echo '{"ok": false}'; done"""
+    project.bind("Fetch", "read")["handler"] = {
+        "kind": "worker",
+        "command": "sh",
+        "args": ["-c", script],
+    }
+    assert run(project, "k" * 20).reason == "ToolHandlerReportedError"
+    assert len(project.calls()) <= 2

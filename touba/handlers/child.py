@@ -12,6 +12,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from time import monotonic
 
 from touba.runtime.ports import KeepLocksUntil
 
@@ -41,7 +42,7 @@ class Child:
         self._stdout_poll.register(self._stdout, select.POLLIN)
         loop.add_reader(self._stdout, self.read_output)
         loop.add_reader(self._stderr, self._read_stderr)
-        threading.Thread(target=self._reap, name="touba-reaper", daemon=True).start()
+        self._watch_exit()
 
     def _spawn(
         self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]
@@ -114,9 +115,9 @@ class Child:
             self._wake(True)
         return bool(data)
 
-    def poll_output(self, milliseconds: int = 0) -> None:
+    def poll_output(self, seconds: float = 0) -> None:
         """Take what stdout holds, blocking the whole loop for up to that long if it is empty."""
-        if not self.ended.done() and self._stdout_poll.poll(milliseconds):
+        if not self.ended.done() and self._stdout_poll.poll(seconds * 1000):
             self.read_output()
 
     def _read_stderr(self) -> None:
@@ -132,11 +133,11 @@ class Child:
         return data
 
     async def changes_before(self, deadline: float | None) -> bool:
-        """Wait for more output or for the end. False if the loop's clock gets to `deadline`."""
-        if deadline is not None and self._loop.time() >= deadline:
+        """Wait for more output or for the end. False if `monotonic()` gets to `deadline`."""
+        if deadline is not None and monotonic() >= deadline:
             return False
         self._waiter = self._loop.create_future()
-        timer = None if deadline is None else self._loop.call_at(deadline, self._wake, False)
+        timer = deadline and self._loop.call_later(deadline - monotonic(), self._wake, False)
         try:
             return await self._waiter
         finally:
@@ -173,6 +174,20 @@ class Child:
         except OSError:
             return False
         return True
+
+    def _watch_exit(self) -> None:
+        try:
+            descriptor = os.pidfd_open(self.group)
+        except (AttributeError, OSError):  # Only Linux can do without a thread and its stack.
+            threading.Thread(target=self._reap, name="touba-reaper", daemon=True).start()
+            return
+
+        def on_exit() -> None:
+            self._loop.remove_reader(descriptor)
+            os.close(descriptor)
+            self._reap()
+
+        self._loop.add_reader(descriptor, on_exit)
 
     def _reap(self) -> None:
         self._process.wait()

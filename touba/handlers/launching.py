@@ -18,7 +18,7 @@ from touba.runtime.ports import HandlerFault
 CommandSpec = ProcessSpec | WorkerSpec | McpSpec
 
 MAX_PROCESS_CALLS = 128
-"""Over all tools. Each takes four descriptors, and a process is often allowed 1,024."""
+"""Over all tools. Each takes five descriptors, and a process is often allowed 1,024."""
 
 _INHERITED = re.compile(r"PATH|LANG|LANGUAGE|LC_\w+|TMPDIR|TEMP|TMP")
 _SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")

@@ -68,12 +68,11 @@ class McpHandler:
         self._spec = spec
         self._translator = Translator(program, spec.names)
         self._servers = servers
-        self._slots = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
+        self.slots = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
 
     async def call(self, permit: Permit, keep_locks_until: KeepLocksUntil) -> bytes:
         try:
-            async with self._slots:
-                reply = orjson.dumps(await self._ask(permit, keep_locks_until))
+            reply = orjson.dumps(await self._ask(permit, keep_locks_until))
         except ToubaHandlerError as error:
             return orjson.dumps(failure_reply(error))
         except (RecursionError, orjson.JSONEncodeError):

@@ -1,6 +1,7 @@
 """The `process` kind: one process for each call."""
 
 import asyncio
+from time import monotonic
 
 from touba.guard.verdicts import Permit
 from touba.handlers.child import Child
@@ -17,10 +18,10 @@ class ProcessHandler:
     def __init__(self, spec: ProcessSpec, launcher: Launcher) -> None:
         self._spec = spec
         self._launcher = launcher
-        self._slots = asyncio.Semaphore(MAX_PROCESSES)
+        self.slots = asyncio.Semaphore(MAX_PROCESSES)
 
     async def call(self, permit: Permit, keep_locks_until: KeepLocksUntil) -> bytes:
-        async with self._slots, self._launcher.process_slots:
+        async with self._launcher.process_slots:
             child = self._launcher.start(self._spec, permit.secrets)
             try:
                 return await self._exchange(child, permit)
@@ -28,7 +29,7 @@ class ProcessHandler:
                 await child.stop(keep_locks_until)
 
     async def _exchange(self, child: Child, permit: Permit) -> bytes:
-        deadline = asyncio.get_running_loop().time() + permit.binding.timeout_ms / 1000
+        deadline = monotonic() + permit.binding.timeout_ms / 1000
         child.max_output_bytes = permit.max_reply_bytes + len(REPLIES_BEGIN)
         child.send(permit.line)
         child.end_input()

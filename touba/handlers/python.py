@@ -1,7 +1,7 @@
 """The `python` kind: a function in this process. It isolates nothing."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Callable
 from contextvars import copy_context
 from functools import partial
 from time import monotonic
@@ -14,13 +14,15 @@ from touba.handlers.faults import cannot_start, timed_out, too_large
 from touba.handlers.functions import Function, describe_exception, load_function
 from touba.handlers.modules import FolderModules
 from touba.handlers.threads import DaemonThreads
+from touba.handlers.waiting import Running
 from touba.host.handler_specs import PythonSpec
 from touba.runtime.ports import HandlerFault, KeepLocksUntil
 from touba.sdk import ToubaHandlerError
 from touba.sdk._context import context_of
 from touba.sdk._replies import failure_reply, success_reply
 
-MAX_THREADS = 256
+MAX_THREADS = 64
+"""For each tool. A thread's stack takes 8 MiB of the address space, which may be capped."""
 MIN_IMPORT_SECONDS = 30
 """Importing happens once and may load large libraries, so a short timeout does not bound it."""
 
@@ -32,6 +34,8 @@ Outcome = bytes | HandlerFault
 
 
 class PythonHandler:
+    slots = None
+
     def __init__(self, spec: PythonSpec, modules: FolderModules) -> None:
         self._path = spec.function
         self._modules = modules
@@ -43,16 +47,16 @@ class PythonHandler:
 
     async def call(self, permit: Permit, keep_locks_until: KeepLocksUntil) -> bytes:
         function = self._function or await self._load(permit)
-        if function.never_suspends:
+        if not function.is_async:
+            outcome = await self._on_thread(function, permit, keep_locks_until)
+        elif not function.never_suspends:
+            seconds = permit.binding.timeout_ms / 1000
+            outcome = await self._in_task(function, permit, seconds, keep_locks_until)
+        else:
             started = monotonic()
             outcome = await self._run_async(function, permit)
             if (monotonic() - started) * 1000 > permit.binding.timeout_ms:
                 raise timed_out(permit)
-        elif function.is_async:
-            task = self._watched(asyncio.create_task(self._run_async(function, permit)))
-            outcome = await _within(task, _deadline(permit), permit, keep_locks_until)
-        else:
-            outcome = await self._call_on_thread(function, permit, keep_locks_until)
         if isinstance(outcome, HandlerFault):
             raise outcome
         return outcome
@@ -67,8 +71,7 @@ class PythonHandler:
 
     async def _load(self, permit: Permit) -> Function:
         if self._loading is None or self._loading.done():
-            self._loading = asyncio.create_task(self._import(permit))
-            self._watched(self._loading)
+            self._loading = self._watched(asyncio.create_task(self._import(permit)))
         loaded = await asyncio.shield(self._loading)
         if isinstance(loaded, HandlerFault):
             raise HandlerFault(loaded.code, loaded.message, help=loaded.help, started=False)
@@ -83,30 +86,68 @@ class PythonHandler:
 
         seconds = max(MIN_IMPORT_SECONDS, permit.binding.timeout_ms / 1000)
         try:
-            loaded = await asyncio.wait_for(self._threads.run(load), seconds)
-        except TimeoutError:
+            running = self._start_thread(load)
+        except HandlerFault as fault:
+            return fault
+        await running.wait(seconds)
+        if not running.ended.done():
             help = "Move slow or blocking work out of the module's top level."
             return cannot_start(f"importing `{self._path}` took over {seconds:g} seconds", help)
+        loaded: Function | HandlerFault = running.ended.result()
         if isinstance(loaded, Function):
             self._function = loaded
         return loaded
 
-    async def _call_on_thread(
+    async def _on_thread(
         self, function: Function, permit: Permit, keep_locks_until: KeepLocksUntil
     ) -> Outcome:
+        seconds = permit.binding.timeout_ms / 1000
         # A thread that overruns gives up its slot, so that stuck ones never block the queue.
         async with self._thread_slots:
-            deadline = _deadline(permit)
-            job = self._threads.run(partial(copy_context().run, self._run_sync, function, permit))
-            outcome = await _within(job, deadline, permit, keep_locks_until)
-        if isinstance(outcome, bytes | HandlerFault):
+            began = monotonic()
+            work = partial(copy_context().run, self._run_sync, function, permit)
+            running = self._start_thread(work)
+            try:
+                await running.wait(seconds)
+            finally:
+                if not running.ended.done():  # A thread cannot be interrupted.
+                    keep_locks_until(running.ended)
+        if not running.ended.done():
+            return timed_out(permit)
+        outcome = running.ended.result()
+        if isinstance(outcome, (bytes, HandlerFault)):
             return outcome
         # A plain decorator around an async function hands back its coroutine.
         rest = Function(lambda **_: outcome, (), is_async=True, never_suspends=False)
-        task = self._watched(asyncio.create_task(self._run_async(rest, permit)))
-        return await _within(task, deadline, permit, keep_locks_until)  # type: ignore[no-any-return]
+        return await self._in_task(rest, permit, began + seconds - monotonic(), keep_locks_until)
+
+    async def _in_task(
+        self, function: Function, permit: Permit, seconds: float, keep_locks_until: KeepLocksUntil
+    ) -> Outcome:
+        """In a task of its own, since the function may ignore a cancellation."""
+
+        async def run() -> None:
+            running.finish(await self._run_async(function, permit))
+
+        running = Running()
+        task = asyncio.create_task(run())
+        try:
+            await running.wait(seconds)
+        finally:
+            if not running.ended.done():
+                keep_locks_until(self._watched(task))
+                task.cancel()
+        return running.ended.result() if running.ended.done() else timed_out(permit)
+
+    def _start_thread(self, work: Callable[[], Any]) -> Running:
+        try:
+            return self._threads.run(work)
+        except RuntimeError:
+            help = "Lower `max_concurrency`, or raise this process's limits on memory and threads."
+            raise cannot_start("the system would not give it a thread", help) from None
 
     def _watched(self, task: asyncio.Task[Any]) -> asyncio.Task[Any]:
+        """For a task that no call waits for, so that `close` can end it."""
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
@@ -120,10 +161,11 @@ class PythonHandler:
         except BaseException as error:
             return self._failure(error, permit)
 
-    def _run_sync(self, function: Function, permit: Permit) -> Outcome | Awaitable[Any]:
+    def _run_sync(self, function: Function, permit: Permit) -> Any:
+        """An Outcome, or something to await for the function's result."""
         try:
             returned = function.run(**_keywords(function, permit))
-            if isinstance(returned, Awaitable):
+            if hasattr(returned, "__await__"):
                 return returned
             return self._encode(success_reply(returned, "effect" in permit.request), permit)
         except BaseException as error:
@@ -132,12 +174,14 @@ class PythonHandler:
     def _failure(self, error: BaseException, permit: Permit) -> Outcome:
         if isinstance(error, ToubaHandlerError) and hasattr(error, "details"):
             return self._encode(failure_reply(error), permit)
-        return HandlerFault(
-            "ToolHandlerReportedError",
-            f"`{self._path}` raised {describe_exception(error, self._modules.folder)}",
-            help="The exception's text may hold data, so it is not shown. "
-            "For a failure that you expect, raise `touba.sdk.ToubaHandlerError`.",
+        message = f"`{self._path}` raised {describe_exception(error, self._modules.folder)}"
+        help = (
+            "The exception's text may hold data, so it is not shown. "
+            "For a failure that you expect, raise `touba.sdk.ToubaHandlerError`."
         )
+        if isinstance(error, NotImplementedError):
+            help = "Write the body of that function."
+        return HandlerFault("ToolHandlerReportedError", message, help=help)
 
     def _encode(self, reply: dict[str, Any], permit: Permit) -> Outcome:
         try:
@@ -172,23 +216,3 @@ def _keywords(function: Function, permit: Permit) -> dict[str, Any]:
     signature = [{"name": it.name, "type_ref": it.type} for it in tool.takes]
     context = context_of(orjson.loads(line), line, permit.secrets, signature, tool.gives)
     return arguments | dict.fromkeys(function.context_parameters, context)
-
-
-def _deadline(permit: Permit) -> float:
-    return monotonic() + permit.binding.timeout_ms / 1000
-
-
-async def _within(
-    running: asyncio.Future[Any], deadline: float, permit: Permit, keep_locks_until: KeepLocksUntil
-) -> Any:
-    """Its result. If time runs out or the call is cancelled first, it keeps the call's locks."""
-    try:
-        await asyncio.wait([running], timeout=deadline - monotonic())
-    finally:
-        if not running.done():
-            keep_locks_until(running)
-            if isinstance(running, asyncio.Task):  # A thread cannot be interrupted.
-                running.cancel()
-    if not running.done():
-        raise timed_out(permit)
-    return running.result()

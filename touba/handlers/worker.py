@@ -1,8 +1,10 @@
 """The `worker` kind: long-lived processes that answer one line with one line."""
 
 import asyncio
+import os
 from collections.abc import Mapping
 from time import monotonic
+from typing import Any
 
 import orjson
 
@@ -10,16 +12,14 @@ from touba.guard.verdicts import Permit
 from touba.handlers.child import Child
 from touba.handlers.faults import timed_out, too_large
 from touba.handlers.launching import Launcher
+from touba.handlers.waiting import PATIENCE_SECONDS, QUICK_SECONDS
 from touba.host.handler_specs import WorkerSpec
 from touba.runtime.ports import HandlerFault, KeepLocksUntil
 from touba.sdk._serving import REPLIES_BEGIN
 
 MAX_WORKERS = 16
-PROBATION_CALLS = 8
-"""How many of a worker's first calls wait to see it reading. That costs a millisecond each."""
 
 _POLL_SECONDS = 0.001
-_QUICK_SECONDS = 0.0003
 _ADVICE = "A worker reads one line, then writes and flushes one line."
 
 
@@ -30,50 +30,78 @@ class _Unfit(Exception):
 class _Worker:
     def __init__(self, child: Child, secrets: Mapping[str, str]) -> None:
         self.child = child
-        self.secrets = secrets
-        self.calls = 0
+        self.is_reusable = False
+        self._secrets = secrets
+        self._is_new = True
         self._is_quick = False
+        self._uses_sdk = False
 
     async def exchange(self, permit: Permit) -> bytes | None:
         """The line that answers the request, or None if the worker ended without one."""
-        child = self.child
-        deadline = asyncio.get_running_loop().time() + permit.binding.timeout_ms / 1000
+        child, request = self.child, permit.line
+        deadline = monotonic() + permit.binding.timeout_ms / 1000
         child.max_output_bytes = permit.max_reply_bytes + len(REPLIES_BEGIN)
-        request = permit.line
-        if self.calls < PROBATION_CALLS:
-            # Replies carry no id. But whatever a worker wrote before it read this request's
+        self.is_reusable = False
+        if not self._uses_sdk:  # An SDK keeps stdout to itself, and writes one line a call.
+            # A reply need carry no id. But whatever a worker wrote before it read this request's
             # first byte is in the pipe by then, and is not the answer.
             child.send(request[:1])
             request = request[1:]
-            await self._until_reading(permit, deadline)
+            if not self._reads_at_once():
+                await self._until_reading(permit, deadline)
         child.poll_output()
-        if self.calls == 0:
+        if self._is_new:
             self._refuse_noise(permit)
-        elif child.output.strip() or child.ended.done() or self.secrets != permit.secrets:
+            self._uses_sdk = REPLIES_BEGIN in child.output
+        elif child.output.strip() or child.ended.done() or self._secrets != permit.secrets:
             raise _Unfit
         child.output.clear()
         child.send(request)
         sent_at = monotonic()
-        if self._is_quick:  # Its last reply came sooner than is worth a trip round the loop.
-            child.poll_output(milliseconds=1)
-        line = await self._read_line(permit, deadline)
-        self._is_quick = monotonic() - sent_at < _QUICK_SECONDS
-        if self.calls and child.unread_bytes() >= len(request):
+        if self._is_quick:
+            child.poll_output(PATIENCE_SECONDS)
+        line = await self._read_answer(permit, deadline)
+        self._is_quick = monotonic() - sent_at < QUICK_SECONDS
+        if not self._is_new and child.unread_bytes() >= len(request):
+            self.is_reusable = False
             raise _Unfit
-        self.calls += 1
+        self._is_new = False
         return line
 
+    def _reads_at_once(self) -> bool:
+        """No event says that a pipe has been read, and an idle worker takes only microseconds."""
+        until = monotonic() + QUICK_SECONDS
+        while self.child.unread_bytes():
+            if monotonic() > until:
+                return False
+            os.sched_yield()
+        return True
+
     async def _until_reading(self, permit: Permit, deadline: float) -> None:
-        child, clock = self.child, asyncio.get_running_loop().time
-        started = clock()
+        child, started = self.child, monotonic()
         while child.unread_bytes() and not child.ended.done():
             if len(child.output) > child.max_output_bytes:
                 return
-            if (now := clock()) >= deadline:
+            if not self._is_new and child.output.strip():
+                raise _Unfit
+            if (now := monotonic()) >= deadline:
                 raise timed_out(permit, _ADVICE)
             await child.changes_before(now + _POLL_SECONDS + (now - started) / 20)
         while child.read_output():
             pass
+
+    async def _read_answer(self, permit: Permit, deadline: float) -> bytes | None:
+        """Passes over replies that name another call."""
+        call_id, is_in_step = permit.request.get("call_id"), True
+        while line := await self._read_line(permit, deadline):
+            reply = _reply_in(line)
+            if reply is None:  # The real reply may still be coming, so this worker is finished.
+                break
+            if reply.get("call_id") in (None, call_id):
+                self.is_reusable = is_in_step and not self.child.output.strip()
+                return line
+            is_in_step = False
+        return line
 
     def _refuse_noise(self, permit: Permit) -> None:
         child = self.child
@@ -107,30 +135,26 @@ class WorkerHandler:
     def __init__(self, spec: WorkerSpec, launcher: Launcher) -> None:
         self._spec = spec
         self._launcher = launcher
-        self._slots = asyncio.Semaphore(MAX_WORKERS)
+        self.slots = asyncio.Semaphore(MAX_WORKERS)
         self._idle: list[_Worker] = []
 
     async def call(self, permit: Permit, keep_locks_until: KeepLocksUntil) -> bytes:
-        async with self._slots:
-            while self._idle:
-                try:
-                    return await self._ask(self._idle.pop(), permit, keep_locks_until)
-                except _Unfit:
-                    continue
-            worker = _Worker(self._launcher.start(self._spec, permit.secrets), permit.secrets)
-            return await self._ask(worker, permit, keep_locks_until)
+        while self._idle:
+            try:
+                return await self._ask(self._idle.pop(), permit, keep_locks_until)
+            except _Unfit:
+                continue
+        worker = _Worker(self._launcher.start(self._spec, permit.secrets), permit.secrets)
+        return await self._ask(worker, permit, keep_locks_until)
 
     async def _ask(self, worker: _Worker, permit: Permit, keep_locks: KeepLocksUntil) -> bytes:
-        reusable = False
         try:
             line = await worker.exchange(permit)
             if line is None:
                 raise self._launcher.exit_fault(self._spec, worker.child)
-            # After any other line, the real reply may still be coming.
-            reusable = _is_reply(line) and not worker.child.output.strip()
             return line
         finally:
-            if reusable:
+            if worker.is_reusable:
                 self._idle.append(worker)
             else:
                 await worker.child.stop(keep_locks)
@@ -140,11 +164,10 @@ class WorkerHandler:
         await asyncio.gather(*(worker.child.dismiss() for worker in idle))
 
 
-def _is_reply(line: bytes) -> bool:
+def _reply_in(line: bytes) -> dict[str, Any] | None:
     try:
         reply = orjson.loads(line)
     except orjson.JSONDecodeError:
-        return False
-    return type(reply) is dict and (
-        reply.get("ok") is False or (reply.get("ok") is True and "value" in reply)
-    )
+        return None
+    ok = reply.get("ok") if type(reply) is dict else None
+    return reply if ok is False or (ok is True and "value" in reply) else None

@@ -27,6 +27,7 @@ _COUNTERS = {
     "model": (("model", "AgentDecisionProviderBudgetExceeded"), ("token", "TokenBudgetExceeded")),
 }
 _STEPS_BETWEEN_YIELDS = 128
+_SECONDS_BETWEEN_YIELDS = 0.005
 
 GiveWay = Callable[[], Awaitable[None]]
 """Awaited now and then, so that pure code does not keep out a cancellation or other runs."""
@@ -52,6 +53,8 @@ class Budget:
         self.steps = 0
         self.next_look = 0
         """Callers count `steps` themselves, and call `look` once past this."""
+        self.next_breath = journal.started_at + _SECONDS_BETWEEN_YIELDS
+        """Callers call `breathe` when an effect has ended later than this."""
 
     def cap(self, code: str) -> float:
         return self._caps[code]
@@ -64,11 +67,17 @@ class Budget:
         most = self._caps["StepBudgetExceeded"]
         if self.steps > most:
             raise self.exceeded("StepBudgetExceeded")
-        self._check_time()
+        self.check_time()
         stride = _STEPS_BETWEEN_YIELDS - self.steps % _STEPS_BETWEEN_YIELDS
         self.next_look = self.steps if self._is_timed else int(min(most, self.steps + stride - 1))
         if stride == _STEPS_BETWEEN_YIELDS:
             await self._give_way()
+
+    async def breathe(self, now: float) -> None:
+        """A handler need never suspend, so let a cancellation in before the next one starts."""
+        self.next_breath = now + _SECONDS_BETWEEN_YIELDS
+        await yield_to_loop()
+        await yield_to_loop()  # A timer that is due runs after what was ready before it.
 
     def charge(self, kind: str, position: str) -> None:
         """Pay for an effect before it happens. Which branch is refused is a matter of timing."""
@@ -76,7 +85,7 @@ class Budget:
             if code := self._journal.fact("refusal", position):
                 raise self.exceeded(code)
             return
-        self._check_time()
+        self.check_time()
         for counter, code in _COUNTERS[kind]:
             if self.spent[counter] >= self._caps[code]:
                 self._journal.note("refusal", position, code)
@@ -88,6 +97,9 @@ class Budget:
         help = f"If that is expected, raise it where it is set, or pass --{name.replace('_', '-')}."
         return Fault(code, f"the run reached its {name} of {self._caps[code]}", help=help)
 
-    def _check_time(self) -> None:
-        if self._is_timed and self.elapsed_ms >= self._caps["RunTimeBudgetExceeded"]:
+    def is_out_of_time(self) -> bool:
+        return self._is_timed and self.elapsed_ms >= self._caps["RunTimeBudgetExceeded"]
+
+    def check_time(self) -> None:
+        if self.is_out_of_time():
             raise self.exceeded("RunTimeBudgetExceeded")

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from touba.air.definitions import Agent, Callee, Routine, Skill, Tool
 from touba.air.refs import Ref, name_of
@@ -10,7 +10,7 @@ from touba.diagnostics import Span
 from touba.guard.composition import refuse_call
 from touba.guard.verdicts import ToolCall
 from touba.runtime import people
-from touba.runtime.faults import Fault, Stopped, source_of
+from touba.runtime.faults import Fault, Halted, Stopped, source_of
 from touba.runtime.frames import NOTHING, Arguments, Frame, Given
 from touba.runtime.limits import MAX_CALL_DEPTH
 from touba.runtime.typed import as_type, same_named
@@ -22,25 +22,34 @@ _PYTHON_FRAMES_PER_BLOCK = 3
 _MOST_PYTHON_FRAMES = 250
 
 
+class Payloads(NamedTuple):
+    """The parts of a site's events that are the same for each call."""
+
+    about: Mapping[str, Any]
+    started: Mapping[str, Any]
+    completed: Mapping[str, Any]
+
+
 class Site:
     """What is fixed about the calls from one place to one target."""
 
-    def __init__(self, caller: Callee, target: Callee, span: Span) -> None:
+    def __init__(self, caller: Callee, target: Callee, span: Span, into: str | None = None) -> None:
         self.caller = caller
         self.target = target
         self.span = span
         self.refusal = refuse_call(caller, target)
-        self._payloads: dict[Ref | None, tuple[Mapping[str, Any], Mapping[str, Any]]] = {}
+        self._into = into
+        self._payloads: dict[Ref | None, Payloads] = {}
 
-    def payloads(self, frame: Frame) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
-        """For the event that opens a call, and for those that follow."""
+    def payloads(self, frame: Frame) -> Payloads:
         agent_ref = frame.agent.callee.ref if frame.agent else None
         if agent_ref not in self._payloads:
             about = payload(
                 caller_ref=self.caller.ref, agent_ref=agent_ref, target_ref=self.target.ref
             )
             opening = {"argument_count": len(self.target.takes), "source": source_of(self.span)}
-            self._payloads[agent_ref] = about | opening, about
+            closing = payload(result_binding=self._into)
+            self._payloads[agent_ref] = Payloads(about, about | opening, about | closing)
         return self._payloads[agent_ref]
 
     def admit(self, frame: Frame, position: str) -> None:
@@ -51,9 +60,9 @@ class Site:
 
 
 async def call(frame: Frame, site: Site, position: str, arguments: Arguments) -> Given:
-    opening, about = site.payloads(frame)
+    _, started, completed = site.payloads(frame)
     own, target = {"call_id": position}, site.target
-    frame.emit("call_started", opening, frame.opening(position, arguments.feeds.values()))
+    frame.emit("call_started", started, frame.opening(position, arguments.feeds.values()))
     try:
         if frame.depth >= MAX_CALL_DEPTH:
             message = f"calls are nested more than {MAX_CALL_DEPTH} deep"
@@ -67,7 +76,9 @@ async def call(frame: Frame, site: Site, position: str, arguments: Arguments) ->
     except Fault as fault:
         failed(frame, site, fault, own)
         raise
-    frame.emit("call_completed", about, own)
+    frame.emit("call_completed", completed, own)
+    if frame.strand.now > frame.run.budget.next_breath:
+        await frame.run.budget.breathe(frame.strand.now)
     return given
 
 
@@ -77,7 +88,7 @@ def failed(frame: Frame, site: Site, fault: Fault, own: Mapping[str, Any]) -> No
     if isinstance(site.target, Tool):
         fault.tool_ref = site.target.ref
     details = failure_details(fault, _failure_mode(frame.callee, fault))
-    frame.emit("failure_detected", {**site.payloads(frame)[1], **details}, own)
+    frame.emit("failure_detected", {**site.payloads(frame).about, **details}, own)
 
 
 def failure_details(fault: Fault, mode: str) -> dict[str, Any]:
@@ -115,7 +126,14 @@ async def _call_tool(frame: Frame, site: Site, position: str, arguments: Argumen
     )
     round = 0
     while True:
-        outcome = await run.journal.call_tool(request, round, run.events, frame.strand.is_halted)
+        try:
+            outcome = await run.journal.call_tool(
+                request, round, run.events, frame.must_not_dispatch
+            )
+        except Halted:
+            if not frame.strand.is_halted():
+                raise run.budget.exceeded("RunTimeBudgetExceeded") from None
+            raise
         frame.reach(outcome.ended_at)
         if outcome.failure:
             raise Fault.of(outcome.failure)
@@ -205,8 +223,9 @@ async def _fall_back(frame: Frame, skill: Skill) -> Given:
     if not isinstance(target, Callee):
         message = f"the fallback {name_of(target.ref)} cannot be called"
         raise Fault("RuntimeFailure", message, span=handler.span)
-    details = {"failure_path_ref": skill.ref, "target_ref": target.ref}
+    position = f"{frame.position}/f".lstrip("/")
+    details = {"failure_path_ref": skill.ref, "target_ref": target.ref, "target_node_id": position}
     frame.emit("fallback_selected", details, payload(call_id=frame.position or None))
     site = Site(skill, target, handler.span)
-    given = await call(frame, site, f"{frame.position}/f".lstrip("/"), same_named(frame, target))
+    given = await call(frame, site, position, same_named(frame, target))
     return _as_result(frame, given, "fell back, and that")

@@ -45,6 +45,7 @@ class Run:
     events: list[Event]
     cursors: Counter[Ref]
     shown_characters: int = 0
+    open_branches: int = 0
 
 
 @define(eq=False)
@@ -121,6 +122,10 @@ class Frame:
     def reach(self, moment: float) -> None:
         if moment > self.strand.now:
             self.strand.now = moment
+
+    def must_not_dispatch(self) -> bool:
+        """Asked of a call that has had to wait its turn."""
+        return self.strand.is_halted() or self.run.budget.is_out_of_time()
 
     def before_effect(self, kind: str, position: str) -> None:
         """A halted branch goes exactly as far as it went before, whatever the timing now."""

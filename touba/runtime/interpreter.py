@@ -18,7 +18,7 @@ from touba.runtime.evaluate import Evaluator
 from touba.runtime.faults import Fault, Paused, Stopped
 from touba.runtime.frames import Frame, Run, Strand
 from touba.runtime.journal import Journal
-from touba.runtime.limits import lowest
+from touba.runtime.limits import MAX_WHILE_ITERATIONS, lowest
 from touba.runtime.requests import Outcome, RunRequest, Status
 from touba.runtime.statements import Body, prepare_body
 from touba.runtime.typed import within_limits
@@ -73,10 +73,11 @@ class Interpreter:
         )
         strand = Strand("", journal.started_at)
         frame = Frame(run, strand, entry, "", "", dict(request.inputs), {})
+        most_turns = request.limits.max_loop_iterations
         started = payload(
             entry_ref=entry.ref,
             initiator=request.initiator,
-            max_loop_iterations=request.limits.max_loop_iterations,
+            max_loop_iterations=MAX_WHILE_ITERATIONS if most_turns is None else most_turns,
         )
         try:
             ending = await _run_entry(frame)
@@ -84,12 +85,19 @@ class Interpreter:
             ending = _failed(frame, fault)
         except ToubaError as error:  # The journal cannot be kept or replayed.
             ending = _failed(frame, Fault(error.code, error.message, help=error.help))
+        except MemoryError:  # Each value is within its limits, but together they need not be.
+            frame.values.clear()
+            help = "Keep bulk data in a memory, and pass references to it."
+            message = "the run is out of memory"
+            ending = _failed(frame, Fault("ValueSizeLimitExceeded", message, help=help))
         except Stopped as stopped:
             ending = "stopped", stopped.reason, {}
         except Paused as paused:
             ending = "stopped", _pending_reason(paused.requests), {"pending": (*paused.requests,)}
         except asyncio.CancelledError as cancelled:
             reason = "timeout" if cancelled.args == ("timeout",) else "cancelled"
+            cause = "run_timeout_exceeded" if reason == "timeout" else "run_cancel_requested"
+            run.events.append((journal.world.now(), cause, {}, {}))
             run.events.append((journal.world.now(), "run_cancelled", {"reason": reason}, {}))
             ending = "cancelled", reason, {}
         return self._outcome(frame, started, *ending)
@@ -130,6 +138,7 @@ async def _run_entry(frame: Frame) -> _Ending:
             frame.emit(kind, details, {})
         raise Fault(refusal.code, refusal.message, help=refusal.help, span=frame.callee.span)
     given = await run_routine(frame)
+    frame.run.budget.check_time()
     within_limits(given.value, frame.callee.span)
     return "success", "completed", {"result": given.value}
 

@@ -9,6 +9,8 @@ from touba.host.manifest import HostRunLimits
 
 MAX_CALL_DEPTH = 64
 MAX_WHILE_ITERATIONS = 100
+MAX_OPEN_BRANCHES = 200_000
+MAX_SHOWN_CHARACTERS = 2**26
 
 
 @frozen(kw_only=True)

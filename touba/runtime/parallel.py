@@ -9,6 +9,7 @@ from touba.runtime.calls import Site, call, failed
 from touba.runtime.effects import Failure, PersonRequest, from_json
 from touba.runtime.faults import Fault, Halted, Paused, Stopped, source_of
 from touba.runtime.frames import NOTHING, Arguments, Frame, Given, Group, Strand
+from touba.runtime.limits import MAX_OPEN_BRANCHES
 from touba.runtime.typed import within_limits
 
 
@@ -22,15 +23,17 @@ async def run_parallel(
 ) -> Given:
     own = {"call_id": position}
     opening = {
-        **site.payloads(frame)[1],
+        **site.payloads(frame).about,
         "item_count": len(items.value),
         "max_concurrency": statement.max_concurrency,
         "source": source_of(site.span),
     }
     frame.emit("parallel_started", opening, frame.opening(position, [items.feeds]))
     status = "stopped"
+    frame.run.open_branches += len(items.value)
     try:
         site.admit(frame, position)
+        _check_size(frame, statement, position, len(items.value))
         calls = _arguments_by_item(frame, statement, items, arguments)
         given = await _Fan(frame, site, position, calls, items).run(statement.max_concurrency)
         status = "success"
@@ -40,16 +43,30 @@ async def run_parallel(
         failed(frame, site, fault, own)
         raise
     finally:
+        frame.run.open_branches -= len(items.value)
         frame.emit("parallel_completed", {"status": status}, own)
+
+
+def _check_size(frame: Frame, statement: Parallel, position: str, count: int) -> None:
+    if count > statement.max_items:
+        message = f"the list has more than the {statement.max_items} items that `max_items` allows"
+        raise Fault("ParallelItemLimitExceeded", message, help="Raise `max_items`, or pass fewer.")
+    # Nested groups multiply. Which of them is refused is a matter of timing, so it is recorded.
+    journal = frame.run.journal
+    is_crowded = frame.run.open_branches > MAX_OPEN_BRANCHES
+    if journal.fact("refusal", position) or (
+        is_crowded and count and not journal.has("branch", f"{position}.0")
+    ):
+        journal.note("refusal", position, "ParallelItemLimitExceeded")
+        message = f"the run would have more than {MAX_OPEN_BRANCHES:,} branches open"
+        help = "Work in batches, or lower `max_concurrency` in the enclosing `parallel`."
+        raise Fault("ParallelItemLimitExceeded", message, help=help)
 
 
 def _arguments_by_item(
     frame: Frame, statement: Parallel, items: Given, arguments: Callable[[Frame], Arguments]
 ) -> list[Arguments]:
     """All of them first, so that a bad one stops the group before any branch starts."""
-    if len(items.value) > statement.max_items:
-        message = f"the list has more than the {statement.max_items} items that `max_items` allows"
-        raise Fault("ParallelItemLimitExceeded", message, help="Raise `max_items`, or pass fewer.")
     calls = []
     for item in items.value:
         frame.bind(statement.item, Given(item, items.feeds))
@@ -68,7 +85,8 @@ class _Fan:
         self._waiting = enumerate(calls)
         self._count = len(calls)
         self._control = frame.joined(frame.control | items.feeds)
-        self._group = Group(frame.strand.group, self._recorded_ending())
+        self._recorded = _recorded_ending(frame, position)
+        self._group = Group(frame.strand.group, _ending_of(self._recorded))
         self._finished: dict[int, tuple[Given, Strand]] = {}
         self._pending: dict[int, list[PersonRequest]] = {}
         self._in_doubt: Fault | None = None
@@ -79,12 +97,11 @@ class _Fan:
         # A list, not a TaskGroup, which would cancel in an order that a replay cannot repeat.
         workers = [asyncio.create_task(self._work()) for _ in range(min(concurrency, self._count))]
         try:
-            for worker in workers:
-                # Shielded, so that a cancellation reaches every branch at once, below.
-                await (worker if worker.done() else asyncio.shield(worker))
+            await asyncio.gather(*workers)
         except BaseException:
             for worker in workers:
-                worker.cancel()
+                if not worker.cancelling():  # A second cancellation would cut short its clean-up.
+                    worker.cancel()
             await asyncio.gather(*workers, return_exceptions=True)
             raise
         return self._join()
@@ -118,6 +135,8 @@ class _Fan:
         self._finished[index] = given, strand
 
     def _end(self, ending: Fault | Stopped) -> None:
+        if isinstance(ending, Fault) and ending.as_failure() == self._recorded:
+            self._group.ending, self._recorded = ending, None  # The same, with its tool and span.
         if isinstance(ending, Fault) and ending.written != "nothing":
             if self._in_doubt is None or ending.written == "unknown":
                 self._in_doubt = ending
@@ -128,12 +147,6 @@ class _Fan:
             self._group.ending = ending
             record = ending.reason if isinstance(ending, Stopped) else ending.as_failure()
             self._frame.run.journal.note("ending", self._position, record)
-
-    def _recorded_ending(self) -> Fault | Stopped | None:
-        record = self._frame.run.journal.fact("ending", self._position)
-        if record is None:
-            return None
-        return Stopped(record) if isinstance(record, str) else Fault.of(from_json(Failure, record))
 
     def _join(self) -> Given:
         frame, ending = self._frame, self._group.ending
@@ -150,3 +163,15 @@ class _Fan:
         frame.strand.gate = frame.joined(frame.strand.gate.union(*(it.gate for _, it in finished)))
         feeds = NOTHING.union(self._control, *(given.feeds for given, _ in finished))
         return Given([given.value for given, _ in finished], frame.joined(feeds))
+
+
+def _recorded_ending(frame: Frame, position: str) -> Failure | str | None:
+    """The failure, or the reason of the stop, that won in an earlier start of this run."""
+    record = frame.run.journal.fact("ending", position)
+    return record if record is None or isinstance(record, str) else from_json(Failure, record)
+
+
+def _ending_of(record: Failure | str | None) -> Fault | Stopped | None:
+    if record is None:
+        return None
+    return Stopped(record) if isinstance(record, str) else Fault.of(record)

@@ -12,6 +12,7 @@ from touba.guard.verdicts import ToolCall
 from touba.runtime.effects import Decision, PersonRequest
 from touba.runtime.faults import Fault, Paused, Stopped, source_of
 from touba.runtime.frames import NOTHING, Arguments, Frame, Given
+from touba.runtime.limits import MAX_SHOWN_CHARACTERS
 from touba.runtime.typed import within_limits
 from touba.trace.events import iso_time, payload
 
@@ -20,7 +21,7 @@ _NO_AUTHORITY = "HumanApprovalAuthorityRequired"
 
 def show(frame: Frame, position: str, text: str) -> None:
     frame.run.shown_characters += len(text)
-    if frame.run.shown_characters > 2**26:
+    if frame.run.shown_characters > MAX_SHOWN_CHARACTERS:
         raise Fault("ValueSizeLimitExceeded", "the run has shown more than 64 MiB of text")
     ref = f"interaction:{position}"
     frame.strand.messages.append({"interaction_ref": ref, "text": text})

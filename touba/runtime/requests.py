@@ -136,10 +136,11 @@ def _checked_inputs(program: Program, entry: Callee, inputs: Any) -> dict[str, A
         return Validators(program).for_parameters(entry.takes)(inputs)
     except (Mismatch, TooLarge) as problem:
         takes = ", ".join(f"{it.name} as {type_name(it.type)}" for it in entry.takes)
+        how = "" if inputs else ", with `--inputs-json` or `inputs=`"
         raise ToubaError(
             "EntryInputSchemaInvalid",
             f"the inputs do not fit {name_of(entry.ref)}: {problem}",
-            help=f"Pass a JSON object of what it takes: {takes or 'nothing'}.",
+            help=f"Pass a JSON object of what it takes{how}: {takes or 'nothing'}.",
         ) from None
 
 

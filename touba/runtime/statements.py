@@ -7,8 +7,7 @@ from typing import Any, NamedTuple, assert_never
 from touba.air import statements as air
 from touba.air.definitions import Callee, Program, Routine
 from touba.air.expressions import Expression, Named
-from touba.air.refs import Ref, TypeRef
-from touba.diagnostics import Span
+from touba.air.refs import TypeRef
 from touba.runtime import people
 from touba.runtime.calls import Site, call
 from touba.runtime.evaluate import Evaluator, free_names
@@ -135,10 +134,10 @@ class _Preparer:
         evaluate, names = self._evaluator.compile(expression, expected), free_names(expression)
         return lambda frame: Given(evaluate(frame.values), frame.feeds_of(names))
 
-    def _site(self, ref: Ref, span: Span) -> Site:
-        target = self._program.definitions[ref]
+    def _site(self, statement: air.Call | air.Parallel) -> Site:
+        target = self._program.definitions[statement.target]
         assert isinstance(target, Callee)
-        return Site(self._routine, target, span)
+        return Site(self._routine, target, statement.span, statement.into)
 
     def _arguments(self, target: Callee, written: Iterable[Named]) -> Callable[[Frame], Arguments]:
         types = {parameter.name: parameter.type for parameter in target.takes}
@@ -173,7 +172,7 @@ class _Preparer:
         return run
 
     def _call(self, statement: air.Call, number: str) -> Step:
-        site, into = self._site(statement.target, statement.span), statement.into
+        site, into = self._site(statement), statement.into
         written = None if statement.is_bare else self._arguments(site.target, statement.arguments)
 
         async def run(frame: Frame) -> None:
@@ -183,11 +182,8 @@ class _Preparer:
         return run
 
     def _parallel(self, statement: air.Parallel, number: str) -> Step:
-        site = self._site(statement.target, statement.span)
-        items, arguments = (
-            self._value(statement.items),
-            self._arguments(site.target, statement.arguments),
-        )
+        site, items = self._site(statement), self._value(statement.items)
+        arguments = self._arguments(site.target, statement.arguments)
 
         async def run(frame: Frame) -> None:
             position = frame.prefix + number
