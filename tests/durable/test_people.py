@@ -319,5 +319,5 @@ def test_a_replay_keeps_the_race_that_a_failure_won_and_drops_its_siblings_reque
         runtime.approve("r", by="ana")
         done = runtime.resume("r")
     assert (done.value, tools(project)) == ("fell back", ["Fetch", "Fetch"])
-    for kind in ("call_started", "fallback_selected", "human_approval_requested"):
+    for kind in ("call_started", "failure_detected", "human_approval_requested"):
         assert sorted(map(str, events(done, kind))) == sorted(map(str, events(paused, kind)))
