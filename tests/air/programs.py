@@ -2,12 +2,16 @@
 
 import re
 from pathlib import Path
+from random import Random
+
+from hypothesis import strategies as st
 
 from touba.air.codec import decode, encode
 from touba.compiler import MemoryLoader, compile_source
 from touba.documents.json_text import parse_document
 
 ROOT = Path(__file__).parents[2]
+RANDOMS = st.integers().map(Random)
 
 
 def compilation(source, **modules):

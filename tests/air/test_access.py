@@ -1,14 +1,15 @@
 import json
 import re
 import textwrap
-from random import Random
 
 import pytest
 import typer
 from attrs import evolve
+from hypothesis import given
 from typer.testing import CliRunner
 
-from tests.air.programs import ROOT, compiled
+from tests.air.programs import RANDOMS, ROOT, compiled
+from tests.fuzz.profile import cases
 from touba.air.codec import encode
 from touba.air.refs import name_of
 from touba.cli.access import access_command
@@ -134,34 +135,34 @@ def test_routes_through_a_delegate_are_told_apart():
     assert unused == [("Back", "read"), ("Main", "write")]
 
 
-def test_generated_call_graphs_agree_with_walking_every_path():
-    random = Random(5)
-    for _ in range(40):
-        names = [f"A{n}" for n in range(2)] + [f"S{n}" for n in range(3)]
-        graph = {
-            name: [random.sample([*names, "Save", "Erase"], random.randint(0, 2)) for _ in "ab"]
-            for name in names
-        }
-        callers = [f"callable_by {'agent' if it[0] == 'A' else 'strategy'} {it}" for it in names]
-        sources = [
-            agent(name, SCOPE, *callers, *(f"uses {it}" for it in before + after))
-            if name[0] == "A"
-            else routine(f"strategy {name}", "\n".join([*before, approve(), *after]), SCOPE)
-            for name, (before, after) in graph.items()
-        ]
-        expected = {}
-        pending = [(name, name, False, False, 0) for name in names]
-        while pending:
-            who, at, delegated, approved, length = pending.pop()
-            if at not in graph:
-                approved = approved or at == "Erase"
-                expected[who, delegated] = expected.get((who, delegated), True) and approved
-            elif length < 7:
-                delegated = delegated or (length > 0 and at[0] == "A")
-                for late, callees in enumerate(graph[at]):
-                    passed = approved or (bool(late) and at[0] == "S")
-                    pending += [(who, it, delegated, passed, length + 1) for it in callees]
-        assert set(rows(reported(*sources))) == {(*key, it) for key, it in expected.items()}
+@cases(40)
+@given(RANDOMS)
+def test_generated_call_graphs_agree_with_walking_every_path(random):
+    names = [f"A{n}" for n in range(2)] + [f"S{n}" for n in range(3)]
+    graph = {
+        name: [random.sample([*names, "Save", "Erase"], random.randint(0, 2)) for _ in "ab"]
+        for name in names
+    }
+    callers = [f"callable_by {'agent' if it[0] == 'A' else 'strategy'} {it}" for it in names]
+    sources = [
+        agent(name, SCOPE, *callers, *(f"uses {it}" for it in before + after))
+        if name[0] == "A"
+        else routine(f"strategy {name}", "\n".join([*before, approve(), *after]), SCOPE)
+        for name, (before, after) in graph.items()
+    ]
+    expected = {}
+    pending = [(name, name, False, False, 0) for name in names]
+    while pending:
+        who, at, delegated, approved, length = pending.pop()
+        if at not in graph:
+            approved = approved or at == "Erase"
+            expected[who, delegated] = expected.get((who, delegated), True) and approved
+        elif length < 7:
+            delegated = delegated or (length > 0 and at[0] == "A")
+            for late, callees in enumerate(graph[at]):
+                passed = approved or (bool(late) and at[0] == "S")
+                pending += [(who, it, delegated, passed, length + 1) for it in callees]
+    assert set(rows(reported(*sources))) == {(*key, it) for key, it in expected.items()}
 
 
 def test_a_long_cycle_has_short_paths():
@@ -213,6 +214,43 @@ def test_a_tool_losing_its_approval_is_seen_beside_an_open_one():
     old, new = (report(compiled(it)) for it in (source, source.replace("    human.approve\n", "")))
     [change] = compare(old, new)
     assert (change.kind, change.callee) == ("approval_lost", "tool:app/Erase")
+
+
+def options(rules):
+    return "".join(f'    with {option} as "{value}"\n' for option, value in rules.items())
+
+
+@pytest.mark.parametrize(
+    "old, new, weakened",
+    [
+        ({"role": "lead"}, {}, True),
+        ({"role": "lead"}, {"role": "anyone"}, True),
+        ({"role": "lead"}, {"exclude_signers": "lead"}, True),
+        ({"distinct_from": "initiator_and_previous"}, {"distinct_from": "previous"}, True),
+        ({"distinct_from": "previous"}, {"distinct_from": "initiator_and_previous"}, False),
+        ({}, {"role": "lead"}, False),
+    ],
+)
+def test_an_approval_that_loses_a_rule_widens_access(old, new, weakened):
+    def on_tool(rules):
+        tools = TOOLS + textwrap.indent(options(rules), "    ")
+        return report(compiled(tools + main("Erase")))
+
+    def in_body(rules):
+        return reported(main(approve() + options(rules) + "Save"))
+
+    for version, callee in ((on_tool, "tool:app/Erase"), (in_body, "tool:app/Save")):
+        found = [(it.kind, it.callee, it.widens) for it in compare(version(old), version(new))]
+        assert found == [("approval_weakened", callee, True)] * weakened
+
+
+def test_a_rule_counts_only_where_every_branch_has_it():
+    strict = approve() + options({"role": "lead"})
+    old, new = (
+        reported(main(block("if true", strict) + block("else", other) + "Save"))
+        for other in (strict, approve())
+    )
+    assert [it.kind for it in compare(old, new)] == ["approval_weakened"]
 
 
 def test_namesakes_in_two_modules_stay_apart():

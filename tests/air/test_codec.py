@@ -1,11 +1,12 @@
 import json
 from collections import Counter
-from random import Random
 from typing import get_args
 
 import pytest
+from hypothesis import given
 
-from tests.air.programs import ROOT, compiled, loaded, reloaded
+from tests.air.programs import RANDOMS, ROOT, compiled, loaded, reloaded
+from tests.fuzz.profile import cases
 from touba.air.codec import digest, encode, read
 from touba.air.definitions import Callee, Definition, Routine
 from touba.air.expressions import Expression, Invalid
@@ -221,8 +222,14 @@ def mutate_and_load(random):
 
 
 def test_mutated_air_is_refused_or_usable():
-    random = Random(7)
-    outcomes = Counter(mutate_and_load(random) for _ in range(200))
+    outcomes = Counter()
+
+    @cases(200)
+    @given(RANDOMS)
+    def mutate(random):
+        outcomes[mutate_and_load(random)] += 1
+
+    mutate()
     assert set(outcomes) == {"AirInvalid", "loaded"}
     assert min(outcomes.values()) > 30
 

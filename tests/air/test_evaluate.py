@@ -1,11 +1,12 @@
 import struct
 from collections import Counter
-from random import Random
 
 import pytest
+from hypothesis import given
 
 from tests.air import naive_expressions as naive
-from tests.air.programs import compiled, reloaded
+from tests.air.programs import RANDOMS, compiled, reloaded
+from tests.fuzz.profile import cases
 from touba.air.check import check
 from touba.runtime.evaluate import Evaluator, free_names
 from touba.runtime.evaluate_operations import as_text
@@ -42,18 +43,18 @@ def fault(run, **values):
     return caught.value
 
 
-def test_generated_expressions_agree_with_a_naive_evaluator():
-    random, scope = Random(20), {name: kind for name, (kind, _) in naive.LOCALS.items()}
+def compare_with_the_naive_evaluator(random):
+    scope = {name: kind for name, (kind, _) in naive.LOCALS.items()}
     values = {name: value for name, (_, value) in naive.LOCALS.items()}
     takes = ", ".join(f"{name} as {kind}" for name, kind in scope.items())
-    kinds = [random.choice(naive.TYPES) for _ in range(600)]
-    cases = [naive.generate(random, kind, random.randint(1, 3), scope) for kind in kinds]
-    sources = [function(f"F{n}", kinds[n], case[0], takes) for n, case in enumerate(cases)]
+    kinds = [random.choice(naive.TYPES) for _ in range(20)]
+    drawn = [naive.generate(random, kind, random.randint(1, 3), scope) for kind in kinds]
+    sources = [function(f"F{n}", kinds[n], case[0], takes) for n, case in enumerate(drawn)]
     program = compiled(naive.DECLARATIONS + "".join(sources))
     checked = reloaded(program)
     assert checked.program == program
     ours, outcomes = Evaluator(checked, None), Counter()
-    for index, (source, theirs) in enumerate(cases):
+    for index, (source, theirs) in enumerate(drawn):
         found = checked.program.definitions[f"function:app/F{index}"]
         run = ours.compile(found.body[0].value, found.gives)
         try:
@@ -66,13 +67,26 @@ def test_generated_expressions_agree_with_a_naive_evaluator():
                 "-0.0", "0.0"
             ), source
             outcomes["value"] += 1
+    return outcomes
+
+
+def test_generated_expressions_agree_with_a_naive_evaluator():
+    outcomes = Counter()
+
+    @cases(30)
+    @given(RANDOMS)
+    def compare(random):
+        outcomes.update(compare_with_the_naive_evaluator(random))
+
+    compare()
     assert outcomes["value"] > 300
     assert len(outcomes) == 4
 
 
-def test_floats_print_as_in_ecmascript():
-    random = Random(3)
-    numbers = [struct.unpack("d", random.randbytes(8))[0] for _ in range(2000)]
+@cases(10)
+@given(RANDOMS)
+def test_floats_print_as_in_ecmascript(random):
+    numbers = [struct.unpack("d", random.randbytes(8))[0] for _ in range(200)]
     numbers += [digits * 10.0**power for power in range(-9, 24) for digits in (1, -1.25)]
     for number in (it for it in numbers if abs(it) < float("inf")):
         assert as_text(number) == naive.number_text(number)

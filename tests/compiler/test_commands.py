@@ -41,6 +41,15 @@ def test_a_failed_compile_keeps_the_old_output(toubac, source, options):
     assert "Found 1 error." in errors
 
 
+def test_a_flood_is_cut_short_and_no_warning_hides_an_error(toubac):
+    warnings = "".join(f"        bind a{n} as Boolean = not true == false\n" for n in range(1_002))
+    _, _, errors = toubac(GOOD + warnings + "        give missing\n", "check", "app.tb")
+    assert errors.startswith("error[UnknownValue]")
+    assert errors.count("warning[") == 999
+    assert "3 more are not shown" in errors
+    assert errors.endswith("toubac explain UnknownValue\n")
+
+
 def test_the_output_never_replaces_a_source(toubac):
     status, _, errors = toubac(GOOD, "compile", "app.tb", "-o", "./app.tb")
     assert (status, Path("app.tb").read_text()) == (2, GOOD)

@@ -1,9 +1,12 @@
+import os
+
 import pytest
 
 from tests.compiler.cases import codes, compile_files, compile_text, through_json
 from touba.compiler import compile_source
+from touba.diagnostics import ToubaError
 from touba.syntax import scanner
-from touba.syntax.limits import MAX_SOURCE_BYTES, MAX_SYNTAX_ERRORS
+from touba.syntax.limits import MAX_NAME_LENGTH, MAX_SOURCE_BYTES, MAX_SYNTAX_ERRORS
 
 TOO_COMPLEX = ["SourceComplexityExceeded"]
 
@@ -56,6 +59,29 @@ def test_size_is_bounded(tmp_path, monkeypatch):
     monkeypatch.setattr(scanner, "MAX_TOKENS", 100)
     assert codes(giving("+".join("1" * 100))) == TOO_COMPLEX
     assert codes("module a\n" + "# A comment.\n" * 101) == TOO_COMPLEX
+
+
+def test_names_are_bounded():
+    longest = "a" * MAX_NAME_LENGTH
+    assert codes(f"module {longest}\nmemory {longest.upper()}") == []
+    assert codes(f"module {longest}.b") == TOO_COMPLEX
+    assert codes(f"module a\nmemory M{longest}") == TOO_COMPLEX
+
+
+def test_a_pipe_is_refused_without_waiting_for_a_writer(tmp_path):
+    os.mkfifo(tmp_path / "pipe.tb")
+    with pytest.raises(ToubaError, match="a pipe"):
+        compile_source(tmp_path / "pipe.tb")
+
+
+def test_missing_scopes_stop_multiplying_but_every_owner_is_named():
+    memories = "".join(f"memory M{n}\n" for n in range(100))
+    tool = 'tool T\n description "d"\n gives Int\n requires memory_read\n'
+    needs = "".join(f" uses memory M{n} read\n" for n in range(100))
+    agents = "".join(f'agent A{n}\n responsibility "r"\n uses T\n' for n in range(150))
+    diagnostics = compile_text(f"module a\n{memories}{tool}{needs}{agents}").diagnostics
+    assert len(diagnostics) == 10_050
+    assert len({it.line for it in diagnostics}) == 150
 
 
 def test_a_cycle_of_calls_through_thousands_of_skills():

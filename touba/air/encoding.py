@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
+from json.encoder import encode_basestring
 from typing import Any, get_args
 
 import attrs
@@ -11,7 +12,6 @@ from touba.air.definitions import Definition, Program, Request, Schedule
 from touba.air.expressions import Expression
 from touba.air.refs import MemoryAccess
 from touba.air.statements import Approve, Branch, Case, For, If, Match, Statement, While
-from touba.diagnostics import Span
 from touba.documents.shapes import kind_tag
 
 SCHEMA_VERSION = "touba-air-tree-v1"
@@ -33,19 +33,14 @@ def _layout(cls: Any) -> tuple[dict[str, Any], tuple[str, ...], bool]:
     )
 
 
-def _keys(node: Any) -> dict[str, Any]:
-    tag, names, _ = _layout(node.__class__)
+def _keys(node: Any, placed: bool = True) -> dict[str, Any]:
+    tag, names, has_span = _layout(node.__class__)
     keys = tag.copy()
     for name in names:
         keys[name] = getattr(node, name)
-    return keys
-
-
-def _placed_keys(node: Any) -> dict[str, Any]:
-    keys = _keys(node)
-    if _layout(node.__class__)[2]:
-        span: Span = node.span
-        keys["span"] = f"{span.line}:{span.column}-{span.end_line}:{span.end_column}"
+    if has_span and placed:
+        _, line, column, end_line, end_column = node.span
+        keys["span"] = f"{line}:{column}-{end_line}:{end_column}"
     return keys
 
 
@@ -54,13 +49,13 @@ def _writer(keys: Callable[[Any], dict[str, Any]]) -> Callable[[Any], str]:
     return json.JSONEncoder(ensure_ascii=False, check_circular=False, default=keys).encode
 
 
-_one_line = _writer(_placed_keys)
-_without_spans = _writer(_keys)
+_one_line = _writer(_keys)
+_without_spans = _writer(partial(_keys, placed=False))
 
 
 def encode(program: Program) -> bytes:
     definitions = [
-        f'"{ref}": ' + _object(_placed_keys(it) | {"file": it.span.file}, "\n    ")
+        f'"{ref}": ' + _object(_keys(it) | {"file": it.span.file}, "\n    ")
         for ref, it in program.definitions.items()
     ]
     lines = [
@@ -80,18 +75,26 @@ def _bracket(pair: str, lines: list[str], margin: str) -> str:
 def _object(keys: dict[str, Any], margin: str) -> str:
     lines = []
     for key, value in keys.items():
-        if type(value) is tuple and (not value or type(value[0]) is not str):
-            lines.append(f'"{key}": {_nodes(value, margin + "  ")}')
+        # Setting up the encoder costs more than writing a plain value.
+        if type(value) is str:
+            text = encode_basestring(value)
+        elif value is None:
+            text = "null"
+        elif type(value) is not tuple:
+            text = _one_line(value)
+        elif not value or type(value[0]) is str:
+            text = f"[{', '.join(map(encode_basestring, value))}]"
         else:
-            lines.append(f'"{key}": {_one_line(value)}')
+            text = _nodes(value, margin + "  ")
+        lines.append(f'"{key}": {text}')
     return _bracket("{}", lines, margin)
 
 
 def _nodes(nodes: tuple[Any, ...], margin: str) -> str:
-    lines = []
-    for node in nodes:
-        is_spread = type(node) in _SPREAD
-        lines.append(_object(_placed_keys(node), margin + "  ") if is_spread else _one_line(node))
+    lines = [
+        _object(_keys(it), margin + "  ") if type(it) in _SPREAD else _one_line(_keys(it))
+        for it in nodes
+    ]
     return _bracket("[]", lines, margin)
 
 
@@ -109,7 +112,7 @@ def _unplaced(node: Any) -> str:
     """Blocks are walked here, since the encoder would spend more stack on each level."""
     if type(node) not in _SPREAD:
         return _without_spans(node)
-    keys = _keys(node)
+    keys = _keys(node, placed=False)
     nested: list[str] = []
     for key, value in keys.items():
         if type(value) is tuple and any(type(it) in _SPREAD for it in value):

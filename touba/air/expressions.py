@@ -13,6 +13,7 @@ Operator = typing.Literal[
     "or", "and", "==", "!=", "<", "<=", ">", ">=", "+", "-", "++", "*", "/", "//", "%"
 ]
 BuiltinName = typing.Literal["text", "date", "some", "length", "concat", "join", "sum", "sort"]
+ARITY = dict.fromkeys(typing.get_args(BuiltinName), 1) | {"concat": 2, "join": 2}
 
 
 @frozen

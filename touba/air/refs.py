@@ -51,6 +51,11 @@ def name_of(ref: Ref) -> str:
     return ref.rpartition("/")[2]
 
 
+def title(ref: Ref) -> str:
+    """A declaration as messages name it."""
+    return f"{kind_of(ref)} `{name_of(ref)}`"
+
+
 def type_name(type_ref: TypeRef) -> str:
     """A type as it is written in source."""
     *wrappers, _, name = type_ref.split(":")

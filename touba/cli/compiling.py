@@ -23,6 +23,8 @@ from touba.diagnostics import Diagnostic, ToubaError
 from touba.documents.collector import collector_paused
 from touba.documents.files import write_atomically
 
+_MOST_SHOWN = 1_000
+
 SourceArgument = Annotated[
     Path, typer.Argument(metavar="FILE", help="The entry module, a .tb file.", show_default=False)
 ]
@@ -116,8 +118,14 @@ def _count_errors(diagnostics: Sequence[Diagnostic]) -> int:
 def _print_with_summary(diagnostics: Sequence[Diagnostic]) -> None:
     if not diagnostics:
         return
-    print_diagnostics(diagnostics)
+    shown = diagnostics
+    if len(diagnostics) > _MOST_SHOWN:
+        shown = sorted(diagnostics, key=lambda it: it.severity != "error")[:_MOST_SHOWN]
+    print_diagnostics(shown)
+    if hidden := len(diagnostics) - len(shown):
+        note(f"{hidden:,} more are not shown. `toubac check --format json` lists them all.")
     errors = _count_errors(diagnostics)
     counts = {"error": errors, "warning": len(diagnostics) - errors}
     found = " and ".join(f"{n:,} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n)
-    note(f"Found {found}. For more about a code: toubac explain {diagnostics[0].code}")
+    first = min(diagnostics, key=lambda it: it.severity != "error")
+    note(f"Found {found}. For more about a code: toubac explain {first.code}")

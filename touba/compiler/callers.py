@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator
 from functools import cache
 
 from touba.air.definitions import Agent, Definition, Function, Skill, Strategy, Tool
-from touba.air.refs import UNRESOLVED, Ref, kind_of, module_of, name_of
+from touba.air.refs import UNRESOLVED, Ref, kind_of, module_of, name_of, title
 from touba.air.statements import Call, Parallel, walk
 from touba.compiler.declarations import Declaration, Declarations
 from touba.compiler.lower.callables import caller_ref
@@ -14,10 +14,6 @@ from touba.diagnostics import Label, Span
 
 Calls = dict[Ref, dict[Ref, Span]]
 """For each skill, strategy and agent, what it can call directly, and the first place it does."""
-
-
-def title(ref: Ref) -> str:
-    return f"{kind_of(ref)} `{name_of(ref)}`"
 
 
 def find_calls(declarations: Declarations) -> Calls:
@@ -57,6 +53,8 @@ def check_callers(declarations: Declarations, calls: Calls, report: Report) -> N
         assert isinstance(owner, Skill | Strategy | Agent)
         uses = set(owner.uses)
         fallback = owner.on_failure if isinstance(owner, Skill) else None
+        if fallback:
+            _check_idle_fallbacks(caller, targets, report)
         for target, span in targets.items():
             kind = kind_of(target)
             if kind != "function" and target not in uses and UNRESOLVED not in uses:
@@ -71,6 +69,18 @@ def check_callers(declarations: Declarations, calls: Calls, report: Report) -> N
                 _not_admitted(ref, declarations[target], span, report)
             if isinstance(owner, Agent):
                 _check_description(declarations[target].definition, span, report)
+
+
+def _check_idle_fallbacks(skill: Declaration, called: Container[Ref], report: Report) -> None:
+    """A fallback that can never be called is no call, but must be in `uses` all the same."""
+    used = {line.children[1].value for line in skill.lines("uses")}
+    for line in skill.lines("on_failure")[0].lines:
+        name = line.children[1].value
+        symbol = skill.names.visible.get(name) if line.type == "fallback" else None
+        if symbol is None or symbol.ref in called or kind_of(symbol.ref) == "function":
+            continue
+        if name not in used:
+            _not_in_uses(skill, symbol.ref, line.span, report)
 
 
 def _not_in_uses(caller: Declaration, target: Ref, span: Span, report: Report) -> None:

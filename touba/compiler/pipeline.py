@@ -11,6 +11,7 @@ from touba.compiler.callers import check_callers, check_qualified_callers, find_
 from touba.compiler.declarations import link, lower_all
 from touba.compiler.modules import load_project
 from touba.compiler.names import Namespace, bind_names
+from touba.compiler.places import Places
 from touba.compiler.report import Fix, Report, relocated
 from touba.compiler.scopes import check_scopes
 from touba.compiler.sources import DiskLoader, Loader, ParseCache
@@ -57,7 +58,7 @@ def compile_source(
         program = link(namespaces, declarations)
         everything = {ref: declaration.definition for ref, declaration in declarations.items()}
         partial = evolve(program, definitions=everything)
-        report.diagnostics += check(partial).diagnostics
+        report.diagnostics += check(partial, Places(project.modules.values()).find).diagnostics
         calls = find_calls(declarations)
         check_callers(declarations, calls, report)
         check_qualified_callers(namespaces, declarations, program.definitions)

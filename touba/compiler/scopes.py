@@ -8,8 +8,8 @@ from collections.abc import Container, Iterator
 from itertools import islice, pairwise
 
 from touba.air.definitions import Agent, Owner, Skill, Strategy, Tool
-from touba.air.refs import UNRESOLVED, MemoryAccess, Ref, kind_of, module_of, name_of
-from touba.compiler.callers import Calls, title
+from touba.air.refs import UNRESOLVED, MemoryAccess, Ref, kind_of, module_of, name_of, title
+from touba.compiler.callers import Calls
 from touba.compiler.declarations import Declarations
 from touba.compiler.graphs import Graph, components, shortest_path
 from touba.compiler.report import Report
@@ -19,6 +19,8 @@ from touba.diagnostics.phrases import route
 # Finding a path takes a search, and owners times needs can be millions. These keep both in check.
 _SEARCHED_EDGES = 2_000_000
 _MOST_FAULTS_OF_AN_OWNER = 100
+_MOST_FAULTS = 10_000
+"""Past this many in all, each owner reports only its first."""
 _MOST_STEPS_QUOTED = 8
 
 
@@ -49,7 +51,10 @@ class _Inference:
             for ref, targets in calls.items()
         }
         self._reach = {ref: self._bits(tool.memory_accesses) for ref, tool in self._tools.items()}
-        self._search_left = _SEARCHED_EDGES
+        self._held = {
+            it.ref: self._bits(it.memory_scopes) for it in definitions if isinstance(it, Owner)
+        }
+        self._search_left, self._faults_left = _SEARCHED_EDGES, _MOST_FAULTS
         for component in components(self._graph):
             if component[0] not in self._tools:
                 reached = self._union([it for ref in component for it in self._graph[ref]])
@@ -72,8 +77,7 @@ class _Inference:
     def check(self, owner: Owner, is_linked: bool) -> None:
         targets = self._graph[owner.ref]
         tools = [target for target in targets if target in self._tools]
-        covered = self._bits(owner.memory_scopes)
-        covered = self._demand(owner, tools, covered)
+        covered = self._demand(owner, tools, self._held[owner.ref])
         if isinstance(owner, Agent):
             # An agent that the entry module never links cannot run.
             with self._report.only_warning(not is_linked):
@@ -81,7 +85,9 @@ class _Inference:
 
     def _demand(self, owner: Owner, targets: list[Ref], covered: int) -> int:
         """Report what `targets` reach beyond `covered`, and return the two together."""
-        for target, need in islice(self._missing(targets, covered), _MOST_FAULTS_OF_AN_OWNER):
+        most = _MOST_FAULTS_OF_AN_OWNER if self._faults_left > 0 else 1
+        for target, need in islice(self._missing(targets, covered), most):
+            self._faults_left -= 1
             self._report_missing(owner, target, need)
         return covered | self._union(targets)
 
@@ -121,12 +127,13 @@ class _Inference:
             names.append("...")
         declaration = self._declarations[owner.ref]
         visible = declaration.names.visible.get(name_of(need.ref))
+        advice = self._advice(owner, need, visible.ref if visible else None, path)
         self._report.error(
             "OwnerMemoryScopeMissing",
             f"{title(owner.ref)} lacks the scope `{clause}`",
             Label(self._calls[owner.ref][target], f"needed by {route(names)}"),
             *related,
-            help=_advice(owner, clause, need, visible.ref if visible else None, len(path) > 2),
+            help=f"Add `{clause}` to {title(owner.ref)}.{advice}",
         )
         imports = declaration.names.module.imports
         if visible is None and imports:
@@ -136,16 +143,18 @@ class _Inference:
         if visible is None or visible.ref == need.ref:
             self._report.offer_clause(declaration.node, clause)
 
-
-def _advice(owner: Owner, clause: str, need: MemoryAccess, visible: Ref | None, far: bool) -> str:
-    name = name_of(need.ref)
-    sentences = [f"Add `{clause}` to {title(owner.ref)}."]
-    if visible != need.ref:
-        sentences.append(f"It also needs `import memory {name} from {module_of(need.ref)}`.")
-        if visible:
-            sentences.append(f"The `{name}` of this module is another thing: rename or remove it.")
-    elif any(scope.ref == need.ref for scope in owner.memory_scopes):
-        sentences.append("No mode implies another.")
-    if far:
-        sentences.append("A skill or strategy does not lend its scope to an agent.")
-    return "\n".join(sentences)
+    def _advice(
+        self, owner: Owner, need: MemoryAccess, visible: Ref | None, path: list[Ref]
+    ) -> str:
+        """Further lines of help, each only where its misunderstanding may be the cause."""
+        name, lines = name_of(need.ref), [""]
+        if visible != need.ref:
+            lines.append(f"It also needs `import memory {name} from {module_of(need.ref)}`.")
+            if visible:
+                lines.append(f"The `{name}` of this module is another thing: rename or remove it.")
+        held = (it for it in owner.memory_scopes if it.ref == need.ref)
+        if any(not self._reach[owner.ref] & self._bits((it,)) for it in held):
+            lines.append("No mode implies another.")  # It holds a mode that nothing needs.
+        elif len(lines) == 1 and len(path) > 2 and self._held[path[-2]] & self._bits((need,)):
+            lines.append(f"It cannot borrow the scope of {title(path[-2])}: both need it.")
+        return "\n".join(lines)

@@ -24,8 +24,13 @@ class DiskLoader:
         return Path(os.path.realpath(path)) if os.path.isfile(path) else None
 
     def read(self, path: Path) -> str | None:
-        if os.path.isfile(path) and os.path.getsize(path) > MAX_SOURCE_BYTES:
-            return None
+        if os.path.isfile(path):
+            if os.path.getsize(path) > MAX_SOURCE_BYTES:
+                return None
+        elif os.path.exists(path):
+            # Opening a pipe can wait for ever, and imports are sought beside a real file.
+            message = f"cannot read {path}: it is a folder, a pipe or a device"
+            raise ToubaError("SourceUnreadable", message, help="Name a .tb file.")
         return read_text(path, code="SourceUnreadable", max_bytes=MAX_SOURCE_BYTES)
 
 

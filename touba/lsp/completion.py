@@ -11,10 +11,10 @@ from lsprotocol.types import CompletionItem, CompletionItemKind
 
 from touba.air.check.definitions import CAPABILITIES
 from touba.air.definitions import RunLimits
+from touba.air.expressions import ARITY
 from touba.air.refs import ACCESSES, UNRESOLVED, type_name
 from touba.compiler.declarations import lower_all
 from touba.compiler.lower.approvals import OPTIONS
-from touba.compiler.lower.expressions import ARITY
 from touba.compiler.lower.triggers import METHODS, TRIGGER_LIMITS
 from touba.compiler.names import BUILTIN_TYPES, CALLABLE_KINDS, IMPORT_WORDS, KIND_OF_WORD
 from touba.compiler.report import Report

@@ -7,7 +7,13 @@ from touba.diagnostics import Diagnostic, Label, Span, did_you_mean
 from touba.diagnostics.phrases import either, quoted
 from touba.syntax.automaton import END
 from touba.syntax.grammar import terminals
-from touba.syntax.limits import MAX_BLOCK_DEPTH, MAX_EXPRESSION_DEPTH, too_deep
+from touba.syntax.limits import (
+    MAX_BLOCK_DEPTH,
+    MAX_EXPRESSION_DEPTH,
+    MAX_NAME_LENGTH,
+    too_deep,
+    too_long,
+)
 from touba.syntax.scanner import CLOSERS, ITEM_WORDS, OPENERS
 from touba.syntax.tree import INDENT, LAYOUT, NEWLINE, Token
 
@@ -78,6 +84,8 @@ def complain(
 ) -> Diagnostic:
     """The error for `tokens[index]`, where the parser could have taken any of `accepted`."""
     token = tokens[index]
+    if token.type == "BAD_WORD" and len(token.value) > MAX_NAME_LENGTH:
+        return too_long(token.span).diagnostic
     if token.type in _MALFORMED:
         message, help = _MALFORMED[token.type]
         return _error(message, token.span, help)
@@ -172,6 +180,9 @@ def _found(token: Token) -> str:
 def _advice(tokens: list[Token], index: int, accepted: set[str]) -> str | None:
     token = tokens[index]
     word, keywords = token.value, _spellings(accepted)
+    if word == "=" and keywords == ["as"] and tokens[index - 2].value in ("bind", "define"):
+        start = " ".join(it.value for it in tokens[index - 2 : index])
+        return f"The type is needed: write `{start} as TYPE = VALUE`."
     if word in _HABITS:
         return _HABITS[word]
     if word in _COMPARISONS and "and" in keywords:

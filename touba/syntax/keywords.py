@@ -2,25 +2,23 @@
 
 from touba.syntax.tree import Token
 
+AMBIGUOUS = frozenset(("not", "copy", "present", "record", "none"))
+
 _CONNECTIVES = frozenset(("and", "or", "as", "for", "if"))
-_OPERAND_STARTS = frozenset(("UPPER", "INT", "FLOAT", "STRING", "TEMPLATE_START", "LPAR", "LSQB"))
+_OPERAND_STARTS = frozenset(
+    ("NAME", "UPPER", "INT", "FLOAT", "STRING", "TEMPLATE_START", "LPAR", "LSQB")
+)
 
 
 def reads_as_keyword(tokens: list[Token], position: int) -> bool:
-    """For a word that the parser could take as a keyword here."""
-    match tokens[position].value:
-        case "not" | "copy" | "present":
-            return _starts_operand(tokens, position + 1)
-        case "record":
-            return tokens[position + 1].type == "UPPER"
-        case "none":
-            return tokens[position + 1].value == "("
-    return True
-
-
-def _starts_operand(tokens: list[Token], position: int) -> bool:
-    token = tokens[position]
-    if token.type == "NAME":
-        # In `not and.x`, as in `copy for { ... }`, the second word is a local.
-        return token.value not in _CONNECTIVES or tokens[position + 1].value in (".", "{")
-    return token.type in _OPERAND_STARTS
+    """For an AMBIGUOUS word that the parser could take as a keyword here."""
+    following = tokens[position + 1]
+    if tokens[position].value == "record":
+        return following.type == "UPPER"
+    if tokens[position].value == "none":
+        return following.value == "("
+    if following.value in _CONNECTIVES:
+        # In `not and b` the first word is a local. In `not and.x` or `(not and)`, the second is.
+        after = tokens[position + 2]
+        return after.value in _CONNECTIVES or after.type not in (*_OPERAND_STARTS, "MINUS")
+    return following.type in _OPERAND_STARTS

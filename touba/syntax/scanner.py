@@ -7,10 +7,11 @@ Text that is no token gets a type that the grammar lacks, so the parser stops on
 import re
 from collections.abc import Iterator
 from sys import intern
+from typing import Any
 
 from touba.diagnostics import Span
 from touba.syntax.grammar import terminals
-from touba.syntax.limits import MAX_EXPRESSION_DEPTH, MAX_TOKENS, too_large
+from touba.syntax.limits import MAX_EXPRESSION_DEPTH, MAX_NAME_LENGTH, MAX_TOKENS, too_large
 from touba.syntax.tree import INDENT, NEWLINE, Token
 
 ITEM_WORDS = (
@@ -24,8 +25,8 @@ CLOSERS = frozenset(("RPAR", "RSQB", "RBRACE", "TEMPLATE_END"))
 _CODE = re.compile(
     r"""[ \t]*(?:
       (?P<TEMPLATE_START> f" )
-    | (?P<NAME> [a-z_][A-Za-z0-9_]*\b )
-    | (?P<UPPER> [A-Z][A-Za-z0-9_]*\b )
+    | (?P<NAME> [a-z_] WORD_REST )
+    | (?P<UPPER> [A-Z] WORD_REST )
     | (?P<SYMBOL> [=!<>]= | \+\+ | // | \.\. | [-+*/%<>=.,()\[\]{}] )
     | (?P<STRING> "[^"\\]*+(?:\\.[^"\\]*+)*+" )
     | (?P<FLOAT> (?:0|[1-9][0-9]*)\.[0-9]+\b )
@@ -35,7 +36,7 @@ _CODE = re.compile(
     | (?P<BAD_NUMBER> [0-9][\w.]* )
     | (?P<BAD_WORD> \w+ )
     | (?P<STRAY> . )
-    )""",
+    )""".replace("WORD_REST", rf"[A-Za-z0-9_]{{0,{MAX_NAME_LENGTH - 1}}}+\b"),
     re.VERBOSE,
 )
 _TEMPLATE = re.compile(
@@ -63,29 +64,22 @@ class Scanner:
 
     def items(self, text: str) -> Iterator[list[Token]]:
         """The tokens of each item. Those of a valid one end with a line break."""
-        number = 0
+        number, file = 0, self._file
         for number, raw in enumerate(text.split("\n"), 1):
             line = raw.rstrip(" \t")
             if not line:
                 continue
             code = line.lstrip(" \t")
-            indentation = line[: len(line) - len(code)]
-            if code[0] == "#":
-                self._scan(line, number)
-                continue
-            if self._tokens and not indentation and self._starts_item(code):
-                yield self._end_item(number)
-            if not self._tokens:
-                if indentation:
-                    self._tokens.append(self._token(INDENT, indentation, number, 1))
-            elif not self._open:
-                self._tokens.append(self._token(NEWLINE, intern(indentation), number, 1))
-            self._scan(line, number)
+            margin = len(line) - len(code)
+            if code[0] != "#":
+                if self._tokens and not margin and self._starts_item(code):
+                    yield self._end_item(number)
+                if not self._open and (self._tokens or margin):
+                    kind = NEWLINE if self._tokens else INDENT
+                    self._tokens.append(Token(kind, intern(line[:margin]), file, number, 1))
+            self._scan(line, margin, number)
         if self._tokens:
             yield self._end_item(number + 1)
-
-    def _token(self, kind: str, value: str, line: int, column: int) -> Token:
-        return Token(kind, value, self._file, line, column)
 
     def _starts_item(self, code: str) -> bool:
         header = _HEADER.match(code)
@@ -102,20 +96,18 @@ class Scanner:
         tokens, self._tokens = self._tokens, []
         self._tokens_left -= len(tokens)
         self._open.clear()
-        tokens.append(self._token(NEWLINE, "", line, 1))
+        tokens.append(Token(NEWLINE, "", self._file, line, 1))
         return tokens
 
-    def _scan(self, line: str, number: int) -> None:
+    def _scan(self, line: str, position: int, number: int) -> None:
         tokens, file, room = self._tokens, self._file, self._tokens_left
-        pattern, position, end = _CODE, 0, len(line)
+        pattern, end = _CODE, len(line)
         has_template = False
         while position < end:
-            found = pattern.match(line, position)
-            assert found is not None
-            assert found.lastgroup is not None
-            kind, position = found.lastgroup, found.end()
-            value = intern(found[kind])
-            token = Token(kind, value, file, number, position - len(value) + 1)
+            found: Any = pattern.match(line, position)  # Some alternative always matches.
+            kind = found.lastgroup
+            start, position = found.span(found.lastindex)
+            token = Token(kind, intern(line[start:position]), file, number, start + 1)
             tokens.append(token)
             if len(tokens) > room:
                 raise too_large(f"{MAX_TOKENS:,} tokens", Span(file, number, 1, number, 1))

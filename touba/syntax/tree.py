@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, ClassVar
 
 from attrs import define, frozen
@@ -10,6 +11,9 @@ from attrs import define, frozen
 from touba.diagnostics import Diagnostic, Label, Span
 
 NEWLINE, INDENT, DEDENT = LAYOUT = ("_NL", "_INDENT", "_DEDENT")
+
+# Skips the constructor that a named tuple has in Python.
+_new_span: Callable[[tuple[str, int, int, int, int]], Span] = partial(tuple.__new__, Span)
 
 
 @define(eq=False, weakref_slot=False)
@@ -25,7 +29,8 @@ class Token:
 
     @property
     def span(self) -> Span:
-        return Span(self.file, self.line, self.column, self.line, self.column + len(self.value))
+        line, column = self.line, self.column
+        return _new_span((self.file, line, column, line, column + len(self.value)))
 
 
 @define(eq=False, weakref_slot=False)
@@ -45,7 +50,7 @@ class Node:
     def lines(self) -> list[Node]:
         """The lines of this node's block, if it has one."""
         last = self.children[-1]
-        return last.nodes if last.type == "block" else []
+        return last.children[2:-1] if last.type == "block" else []
 
     @property
     def span(self) -> Span:
@@ -57,7 +62,8 @@ class Node:
             first = first.children[0]
         while type(last) is Node:
             last = last.children[-1]
-        return Span(first.file, first.line, first.column, last.line, last.column + len(last.value))
+        end = last.column + len(last.value)
+        return _new_span((first.file, first.line, first.column, last.line, end))
 
     def tokens(self) -> Iterator[Token]:
         pending: list[Node | Token] = [self]

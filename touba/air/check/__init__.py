@@ -5,7 +5,7 @@ It judges no authority: scopes, `uses` and `callable_by` belong to the compiler 
 
 from attrs import frozen
 
-from touba.air.check.context import Context
+from touba.air.check.context import ClauseFinder, Context
 from touba.air.check.definitions import check_definition
 from touba.air.definitions import Program
 from touba.air.refs import TypeRef
@@ -26,8 +26,8 @@ class Checked:
         return [it for it in self.diagnostics if it.severity == "error"]
 
 
-def check(program: Program) -> Checked:
-    context = Context(program)
+def check(program: Program, find_clauses: ClauseFinder | None = None) -> Checked:
+    context = Context(program, find_clauses)
     for definition in program.definitions.values():
         check_definition(context, definition)
     return Checked(program, tuple(context.diagnostics), context.types)

@@ -22,7 +22,8 @@ def check_policy(
     for option, role in (("role", policy.role), ("exclude_signers", policy.exclude_signers)):
         if role is not None and not _is_role(role):
             help = f"Use 1 to {_MAX_ROLE_BYTES} bytes, with no control character or outer space."
-            context.report(_CODE, span, f"`{option}` is not a usable name", help)
+            place = context.clauses(span, "with", option)[0]
+            context.report(_CODE, place, f"`{option}` is not a usable name", help)
     choices = get_args(DistinctFrom)
     if policy.distinct_from not in (None, *choices):
         help = f"Use one of {listed(choices)}."

@@ -14,15 +14,12 @@ from touba.air.definitions import (
     Strategy,
 )
 from touba.air.expressions import Named
-from touba.air.refs import UNRESOLVED, TypeRef, kind_of, name_of
+from touba.air.refs import UNRESOLVED, TypeRef, name_of, title
 from touba.air.statements import Call, Parallel
 from touba.diagnostics import Label, Span
 
+_FEW_PARAMETERS = 50
 _CALL_CODES = ("MissingExplicitCallArgument", "UnknownCallArgument", "DuplicateCallArgument")
-
-
-def titled(callee: Callee) -> str:
-    return f"{kind_of(callee.ref)} `{name_of(callee.ref)}`"
 
 
 def check_call(context: Context, caller: Routine, call: Call | Parallel) -> TypeRef:
@@ -49,18 +46,18 @@ def _callee(context: Context, caller: Routine, call: Call | Parallel) -> Callee 
             context.report("UnknownReference", call.span, f"`{call.target}` cannot be called")
         return None
     if type(caller) is Function and (type(call) is Parallel or type(callee) is not Function):
-        what = "use `parallel`" if type(call) is Parallel else f"call {titled(callee)}"
-        code, message = "FunctionNotPure", f"{titled(caller)} cannot {what}"
+        what = "use `parallel`" if type(call) is Parallel else f"call {title(callee.ref)}"
+        code, message = "FunctionNotPure", f"{title(caller.ref)} cannot {what}"
         help = f"A function only calls functions. Make `{name_of(caller.ref)}` a skill."
     elif callee.gives is not None or (type(callee) is Agent and callee.takes):
         return callee  # An agent with `takes` and no `gives` is reported where it is declared.
     elif type(call) is Parallel or type(callee) is Strategy:
         code = "StrategyInterfaceRequired"
-        message = f"{titled(callee)} has no `gives`, so it cannot be called here"
+        message = f"{title(callee.ref)} has no `gives`, so it cannot be called here"
         help = f"Add `gives TYPE` to `{name_of(callee.ref)}`."
     elif call.arguments or call.into is not None:
         code = "EnrichedAgentCallBlocked"
-        message = f"{titled(callee)} has no `gives`, so its call takes no `with` or `into`"
+        message = f"{title(callee.ref)} has no `gives`, so its call takes no `with` or `into`"
         help = f"Call it by its name alone, or add `gives TYPE` to `{name_of(callee.ref)}`."
     else:
         return callee
@@ -84,12 +81,12 @@ def check_argument_names(
             message, first = f"`{name}` is passed twice", Label(given[name], "first here")
             context.report(duplicate_code, argument.span, message, "Remove one.", first)
         elif name not in parameters:
-            message = f"{titled(callee)} has no parameter `{name}`"
+            message = f"{title(callee.ref)} has no parameter `{name}`"
             help = context.suggest(name, parameters, "parameters")
             context.report(unknown_code, argument.span, message, help)
         given.setdefault(name, argument.span)
     if missing := context.left_out(context.parameters(callee), given):
-        absent, message = parameters[missing[0]], f"{titled(callee)} needs {listed(missing)}"
+        absent, message = parameters[missing[0]], f"{title(callee.ref)} needs {listed(missing)}"
         help = f"Add the line `with {absent.name} as VALUE`."
         context.report(missing_code, span, message, help, Label(absent.span, "declared here"))
 
@@ -108,7 +105,7 @@ def expect_argument(
 def _unfilled(callee: Callee, values: Mapping[str, Visible]) -> str | None:
     """In words, the first parameter that same-named values cannot fill."""
     for parameter in callee.takes:
-        needs = f"{titled(callee)} takes `{parameter.name}`"
+        needs = f"{title(callee.ref)} takes `{parameter.name}`"
         if (value := values.get(parameter.name)) is None:
             return f"{needs}, and no value here has that name"
         if not fits(value.type, parameter.type):
@@ -117,7 +114,8 @@ def _unfilled(callee: Callee, values: Mapping[str, Visible]) -> str | None:
 
 
 def _check_bare(context: Context, call: Call, callee: Callee) -> None:
-    if message := _unfilled(callee, context.locals):
+    is_affordable = len(callee.takes) <= _FEW_PARAMETERS or context.can_compare(callee.takes)
+    if is_affordable and (message := _unfilled(callee, context.locals)):
         help = "A bare call passes values of the same name. Pass each with `with NAME as VALUE`."
         context.report("BareCallValueMissing", call.span, message, help, severity="warning")
 
@@ -132,9 +130,9 @@ def check_fallback(context: Context, skill: Skill, values: Mapping[str, Visible]
         return
     message: str | None
     if isinstance(fallback, Agent) or not isinstance(fallback, Callee):
-        message = f"a skill cannot call {kind_of(fallback.ref)} `{name_of(fallback.ref)}`"
+        message = f"a skill cannot call {title(fallback.ref)}"
     elif fallback.gives is None or not fits(fallback.gives, skill.gives):
-        message = f"{titled(fallback)} does not give what {titled(skill)} gives"
+        message = f"{title(fallback.ref)} does not give what {title(skill.ref)} gives"
     else:
         message = _unfilled(fallback, values)
     if message:

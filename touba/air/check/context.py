@@ -1,6 +1,6 @@
 """The checker's state: findings, visible locals, and each declaration's names."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Sized
 from itertools import islice
 from typing import Generic, NamedTuple, TypeVar
 
@@ -16,6 +16,9 @@ MAX_BLOCK_NESTING = 63
 
 _SUGGESTION_BUDGET = 100_000
 _NAMES_LISTED = 6
+
+ClauseFinder = Callable[[Span, str, str], list[Span]]
+"""With the source at hand: see `Context.clauses`."""
 
 SlotT = TypeVar("SlotT", Field, Parameter)
 
@@ -70,8 +73,9 @@ def repeats(items: Sequence[NamedT]) -> Iterator[tuple[NamedT, Label]]:
 
 
 class Context:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, find_clauses: ClauseFinder | None) -> None:
         self.program = program
+        self._find_clauses = find_clauses
         self.definitions = program.definitions
         self.diagnostics: list[Diagnostic] = []
         self.types: dict[int, TypeRef] = {}
@@ -98,19 +102,29 @@ class Context:
         self.diagnostics.append(found)
         return UNRESOLVED
 
+    def clauses(self, header: Span, clause: str, word: str = "") -> list[Span]:
+        """The `clause` lines under a header, or each `word` in them. Failing that, the header."""
+        found = self._find_clauses(header, clause, word) if self._find_clauses else []
+        return found or [header]
+
+    def repeated(self, code: str, message: str, places: list[Span]) -> None:
+        first, *others = places
+        related = [Label(first, "first here")] if others else []
+        self.report(code, others[0] if others else first, message, "Keep only one.", *related)
+
     def suggest(self, name: str, known: Collection[str], noun: str) -> str:
-        guess = did_you_mean(name, known) if self._can_compare(known) else None
+        guess = did_you_mean(name, known) if self.can_compare(known) else None
         return guess or (f"The {noun} are {listed(known)}." if known else f"There are no {noun}.")
 
     def left_out(self, slots: Slots[SlotT], given: Collection[str]) -> list[str]:
         """The first few required names that are not given, not even misspelt."""
         known = slots.by_name
-        meant = {nearest(it, known) for it in given if it not in known and self._can_compare(known)}
+        meant = {nearest(it, known) for it in given if it not in known and self.can_compare(known)}
         absent = (it for it in slots.required if it not in given and it not in meant)
         return list(islice(absent, _NAMES_LISTED + 1))
 
-    def _can_compare(self, known: Collection[str]) -> bool:
-        # Many faults among many names would make suggestions quadratic.
+    def can_compare(self, known: Sized) -> bool:
+        """Whether advice can still afford a pass over many names. Many such would be quadratic."""
         self._suggestions_left -= len(known)
         return self._suggestions_left >= 0
 

@@ -16,7 +16,7 @@ def check_enum(context: Context, enum: Enum) -> None:
     for member, count in Counter(enum.members).items():
         if count > 1:
             message = f"`{name_of(enum.ref)}` lists `{member}` more than once"
-            context.report("DuplicateEnumVariant", enum.span, message, "Keep one.")
+            context.repeated("DuplicateEnumVariant", message, context.clauses(enum.span, member))
 
 
 def check_constant(context: Context, constant: Constant) -> None:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from touba.air.check.approvals import check_policy
-from touba.air.check.calls import check_argument_names, expect_argument, titled
+from touba.air.check.calls import check_argument_names, expect_argument
 from touba.air.check.context import Context, repeats, unresolved
 from touba.air.check.data import check_constant, check_enum, check_record
 from touba.air.check.operators import literal_value
@@ -27,7 +27,7 @@ from touba.air.definitions import (
     Trigger,
 )
 from touba.air.expressions import ConstantUse, Invalid, Named
-from touba.air.refs import MemoryAccess, name_of
+from touba.air.refs import MemoryAccess, name_of, title
 from touba.diagnostics import NOWHERE, Span
 
 CAPABILITIES = (
@@ -72,14 +72,14 @@ def check_definition(context: Context, definition: Definition) -> None:
 
 def _check_callee(context: Context, callee: Callee) -> None:
     for again, first in repeats(callee.takes):
-        message = f"{titled(callee)} already takes `{again.name}`"
+        message = f"{title(callee.ref)} already takes `{again.name}`"
         context.report("DuplicateParameter", again.span, message, "Rename or remove one.", first)
     for parameter in callee.takes:
         context.declared_type(parameter.type, parameter.span)
     if callee.gives is not None:
         context.declared_type(callee.gives, callee.span)
     elif isinstance(callee, Agent) and callee.takes:
-        message = f"{titled(callee)} has `takes` but no `gives`"
+        message = f"{title(callee.ref)} has `takes` but no `gives`"
         context.report("MissingAgentInterfaceOutput", callee.span, message, "Add `gives TYPE`.")
     if isinstance(callee, Tool):
         _check_tool(context, callee)
@@ -107,24 +107,26 @@ def _place(access: MemoryAccess, owner: Span) -> Span:
 def _check_tool(context: Context, tool: Tool) -> None:
     for name in dict.fromkeys(tool.requires):
         if name not in CAPABILITIES:
+            span = context.clauses(tool.span, "requires", name)[0]
             help = context.suggest(name, CAPABILITIES, "capabilities")
-            context.report("UnknownToolCapability", tool.span, f"`{name}` is no capability", help)
-    for code, names in (
-        ("DuplicateToolCapability", tool.requires),
-        ("DuplicateToolSecret", tool.secrets),
+            context.report("UnknownToolCapability", span, f"`{name}` is no capability", help)
+    for code, clause, names in (
+        ("DuplicateToolCapability", "requires", tool.requires),
+        ("DuplicateToolSecret", "secrets", tool.secrets),
     ):
         for name, count in Counter(names).items():
             if count > 1:
-                message = f"{titled(tool)} lists `{name}` more than once"
-                context.report(code, tool.span, message, "Keep one.")
+                message = f"{title(tool.ref)} lists `{name}` more than once"
+                context.repeated(code, message, context.clauses(tool.span, clause, name))
     if tool.secrets and "secret_read" not in tool.requires:
-        message = f"{titled(tool)} has `secrets` but does not require `secret_read`"
+        span = context.clauses(tool.span, "secrets")[0]
+        message = f"{title(tool.ref)} has `secrets` but does not require `secret_read`"
         help = "Add the line `requires secret_read`."
-        context.report("MissingToolSecretReadCapability", tool.span, message, help)
+        context.report("MissingToolSecretReadCapability", span, message, help)
     _check_memories(context, tool.memory_accesses, tool.span)
     _check_needs(context, tool)
     if tool.approval is not None:
-        check_policy(context, tool.approval, tool.span)
+        check_policy(context, tool.approval, context.clauses(tool.span, "human")[0])
 
 
 def _check_needs(context: Context, tool: Tool) -> None:
@@ -133,10 +135,12 @@ def _check_needs(context: Context, tool: Tool) -> None:
     for need in tool.memory_accesses:
         span, capability = _place(need, tool.span), f"memory_{need.access}"
         if need in seen and not unresolved(need.ref):
-            message = f"{titled(tool)} already uses `{name_of(need.ref)} {need.access}`"
+            message = f"{title(tool.ref)} already uses `{name_of(need.ref)} {need.access}`"
             context.report("DuplicateToolMemoryAccess", span, message, "Remove one.")
         if capability not in accounted_for:
-            message = f"{titled(tool)} has {need.access} access but does not require `{capability}`"
+            message = (
+                f"{title(tool.ref)} has {need.access} access but does not require `{capability}`"
+            )
             help = f"Add the line `requires {capability}`."
             context.report(_MISSING_CAPABILITY[need.access], span, message, help)
         seen.add(need)
@@ -174,4 +178,5 @@ def _check_schedule(context: Context, text: str, span: Span) -> None:
     if text and not 0 < milliseconds <= _MAX_INTERVAL_MS:
         help = 'Write "every 15m": a number, then s, m, h or d, for at most 24 days.'
         message = "no scheduler understands this schedule"
+        span = context.clauses(span, "on")[0]
         context.report("ScheduleUnusable", span, message, help, severity="warning")

@@ -22,6 +22,7 @@ from touba.air.check.context import (
 from touba.air.check.operators import binary_type, literal_value, unary_type
 from touba.air.definitions import Constant, Field
 from touba.air.expressions import (
+    ARITY,
     Absent,
     Builtin,
     Chain,
@@ -235,12 +236,9 @@ def _unary(context: Context, node: Unary, hint: Hint) -> TypeRef:
 
 
 def _chain(context: Context, node: Chain, hint: Hint) -> TypeRef:
-    left, span = infer(context, node.first), node.first.span
-    for link in node.links:
-        left = binary_type(context, left, span, link, infer(context, link.operand))
-        if link is not node.links[-1]:
-            end = link.operand.span
-            span = span._replace(end_line=end.end_line, end_column=end.end_column)
+    left = infer(context, node.first)
+    for index, link in enumerate(node.links):
+        left = binary_type(context, node, index, left, infer(context, link.operand))
     return left
 
 
@@ -343,11 +341,11 @@ def _within_constraints(context: Context, field: Field, given: Named, declared: 
 
 
 def _builtin(context: Context, node: Builtin, hint: Hint) -> TypeRef:
-    count, rule = _BUILTINS[node.name]
+    count = ARITY[node.name]
     if len(node.arguments) != count:
         message = f"`{node.name}` takes {'one value' if count == 1 else 'two values'}"
         return context.report("InvalidExpressionOperandType", node.span, message)
-    return rule(context, node, hint)
+    return _BUILTINS[node.name](context, node, hint)
 
 
 def _text(context: Context, node: Builtin, hint: Hint) -> TypeRef:
@@ -416,15 +414,15 @@ def _sort(context: Context, node: Builtin, hint: Hint) -> TypeRef:
     return bad_operand(context, "`sort`", node.arguments[0], actual, help)
 
 
-_BUILTINS: dict[str, tuple[int, Callable[[Context, Builtin, Hint], TypeRef]]] = {
-    "text": (1, _text),
-    "date": (1, _date),
-    "some": (1, _some),
-    "length": (1, _length),
-    "concat": (2, _concat),
-    "join": (2, _join),
-    "sum": (1, _sum),
-    "sort": (1, _sort),
+_BUILTINS: dict[str, Callable[[Context, Builtin, Hint], TypeRef]] = {
+    "text": _text,
+    "date": _date,
+    "some": _some,
+    "length": _length,
+    "concat": _concat,
+    "join": _join,
+    "sum": _sum,
+    "sort": _sort,
 }
 _RULES: dict[type, Callable[[Context, Any, Hint], TypeRef]] = {
     Literal: _literal,

@@ -1,10 +1,10 @@
 """The types of operators, given the types of their operands."""
 
 from touba.air.check.context import Context, shown, unresolved
-from touba.air.expressions import Expression, Link, Literal, Unary
+from touba.air.expressions import Chain, Expression, Literal, Unary
 from touba.air.refs import BOOLEAN, DATE, FLOAT, INT, OPTIONAL, TEXT, UNRESOLVED, TypeRef
 from touba.air.types import NUMBERS
-from touba.diagnostics import Label, Span
+from touba.diagnostics import Label
 
 _ORDERINGS = ("<", "<=", ">", ">=")
 _EQUALITIES = ("==", "!=")
@@ -39,8 +39,10 @@ def literal_value(expression: Expression) -> str | bool | int | float | None:
 
 
 def binary_type(
-    context: Context, left: TypeRef, left_span: Span, link: Link, right: TypeRef
+    context: Context, chain: Chain, index: int, left: TypeRef, right: TypeRef
 ) -> TypeRef:
+    """The type of a chain up to and including its link at `index`."""
+    link = chain.links[index]
     operator, span = link.operator, link.operand.span
     result = _RESULTS.get((operator, left, right))
     if result is not None:
@@ -52,6 +54,8 @@ def binary_type(
         return UNRESOLVED
     if operator in _EQUALITIES and left == right and not left.startswith(OPTIONAL):
         return BOOLEAN
+    end = (chain.links[index - 1].operand if index else chain.first).span
+    left_span = chain.first.span._replace(end_line=end.end_line, end_column=end.end_column)
     return context.report(
         "InvalidExpressionOperandType",
         span,

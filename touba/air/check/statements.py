@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from touba.air.check.approvals import check_policy
-from touba.air.check.calls import check_call, check_fallback, titled
+from touba.air.check.calls import check_call, check_fallback
 from touba.air.check.context import (
     MAX_BLOCK_NESTING,
     Context,
@@ -16,7 +16,17 @@ from touba.air.check.context import (
 from touba.air.check.expressions import bad_operand, expect, infer, item_type
 from touba.air.definitions import Function, Routine, Skill
 from touba.air.expressions import Literal
-from touba.air.refs import APPROVAL, BOOLEAN, LIST, OPTIONAL, TEXT, UNRESOLVED, TypeRef, name_of
+from touba.air.refs import (
+    APPROVAL,
+    BOOLEAN,
+    LIST,
+    OPTIONAL,
+    TEXT,
+    UNRESOLVED,
+    TypeRef,
+    name_of,
+    title,
+)
 from touba.air.statements import (
     Approve,
     Ask,
@@ -58,7 +68,7 @@ class Body:
 
     def _falls_off_the_end(self) -> None:
         routine, report = self.routine, self.context.report
-        message = f"{titled(routine)} can end without `give`"
+        message = f"{title(routine.ref)} can end without `give`"
         help = "End every path with `give VALUE`. An `if` needs an `else`; a loop may not run."
         if type(routine) is Function:
             report("MissingFunctionReturn", routine.span, message, help)
@@ -66,16 +76,23 @@ class Body:
             report("ImplicitResult", routine.span, message, help, severity="warning")
 
     def declare(
-        self, name: str, type_ref: TypeRef, span: Span, code: str = "DuplicateResultBinding"
+        self,
+        name: str,
+        type_ref: TypeRef,
+        span: Span,
+        code: str = "DuplicateResultBinding",
+        clause: str = "",
     ) -> None:
-        if not name or unresolved(name):
+        """Make a name visible. It stands at `span`, or in a `clause` line under that."""
+        if not name:
             return
         context = self.context
         hidden = context.locals.get(name)
         if hidden is not None:
+            place = context.clauses(span, clause)[0] if clause else span
             help = "A value never changes. Choose another name."
             first = Label(hidden.span, "first here")
-            context.report(code, span, f"`{name}` already names a value", help, first)
+            context.report(code, place, f"`{name}` already names a value", help, first)
             type_ref = type_ref if type_ref == hidden.type else UNRESOLVED
         self._hidden.append((name, hidden))
         context.locals[name] = Visible(type_ref, span)
@@ -116,7 +133,7 @@ class Body:
 
     def needs_a_person(self, code: str, span: Span) -> None:
         if type(self.routine) is Function:
-            message = f"{titled(self.routine)} cannot involve a person"
+            message = f"{title(self.routine.ref)} cannot involve a person"
             self.context.report(code, span, message, "Do this in a skill or a strategy.")
 
 
@@ -130,23 +147,23 @@ def _bind(body: Body, node: Bind) -> bool:
 def _call(body: Body, node: Call) -> bool:
     result = check_call(body.context, body.routine, node)
     if node.into is not None:
-        body.declare(node.into, result, node.span)
+        body.declare(node.into, result, node.span, clause="into")
     return False
 
 
 def _parallel(body: Body, node: Parallel) -> bool:
     mark = body.mark()
-    body.declare(node.item, item_type(body.context, node.items), node.span)
+    body.declare(node.item, item_type(body.context, node.items), node.span, clause="each")
     result = check_call(body.context, body.routine, node)
     body.forget_since(mark)
-    body.declare(node.into, LIST + result, node.span)
+    body.declare(node.into, LIST + result, node.span, clause="into")
     return False
 
 
 def _give(body: Body, node: Give) -> bool:
     if node.value is None:
         if body.gives is not None and not unresolved(body.gives):
-            message = f"{titled(body.routine)} must give {shown(body.gives)}"
+            message = f"{title(body.routine.ref)} must give {shown(body.gives)}"
             body.context.report("MissingGiveValue", node.span, message, "Write `give VALUE`.")
     elif body.gives is None:
         infer(body.context, node.value)
@@ -231,7 +248,7 @@ def _show(body: Body, node: Show) -> bool:
 def _ask(body: Body, node: Ask) -> bool:
     body.needs_a_person("UserInteractionInFunction", node.span)
     expect(body.context, node.prompt, TEXT)
-    body.declare(node.into, TEXT, node.span)
+    body.declare(node.into, TEXT, node.span, clause="into")
     return False
 
 
@@ -239,7 +256,7 @@ def _approve(body: Body, node: Approve) -> bool:
     body.needs_a_person("HumanApprovalInFunction", node.span)
     infer(body.context, node.context)
     check_policy(body.context, node.policy, node.span, node.computed_timeout_ms)
-    body.declare(node.into, APPROVAL, node.span)
+    body.declare(node.into, APPROVAL, node.span, clause="into")
     for code, heading, block in (
         ("HumanApprovalRejectionMustTerminate", "on rejected", node.on_rejected),
         ("HumanApprovalExpirationMustTerminate", "on expired", node.on_expired),

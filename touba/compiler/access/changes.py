@@ -13,13 +13,17 @@ Kind = Literal[
     "direct_access_gained",
     "scope_gained",
     "approval_lost",
+    "approval_weakened",
     "access_lost",
     "approval_added",
     "route_changed",
     "unused_scope_added",
     "scope_removed",
 ]
-_WIDENING = ("access_gained", "direct_access_gained", "scope_gained", "approval_lost")
+_WIDENING = (
+    *("access_gained", "direct_access_gained", "scope_gained"),
+    *("approval_lost", "approval_weakened"),
+)
 
 
 @frozen
@@ -31,7 +35,7 @@ class Change:
     reach: Reach | None = None
     """An example, from the new version unless the access was lost."""
     callee: Ref | None = None
-    """For a lost approval, the call that it used to cover."""
+    """For a lost or weakened approval, the call that it used to cover."""
 
     @property
     def widens(self) -> bool:
@@ -47,6 +51,12 @@ def compare(old: Report, new: Report) -> list[Change]:
         for call, approved in new.first_calls.items()
         if not approved and old.first_calls.get(call)
     }
+    old_gates = old.gates()
+    weakened = {
+        Scope(call.who, call.memory, call.access): call.callee
+        for call, gate in new.gates().items()
+        if not gate >= old_gates.get(call, gate)
+    }
     changes = []
     for key in {**after, **before, **new.scopes, **old.scopes}:
         was, now = before.get(key, []), after.get(key, [])
@@ -54,11 +64,14 @@ def compare(old: Report, new: Report) -> list[Change]:
         needs_new_scope = new.scopes.get(key, False) and key not in old.scopes
         kind = (
             _widening(was, now, key in opened, needs_new_scope)
+            or ("approval_weakened" if key in weakened else None)
             or _narrowing(was, now)
             or _scope_change(key in old.scopes, key in new.scopes)
         )
         if kind == "approval_lost" and key in opened and not all(it.approved for it in was):
             changes.append(Change(kind, *key, callee=opened[key]))
+        elif kind == "approval_weakened":
+            changes.append(Change(kind, *key, callee=weakened[key]))
         elif kind is not None:
             changes.append(Change(kind, *key, _example(kind, now or was)))
     return sorted(changes, key=lambda change: not change.widens)

@@ -16,6 +16,7 @@ _CHANGE_WORDS: dict[Kind, str] = {
     "direct_access_gained": "gained direct access",
     "scope_gained": "gained a scope",
     "approval_lost": "lost an approval",
+    "approval_weakened": "weakened an approval",
     "access_lost": "lost access",
     "approval_added": "now needs approval",
     "route_changed": "changed route",
@@ -92,7 +93,7 @@ def _columns(rows: Sequence[Sequence[str]]) -> list[str]:
 def as_table(report: Report) -> str:
     rows: dict[Ref, list[tuple[str, ...]]] = defaultdict(list)
     for it in report.reaches:
-        approval = "always" if it.approved else "not always"
+        approval = "required" if it.approved else "not required"
         row = (it.access, _title(it.who, report), _route(it), approval, _path(it, report))
         rows[it.memory].append(row)
     heading = ("MODE", "WHO", "ROUTE", "APPROVAL", "PATH")
@@ -115,7 +116,7 @@ def changes_as_table(report: Report, changes: Sequence[Change]) -> str:
         if rows := [_change_row(it, report) for it in changes if it.widens == widens]:
             sections.append([heading, *_columns(rows)])
     if not any(change.widens for change in changes):
-        sections.append(["Nobody gained access, and no approval was lost."])
+        sections.append(["Nobody gained access, and no approval was lost or weakened."])
     return "\n\n".join(map("\n".join, sections))
 
 

@@ -8,7 +8,7 @@ from attrs import frozen
 
 from touba.air.definitions import Owner, Program, Tool
 from touba.air.refs import ACCESSES, Access, Ref, kind_of
-from touba.compiler.access.calls import Calls, call_graph
+from touba.compiler.access.calls import OPEN, Calls, Gate, call_graph, gate_of
 
 _KIND_ORDER = ("agent", "trigger", "strategy", "skill")
 _PATH_ENDS = 6
@@ -76,6 +76,13 @@ class Report:
     def unused_scopes(self) -> list[Scope]:
         return [scope for scope, is_used in self.scopes.items() if not is_used]
 
+    def gates(self) -> dict[FirstCall, Gate]:
+        """What each first call passes: approvals in the caller's body, and a tool's own."""
+        own = {tool.ref: gate_of(tool.approval) for tool in self.tools}
+        return {
+            it: self.calls[it.who][it.callee] | own.get(it.callee, OPEN) for it in self.first_calls
+        }
+
 
 class _State(NamedTuple):
     ref: Ref
@@ -88,8 +95,8 @@ def report(program: Program) -> Report:
     calls = call_graph(program)
     callers: dict[Ref, Calls] = defaultdict(dict)
     for caller, callees in calls.items():
-        for callee, approved in callees.items():
-            callers[callee][caller] = approved
+        for callee, gate in callees.items():
+            callers[callee][caller] = gate
     tools = tuple(it for it in program.definitions.values() if isinstance(it, Tool))
     tools_of: dict[Need, list[Tool]] = defaultdict(list)
     for tool in tools:
@@ -113,8 +120,8 @@ def _walk_back(
     while pending:
         state = pending.popleft()
         delegated = state.delegated or kind_of(state.ref) == "agent"
-        for caller, approves in callers[state.ref].items():
-            before = _State(caller, delegated, approves or state.approved)
+        for caller, gate in callers[state.ref].items():
+            before = _State(caller, delegated, bool(gate) or state.approved)
             first = FirstCall(caller, state.ref, *need)
             first_calls[first] = before.approved and first_calls.get(first, True)
             if before not in paths:

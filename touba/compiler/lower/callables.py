@@ -185,5 +185,8 @@ class _Callable:
             message = "this never runs: only the first line under `on failure` does"
             help = "To try several, give the fallback skill an `on failure` of its own."
             self._report.warning("UnusedFailureHandler", message, line.span, help=help)
-        fallback = self._any(first.children[1]) if first.type == "fallback" else None
-        return OnFailure(clause.children[2].value, fallback, first.span)
+        targets = [self._fallback(line) for line in clause.lines]
+        return OnFailure(clause.children[2].value, targets[0], first.span)
+
+    def _fallback(self, line: Node) -> Ref | None:
+        return self._any(line.children[1]) if line.type == "fallback" else None

@@ -9,7 +9,6 @@ from touba.compiler.lower import literals
 from touba.compiler.lower.expressions import lower_expression, lower_type
 from touba.compiler.names import Namespace
 from touba.compiler.report import Report
-from touba.diagnostics import Span
 from touba.syntax import Node
 
 _BAD_CONSTRAINT = "InvalidFieldConstraint"
@@ -20,13 +19,7 @@ def lower_memory(ref: Ref, node: Node, names: Namespace) -> Memory:
 
 
 def lower_enum(ref: Ref, node: Node, names: Namespace) -> Enum:
-    members: dict[str, Span] = {}
-    for line in node.lines:
-        name = line.children[0]
-        if first := members.get(name.value):
-            names.report.repeated("DuplicateEnumVariant", f"`{name.value}`", name.span, first)
-        members.setdefault(name.value, name.span)
-    return Enum(ref, tuple(members), node.children[1].span)
+    return Enum(ref, tuple(line.children[0].value for line in node.lines), node.children[1].span)
 
 
 def lower_define(ref: Ref, node: Node, names: Namespace) -> Constant:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from touba.air.expressions import (
+    ARITY,
     Absent,
     Builtin,
     Chain,
@@ -29,7 +30,6 @@ from touba.diagnostics.phrases import either, quoted
 from touba.syntax import Node, Token
 
 _WRAPPERS = {"List": LIST, "Optional": OPTIONAL}
-ARITY = {"text": 1, "date": 1, "some": 1, "length": 1, "sum": 1, "sort": 1, "concat": 2, "join": 2}
 _TYPE_ADVICE = {
     **{name: f"Write `{name} of Text`, or of any other type." for name in _WRAPPERS},
     **dict.fromkeys(("String", "Str"), "The type of strings is `Text`."),

@@ -5,8 +5,8 @@ from touba.diagnostics.catalogue.entry import Entry
 CODES: dict[str, Entry] = {
     "SourceUnreadable": Entry(
         "setup",
-        "A source file is missing, cannot be opened or is not UTF-8. Check the path and its "
-        "permissions, and save the file with the UTF-8 encoding.",
+        "A source file is missing, cannot be opened, is not a plain file or is not UTF-8. Check "
+        "the path and its permissions, and save the file with the UTF-8 encoding.",
     ),
     "UnknownCode": Entry(
         "setup",
@@ -31,8 +31,8 @@ CODES: dict[str, Entry] = {
     "SourceComplexityExceeded": Entry(
         "compile",
         "A file is over 16 MiB, 2,000,000 tokens or 1,000 syntax errors, or blocks nest over 63 "
-        "deep, or an expression or type nests over 100 deep. Split the module, move inner "
-        "blocks to a function, or name inner parts with `bind`.",
+        "deep, or an expression or type nests over 100 deep, or a name is over 500 characters. "
+        "Split the module, move inner blocks to a function, or name inner parts with `bind`.",
     ),
     "AmbiguousNegation": Entry(
         "compile",
