@@ -1,10 +1,14 @@
 import asyncio
 import threading
 
+import pytest
+
 from tests.project import events
 from touba import Limits
 from touba.handlers import worker
 from touba.runtime import parallel
+from touba.runtime.faults import Halted
+from touba.runtime.locks import MemoryLocks
 
 HEADER = "takes keys as List of Text\nuses {0}\nmemory Ledger read\nmemory Ledger write"
 OVERLAP = """
@@ -219,3 +223,19 @@ def test_calls_that_queue_for_a_worker_are_not_dispatched_after_a_failure(projec
     }
     assert run(project, "k" * 20).reason == "ToolHandlerReportedError"
     assert len(project.calls()) <= 2
+
+
+def test_a_halted_call_stops_waiting_for_a_lock_that_is_never_released():
+    async def scenario():
+        locks, halted = MemoryLocks(), []
+        await locks.acquire([("b", True)])
+        waiting = asyncio.create_task(locks.acquire([("a", True), ("b", True)], lambda: halted))
+        await asyncio.sleep(0.15)
+        assert not waiting.done()
+        halted.append(True)
+        with pytest.raises(Halted):
+            await asyncio.wait_for(waiting, 15)
+        locks.release([("b", True)])
+        return await locks.acquire([("a", True), ("b", True)])
+
+    assert asyncio.run(scenario()) is False
