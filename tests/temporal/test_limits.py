@@ -167,3 +167,21 @@ def test_a_paused_run_is_gone_once_deleted_or_terminated(project, local):
 def test_an_unknown_namespace_is_named(local):
     settings = evolve(local.settings, namespace="absent")
     assert asyncio.run(code_of(Connection.open(settings))) == "TemporalRefused"
+
+
+def test_queued_branches_never_start_after_a_failure(project, local):
+    fail = """
+        if value == "bad":
+            raise ToubaHandlerError("No", "no")
+        return await asyncio.sleep(3, value)
+    """
+    desk(project, FAN_OF_READS, fetch=fail)
+    outcome = local.run(lambda: local.start(keys=["bad", *"k" * 150]))
+    assert outcome.reason == "ToolHandlerReportedError"
+    assert len(project.calls()) < 100
+
+
+def test_a_program_over_the_limit_is_refused_before_it_is_sent(project, local, monkeypatch):
+    monkeypatch.setattr("touba.temporal.messages.MAX_AIR_BYTES", 1000)
+    desk(project, GATED)
+    assert local.run(lambda: code_of(local.start()), with_worker=False) == "TemporalPayloadTooLarge"

@@ -125,7 +125,9 @@ def test_a_missing_certificate_is_named(monkeypatch, tmp_path):
 
 def test_a_missing_extra_names_the_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "temporalio", None)
-    with pytest.raises(ToubaError, match=r'TemporalExtraMissing.*\n.*pip install "\.\[temporal\]"'):
+    with pytest.raises(
+        ToubaError, match=r'TemporalExtraMissing.*\n.*pip install "touba\[temporal\]"'
+    ):
         asyncio.run(connect(f"127.0.0.1:{free_port()}"))
 
 

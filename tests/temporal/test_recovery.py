@@ -1,5 +1,6 @@
 """Workers are really killed, and clients really interrupted."""
 
+import asyncio
 import signal
 
 import pytest
@@ -130,3 +131,20 @@ def test_sigterm_lets_a_write_finish_and_the_run_outlives_its_client(project, cl
     cluster.start_workers()
     assert cluster.outcome("resume", cluster.queue)["result"] == "k"
     assert tools_called(project) == ["Fetch", "Save"]
+
+
+def test_temporals_own_cancel_is_like_ctrl_c(project, local):
+    desk(project, READ_THEN_WRITE, fetch="await asyncio.sleep(600)")
+
+    async def scenario():
+        run = local.settings.task_queue
+        running = asyncio.create_task(local.start(run, key="k"))
+        await asyncio.to_thread(wait_until, project.calls)
+        await local.handle(run).cancel()
+        assert (await running).status == "cancelled"
+        project.resources.clear()
+        desk(project, READ_THEN_WRITE)
+        project.save()
+        return await local.resume(run)
+
+    assert local.run(scenario).result == "k"

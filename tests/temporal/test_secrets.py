@@ -6,6 +6,7 @@ import pytest
 
 from tests.project import DESK
 from tests.temporal.programs import GATED
+from touba.durable.decisions import answered
 
 pytestmark = pytest.mark.services
 CANARY = "canary-5f1d0c9b7e"
@@ -85,3 +86,21 @@ def test_a_codec_key_hides_values_names_and_failures(project, cluster):
         cluster.cli("exec", "desk.tb"),
     ):
         assert (refused.returncode, "TemporalKeyMismatch" in refused.stderr) == (2, True)
+
+
+def test_a_rotated_secret_needs_no_restart(project, local):
+    project.source("module desk\n", WITH_SECRET)
+    project.bind("Call", body=USE_SECRET).update(grants=["secret_read"], secrets=["TOKEN"])
+    sources = {"TOKEN": {"source": "dotenv", "path": ".env", "name": "TOKEN"}}
+    project.write("touba.secrets.json", {"secrets_version": "touba-secrets-v1", "secrets": sources})
+
+    async def length_of(token):
+        run = (await local.start(key="k")).run_id
+        project.write(".env", f"TOKEN={token}")
+        await local.runs.decide(run, None, answered("use", None, 0))
+        return int((await local.resume(run)).result)
+
+    async def scenario():
+        return [await length_of(CANARY), await length_of(CANARY * 2)]
+
+    assert local.run(scenario) == [len(CANARY), 2 * len(CANARY)]

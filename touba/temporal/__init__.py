@@ -35,5 +35,5 @@ async def connect(
 
 def require_extra() -> None:
     if not all(map(find_spec, ("temporalio", "cryptography"))):
-        help = 'In a clone of Touba, run `pip install ".[temporal]"`.'
+        help = 'Run `pip install "touba[temporal]"`.'
         raise ToubaError("TemporalExtraMissing", "Temporal's SDK is not installed", help=help)

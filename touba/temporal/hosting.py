@@ -4,12 +4,16 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 
 from attrs import astuple, define
 
 from touba.diagnostics import ToubaError
+from touba.documents.json_text import read_document
+from touba.documents.shapes import Shapes
 from touba.engine import Engine, ModelOptions
 from touba.host.files import HostFiles, HostPaths, load_host
+from touba.host.secrets import INVALID, SecretsFile
 from touba.runtime.locks import MemoryLocks
 from touba.temporal.programs import MAX_PROGRAMS, interpreter_of
 
@@ -34,6 +38,7 @@ class Hosting:
         self._retired: list[_Served] = []
         self._closing: set[asyncio.Task[None]] = set()
         self._stamps: object = None
+        self._secret_sources: list[Path] = []
         self.files: HostFiles
         self._follow_files()
 
@@ -56,7 +61,7 @@ class Hosting:
         """From any thread. Files that changed since the last call count too."""
         with suppress(ToubaError):
             paths = self._find_paths()
-            if _stamps(paths) != self._stamps:
+            if self._stamps_of(paths) != self._stamps:
                 return load_host(paths).vault.values
         return self.files.vault.values
 
@@ -76,11 +81,14 @@ class Hosting:
     def _follow_files(self) -> None:
         """While an edited file is invalid, every call is refused: the old grants never linger."""
         paths = self._find_paths()
-        stamps = _stamps(paths)
-        if stamps != self._stamps:
+        while (stamps := self._stamps_of(paths)) != self._stamps:
             self.files = load_host(paths)
-            self._stamps = stamps
             self._retire_all()
+            self._secret_sources = _sources_in(paths.secrets) if paths.secrets else []
+            self._stamps = stamps
+
+    def _stamps_of(self, paths: HostPaths) -> list[object]:
+        return [path and _stamp(path) for path in (*astuple(paths), *self._secret_sources)]
 
     def _retire_all(self) -> None:
         self._retired += self._served.values()
@@ -94,11 +102,14 @@ class Hosting:
             closing.add_done_callback(self._closing.discard)
 
 
-def _stamps(paths: HostPaths) -> list[object]:
-    return [path and _stamp(path) for path in astuple(paths)]
+def _sources_in(secrets: Path) -> list[Path]:
+    """The files that hold the values, so that a rotated secret needs no restart."""
+    file, _ = Shapes().decode(SecretsFile, read_document(secrets, code=INVALID).value)
+    sources = file.secrets.values() if file else ()
+    return [secrets.parent / path for path in sorted({it.path for it in sources if it.path})]
 
 
-def _stamp(path: os.PathLike[str]) -> tuple[int, ...]:
+def _stamp(path: Path) -> tuple[int, ...]:
     try:
         status = os.stat(path)
     except OSError:

@@ -181,7 +181,7 @@ def size_of(value: RawValue) -> int:
 
 def too_large(what: str, most: int = MAX_MESSAGE_BYTES) -> ToubaError:
     message = f"{what} is over the {most / MIB:g} MiB that a run on Temporal can carry"
-    help = "Keep large content in a memory and pass its key, or run without --temporal."
+    help = "Make it smaller, as by keeping content in a memory, or run without --temporal."
     return ToubaError("TemporalPayloadTooLarge", message, help=help)
 
 

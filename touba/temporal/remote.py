@@ -130,7 +130,12 @@ class RemoteRun:
 
     async def outcome_of(self, start: int) -> Outcome:
         """Wait until that start of the interpreter has ended, and read how."""
-        return pages.read_outcome(await self._read("outcome", await self._wait_for(start)))
+        try:
+            return pages.read_outcome(await self._read("outcome", await self._wait_for(start)))
+        except ToubaError as error:
+            if error.code in ("TemporalUnreachable", "TemporalNoWorker"):
+                error.help = f"{error.help} The run is kept: `touba resume {self.handle.id}`."
+            raise
 
     async def _wait_for(self, start: int) -> Sighting:
         pause, told = 0.01, False
@@ -142,16 +147,13 @@ class RemoteRun:
                 attended_at, progress = time.monotonic(), sighting.description.history_length
             waited = time.monotonic() - attended_at
             if waited > UNATTENDED_SECONDS:
-                raise self._connection.no_worker(self._task_queue, self._goes_on())
+                raise self._connection.no_worker(self._task_queue)
             if waited > NOTICE_SECONDS and not told:
                 told = True
                 self._say_waiting()
             await asyncio.sleep(pause)
             pause = min(pause * 1.15, 1.0)
         return sighting
-
-    def _goes_on(self) -> str:
-        return f"The run then goes on, and `touba resume {self.handle.id}` waits for it."
 
     async def _read(self, query: Literal["outcome", "details"], sighting: Sighting) -> bytes:
         async def fetch(index: int) -> Page:

@@ -1,6 +1,7 @@
 """Starting activities from the workflow, within the limits of Temporal's history."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 
@@ -10,6 +11,7 @@ from temporalio.exceptions import ActivityError, CancelledError
 
 from touba.diagnostics import ToubaError
 from touba.documents.files import MIB
+from touba.runtime.faults import Halted
 from touba.temporal.messages import CALL_LOST, MAX_MESSAGE_BYTES, as_touba_error, pack, size_of
 
 # Temporal ends a workflow at 51,200 events or 50 MiB. Calls stop well short, to leave room for
@@ -47,13 +49,17 @@ class Scheduler:
         if self.cancel_reason:
             raise asyncio.CancelledError(self.cancel_reason)
 
-    async def perform(self, name: str, message: RawValue) -> RawValue:
-        """Raises Lost, or ToubaError if the history is full."""
+    async def perform(
+        self, name: str, message: RawValue, is_halted: Callable[[], bool] | None = None
+    ) -> RawValue:
+        """Raises Lost, Halted, or ToubaError if the history is full."""
         size = size_of(message)
         async with self._queue:
             if not self._has_room_for(size):
                 await workflow.wait_condition(lambda: self._has_room_for(size))
         self.stop_if_cancelled()
+        if is_halted and is_halted():
+            raise Halted
         require_history_below(MAX_CALL_EVENTS, MAX_CALL_BYTES)
         self._in_flight += 1
         self._bytes_in_flight += size

@@ -1,6 +1,6 @@
 """A run's journal and questions, in the workflow's memory. Its history is what makes them last."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from touba.durable.decisions import expiry
 from touba.durable.service import Question
@@ -28,3 +28,10 @@ class WorkflowStore(MemoryStore):
 
     def decide(self, request: PersonRequest, decision: Decision) -> None:
         self._questions[request.request_id] = Question(request, decision)
+
+    def withdraw_all_but(self, pending: Sequence[PersonRequest]) -> None:
+        """A branch that was waiting when its group failed will never read a decision."""
+        open_ids = {request.request_id for request in pending}
+        self._questions = {
+            name: it for name, it in self._questions.items() if it.decision or name in open_ids
+        }

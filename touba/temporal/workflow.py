@@ -84,6 +84,8 @@ class RunWorkflow:
             outcome = await self._interpret()
             self._outcome = await pages.compress_outcome(outcome, scheduling.rest)
             self._elapsed_ms = outcome.elapsed_ms
+            if outcome.pending:
+                self._store.withdraw_all_but(outcome.pending)
             self._admission = self._cancel_reason = None
             state = state_after(outcome, self._store.entries)
             self._publish(state, outcome.reason, self._begun.starts_ended + 1)

@@ -1,7 +1,7 @@
 """The world as the workflow sees it: each effect is an activity, and time is the server's."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -120,10 +120,12 @@ class _Attempts:
         self._what = what
         self._lost = 0
 
-    async def perform(self, name: str, task: ToolTask | ModelTask) -> RawValue:
+    async def perform(
+        self, name: str, task: ToolTask | ModelTask, is_halted: Callable[[], bool] | None = None
+    ) -> RawValue:
         if size_of(message := pack(task)) > MAX_MESSAGE_BYTES:
             raise too_large(self._what)
-        return await self._scheduler.perform(name, message)
+        return await self._scheduler.perform(name, message, is_halted)
 
     async def recover(self, lost: Lost) -> None:
         self._scheduler.stop_if_cancelled()
@@ -175,8 +177,10 @@ class _RemoteCall:
         intent = announced.intent if announced else None
         task = evolve(self._task, earlier=self._earlier, announced=intent)
         began_at = self._world.now()
+        # Once a sibling has failed nothing new starts, but a write in doubt is still settled.
+        is_halted = None if self._earlier else self._supervisor.is_halted
         try:
-            report = unpack(ToolReport, await self._attempts.perform("touba-tool", task))
+            report = unpack(ToolReport, await self._attempts.perform("touba-tool", task, is_halted))
         except Lost as lost:
             if announced and lost.may_have_run:
                 self._record(announced.events_if_lost, began_at, intent)

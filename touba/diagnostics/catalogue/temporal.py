@@ -5,7 +5,7 @@ from touba.diagnostics.catalogue.entry import Entry
 CODES: dict[str, Entry] = {
     "TemporalExtraMissing": Entry(
         "setup",
-        '`--temporal` needs Temporal\'s SDK. In a clone of Touba, run `pip install ".[temporal]"`.',
+        '`--temporal` needs Temporal\'s SDK. Run `pip install "touba[temporal]"`.',
     ),
     "TemporalSettingsInvalid": Entry(
         "setup",
@@ -56,6 +56,6 @@ CODES: dict[str, Entry] = {
     "TemporalHistoryFull": Entry(
         "business",
         "The run was stopped short of the size at which Temporal would end it without a trace: "
-        "about 4,000 activities or 40 MiB. Split the work among several runs.",
+        "24,000 events, which is some 4,000 calls, or 40 MiB. Split the work among several runs.",
     ),
 }
