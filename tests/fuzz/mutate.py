@@ -5,6 +5,7 @@ memory and stops at the first failure, so no file is ever changed. Exits 1 if a 
 that harmless_mutants.txt does not explain.
 """
 
+import gc
 import importlib
 import os
 import signal
@@ -18,16 +19,18 @@ from tests.fuzz import profile
 from tests.fuzz.mutants import mutants
 
 ROOT = Path(__file__).parents[2]
-GUARD_TESTS = ("tests/guard/", "test_the_guard_the_host", "test_the_oracle_has", "test_locks_")
-SCOPE_TESTS = ("tests/compiler/", "test_the_compiler_agrees", "test_scope_inference")
+GUARD_TESTS = ("tests/guard/",)
+SCOPE_TESTS = ("test_scope_inference", "test_the_compiler_agrees", "tests/compiler/test_render")
 TESTS_OF = {
     **{f"touba/guard/{it.name}": GUARD_TESTS for it in sorted(ROOT.glob("touba/guard/[a-z]*.py"))},
+    "touba/guard/clearance.py": (*GUARD_TESTS, "test_locks_"),
+    "touba/guard/forecast.py": (*GUARD_TESTS, "test_the_guard_the_host"),
     "touba/compiler/scopes.py": SCOPE_TESTS,
     "touba/compiler/graphs.py": SCOPE_TESTS,
 }
-# These start commands, which would read the module from disk, or they are slow and add nothing.
-LEFT_OUT = ("test_secrets", "test_host_files", "test_commands", "test_limits", "test_untidy")
-SECONDS_FOR_A_TEST = 60
+# These start commands, which would read the module from disk, or they test only touba/host.
+LEFT_OUT = ("test_secrets", "test_host_files")
+SECONDS_FOR_A_TEST = 30
 SURVIVED, KILLED = 0, 1
 
 
@@ -54,6 +57,7 @@ class Mutator:
 
     def pytest_runtestloop(self, session):
         session.config.pluginmanager.unregister(name="terminalreporter")
+        gc.freeze()  # Or each child would copy every page that the collector visits.
         items = [it for it in session.items if not any(part in it.nodeid for part in LEFT_OUT)]
         for file in self.files:
             chosen = [it for it in items if any(part in it.nodeid for part in TESTS_OF[file])]
@@ -63,38 +67,55 @@ class Mutator:
     def mutate(self, file, items):
         module = importlib.import_module(file.removesuffix(".py").replace("/", "."))
         source = (ROOT / file).read_text(encoding="utf-8")
-        if (failed := self.first_failure(module, source, items)) is not None:
-            raise SystemExit(f"{items[failed].nodeid} fails with {file} unchanged")
+        has_passed, lines = run_forked(module, source, items, traced=True)
+        if not has_passed:
+            raise SystemExit(f"{items[len(lines)].nodeid} fails with {file} unchanged")
+        lines_of = dict(zip(items, lines, strict=True))
         for mutant in mutants(source):
             self.tried += 1
-            killer = self.first_failure(module, mutant.tree, items)
-            if killer is None:
+            # No test is seen to run a line that runs on import, and any may depend on it.
+            chosen = [it for it in items if mutant.line in lines_of[it]] or items
+            has_passed, finished = run_forked(module, mutant.tree, chosen)
+            if has_passed:
                 self.survivors.append(f"{file}: {mutant.change}")
                 print(f"survived {file}:{mutant.line}: {mutant.change}", flush=True)
             else:
-                items.insert(0, items.pop(killer))  # It may well kill the next one too.
+                killer = chosen[len(finished)]  # It may well kill the next one too.
+                items.insert(0, items.pop(items.index(killer)))
         print(f"finished {file}: {self.tried} mutants so far", flush=True)
 
-    def first_failure(self, module, code, items):
-        reading, writing = os.pipe()
-        if (child := os.fork()) == 0:
-            status = KILLED
-            try:
-                swap(module, code)
-                status = self.run(items, writing)
-            finally:
-                os._exit(status)
-        os.close(writing)
-        with open(reading, "rb") as progress:
-            passed = len(progress.read())
-        return None if os.waitpid(child, 0)[1] == SURVIVED else passed
 
-    def run(self, items, progress):
-        for item, following in zip(items, [*items[1:], None], strict=True):
-            signal.alarm(SECONDS_FOR_A_TEST)
-            item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
-            os.write(progress, b".")
-        return SURVIVED
+def run_forked(module, code, items, *, traced=False):
+    """Whether all passed; and for each test that did, the lines of the module that it ran."""
+    reading, writing = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            swap(module, code)
+            _run(items, writing, module.__file__ if traced else None)
+            os._exit(SURVIVED)
+        finally:
+            os._exit(KILLED)
+    os.close(writing)
+    with open(reading, "rb") as progress:
+        lines = [set(map(int, it.split())) for it in progress]
+    return os.waitpid(child, 0)[1] == SURVIVED, lines
+
+
+def _run(items, progress, traced_file):
+    lines = set()
+
+    def trace(frame, *_):
+        if frame.f_code.co_filename != traced_file:
+            return None
+        lines.add(str(frame.f_lineno))
+        return trace
+
+    sys.settrace(trace if traced_file else None)
+    for item, following in zip(items, [*items[1:], None], strict=True):
+        signal.alarm(SECONDS_FOR_A_TEST)
+        item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
+        os.write(progress, f"{' '.join(lines)}\n".encode())
+        lines.clear()
 
 
 def main(files):

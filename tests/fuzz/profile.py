@@ -11,7 +11,7 @@ from random import Random
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
-SEEDED_CASES = 2900
+SEEDED_CASES = 3000
 """At most the sum of the `cases` in this folder."""
 _ASKED = int(os.environ.get("TOUBA_FUZZ_CASES") or 0)
 SHARE = _ASKED / SEEDED_CASES or 1

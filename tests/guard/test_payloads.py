@@ -1,6 +1,7 @@
 """The checks on a call's arguments, on a reply's envelope and value, and on receipts."""
 
 import json
+from hashlib import sha256
 
 import pytest
 
@@ -219,6 +220,11 @@ def test_an_unknown_outcome_under_reconcile_and_an_effect_without_a_journal(desk
     assert (desk.run("Write").reason, desk.permits) == ("EffectJournalRequired", [])
 
 
+def hashed(**parts):
+    text = json.dumps({"air_digest": "sha256:0", **parts}, sort_keys=True, separators=(",", ":"))
+    return "sha256:" + sha256(text.encode()).hexdigest()
+
+
 def test_an_effect_is_named_by_its_position_and_its_request_by_what_it_asks(desk):
     def effect(**changes):
         found = desk.admit(**changes).request["effect"]
@@ -226,7 +232,11 @@ def test_an_effect_is_named_by_its_position_and_its_request_by_what_it_asks(desk
 
     external(desk, tool=RECALL)
     name, digest = effect()
-    assert name.startswith("effect:sha256:") and digest.startswith("sha256:")
+    # A stored run is resumed by these, so how they are worked out must never change.
+    request = desk.admit().request
+    asked = {key: request[key] for key in ("tool_ref", "arguments", "resource_bindings")}
+    assert digest == hashed(**asked, configuration=None)
+    assert name == "effect:" + hashed(run_id="run-1", position="0")
     assert desk.admit().clearance.can_write
     for moved in (effect(position="1"), effect(run_id="run-2")):
         assert moved[0] != name and moved[1] == digest

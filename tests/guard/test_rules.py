@@ -1,8 +1,10 @@
 """Each rule of authority, tripped alone."""
 
 import json
+from pathlib import Path
 
 import pytest
+from attrs import evolve
 
 from tests.fuzz.contracts import KNOWN_SECRET
 from tests.fuzz.stage import checked, events, everything_said
@@ -12,7 +14,9 @@ from touba.air.statements import ApprovalPolicy
 from touba.diagnostics.catalogue import CATALOGUE
 from touba.guard import rules
 from touba.guard.composition import refuse_call
+from touba.guard.forecast import forecast
 from touba.guard.verdicts import ApprovalNeeded, Permit
+from touba.host.files import HostPaths
 
 NEAR_MISSES = [{"ref": NOTES, "access": "write"}, {"ref": LOG, "access": "read"}]
 COMPENSATED = {"kind": "external_write", "retry_mode": "none", "compensation": {"entry_ref": MAIN}}
@@ -111,13 +115,27 @@ def test_a_rule_refuses_before_dispatch_and_the_host_check_foresees_it(desk, cod
 
 
 def test_a_sound_host_has_nothing_to_report(desk):
+    desk.edit_air(CLERK, uses=(PING, NOTES))  # `uses` may name what cannot be called.
+    desk.backends[LOG].update(secrets=["DESK_KEY"], required_secrets=["DESK_KEY"])
+    desk.bindings[SEARCH]["secrets"] = ["DESK_KEY"]
+    desk.bindings[SEARCH]["grants"].append("secret_read")
     assert desk.check() == []
+    assert desk.admit().request["resource_bindings"][0].keys().isdisjoint({"limits", "config"})
+
+
+def test_advice_names_the_files_that_were_given(desk):
+    paths = HostPaths(Path("prod/m.json"), Path("prod/r.json"))
+    desk.bindings[RECALL]["grants"] = []
+    desk.backends[LOG]["active"] = False
+    found = forecast(desk.program.program, evolve(desk.host(), paths=paths), 0)
+    assert [it.help.split(",")[0] for it in found] == ["In prod/m.json", "In prod/r.json"]
 
 
 def test_the_host_check_lists_each_fault_once(desk):
     desk.bindings[PING].update(grants=[])
+    desk.environment.clear()
     desk.backends[LOG].update(active=False, grants=[])
-    assert sorted(it.code for it in desk.check()) == [
+    assert sorted(it.code for it in desk.check() if it.severity == "error") == [
         *("ResourceBindingGrantMissing", "ResourceBindingInactive"),
         *("SecretReadGrantMissing", "ToolCapabilityNotGranted"),
     ]
@@ -181,7 +199,8 @@ def test_a_capability_is_demanded_even_where_no_access_or_secret_needs_it(desk):
 def test_only_a_tool_is_admitted_and_only_an_owner_has_scopes(desk):
     assert desk.admit(tool_ref=MAIN).code == "GuardCheckFailed"
     assert desk.admit(caller_ref=PING).code == "MemoryNotGrantedToOwner"
-    assert desk.admit(agent_ref=CLERK).code == "MemoryNotGrantedToOwner"
+    refusal = desk.admit(agent_ref=CLERK)
+    assert (refusal.code, refusal.notes[0][1]["owner_ref"]) == ("MemoryNotGrantedToOwner", CLERK)
 
 
 def test_a_rule_that_raises_refuses_and_its_text_is_withheld(desk, monkeypatch):
@@ -198,9 +217,11 @@ def test_a_rule_that_raises_refuses_and_its_text_is_withheld(desk, monkeypatch):
 @pytest.mark.parametrize("is_delivered", [True, False])
 def test_a_secret_expires_between_two_calls(desk, is_delivered):
     desk.source_secret(expires_at="1970-01-01T01:01:40+01:00")
-    desk.backends[NOTES].update(secrets=["DESK_KEY"], required_secrets=["DESK_KEY"])
+    desk.secrets["secrets"]["LASTING"] = {"source": "env", "name": "DESK_KEY"}
+    handles = ["LASTING", "DESK_KEY"]
+    desk.backends[NOTES].update(secrets=handles, required_secrets=handles)
     if is_delivered:
-        desk.bindings[RECALL].update(secrets=["DESK_KEY"], grants=["memory_read", "secret_read"])
+        desk.bindings[RECALL].update(secrets=handles, grants=["memory_read", "secret_read"])
     guard = desk.guard()
     assert isinstance(guard.admit(call(), 99.9), Permit)
     code = "SecretHandleExpired" if is_delivered else "ResourceBindingSecretMissing"
