@@ -94,7 +94,7 @@ def _place(use: _Use) -> Place:
 
 class _Probe(Context):
     def __init__(self, program: Program, wanted: Callable[[Any], Collection[str]]) -> None:
-        super().__init__(program)
+        super().__init__(program, None)
         self.uses: dict[str, _Use] = {}
         self.answers: dict[Place, Choices] = {}
         self._wanted = wanted
