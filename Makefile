@@ -48,6 +48,7 @@ bench: .bench/.installed
 $(VENV)/.touba: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) install --constraint constraints.txt --editable .
+	@$(BIN)/python -m compileall -q touba
 	@touch $@
 
 $(VENV)/.dev: $(VENV)/.touba

@@ -12,6 +12,7 @@ from touba.cli import PROGRAMS, application
 from touba.diagnostics.catalogue import CATALOGUE
 
 SNAPSHOT = Path(__file__).parents[2] / "fixtures/surface.txt"
+MADE_BY_TOUBA = (touba.Program, touba.Result, touba.Diagnostic)
 
 
 def commands(path, command):
@@ -25,7 +26,8 @@ def commands(path, command):
 
 
 def python_names(path, thing):
-    if inspect.isfunction(thing) or (inspect.isclass(thing) and thing is not touba.Program):
+    is_built = inspect.isclass(thing) and inspect.isfunction(thing.__init__)
+    if inspect.isfunction(thing) or (is_built and thing not in MADE_BY_TOUBA):
         parameters = inspect.signature(thing).parameters.values()
         bare = [it.replace(annotation=it.empty) for it in parameters if it.name != "self"]
         yield f"{path}{inspect.Signature(bare)}"

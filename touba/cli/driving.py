@@ -12,7 +12,7 @@ from touba.trace.events import Event
 
 T = TypeVar("T")
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def drive(
@@ -38,12 +38,15 @@ def drive(
         job.cancel()
 
     job = loop.submit(timed())
-    before = [signal.signal(number, interrupt) for number in _SIGNALS]
+    # Under `nohup`, a hang-up stays ignored.
+    hangs_up = signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
+    heard = (number for number in _SIGNALS if number != signal.SIGHUP or hangs_up)
+    before = {number: signal.signal(number, interrupt) for number in heard}
     try:
         with _progress(events):
             return job.wait()
     finally:
-        for number, handler in zip(_SIGNALS, before, strict=True):
+        for number, handler in before.items():
             signal.signal(number, handler)
 
 

@@ -15,6 +15,7 @@ MAX_DOCUMENT_BYTES = 64 * MIB
 
 _SEPARATORS = re.compile(r"[\s,:]*")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_STRING_OR_BAD_NUMBER = r'"(?:\\.|[^"\\])*+"|(NaN|-?Infinity|(?<!\d)\d{4300})'
 _PLAIN_KEY = re.compile(r"[A-Za-z_$][A-Za-z0-9_]*")
 
 
@@ -72,6 +73,8 @@ def parse_document(text: str, name: str, *, code: str) -> Document:
         if _SURROGATE_ESCAPE.search(text):
             json.dumps(value, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
+        if not text.strip():
+            raise refuse("there is no JSON here: it is empty", "Write a JSON object.") from None
         help = "JSON takes straight double quotes, and has no comments or trailing commas."
         raise refuse(f"not valid JSON: {error.msg.lower()}", help, error.pos) from None
     except RecursionError:
@@ -79,7 +82,9 @@ def parse_document(text: str, name: str, *, code: str) -> Document:
     except UnicodeEncodeError:
         raise refuse("a string holds half a surrogate pair", "Write the whole pair.") from None
     except ValueError:
-        raise refuse("a number is NaN, infinite or too long", "Write a finite number.") from None
+        at = next((it.start() for it in re.finditer(_STRING_OR_BAD_NUMBER, text) if it[1]), 0)
+        message = "a number is NaN, infinite or too long"
+        raise refuse(message, "Write a finite number.", at) from None
     document = Document(name, text, value)
     if repeats:
         mapping, key = repeats[-1]  # The last one found cannot be inside a discarded value.

@@ -9,7 +9,7 @@ from touba.air import codec
 from touba.diagnostics import ToubaError
 from touba.durable.decisions import refuse_secrets
 from touba.durable.service import FINISHED, no_higher, run_conflict, state_after
-from touba.durable.setup import Setup, needs_state
+from touba.durable.setup import Setup, needs_state, require_secrets, usable_handles
 from touba.durable.state import State, StoredRun
 from touba.durable.stores import FileStore, MemoryStore
 from touba.engine import Engine
@@ -27,7 +27,7 @@ class Driver:
     def __init__(self, state: State, engine: Engine, setup: Setup) -> None:
         self._state = state
         self._engine = engine
-        self._setup = setup.anchored()
+        self._setup = evolve(setup.anchored(), usable_handles=usable_handles(engine.host))
         self._stores_every_run = state.is_named or needs_state(engine)
 
     async def start(self, request: RunRequest, events: list[Event], *, is_named: bool) -> Outcome:
@@ -57,6 +57,7 @@ class Driver:
     async def _drive(self, run: StoredRun, limits: Limits, events: list[Event]) -> Outcome:
         if run.state in FINISHED:
             return self._state.outcome(run)
+        require_secrets(run.setup, self._engine.host)
         request = evolve(run.request, limits=no_higher(run.request.limits, limits))
         request = self._engine.within_host_limits(request)
         self._state.reopen(run._replace(setup=self._storable_setup, request=request))

@@ -1,6 +1,7 @@
 """Where a run's host and models came from, so that its id is enough to resume it."""
 
 import os
+import time
 from os import PathLike
 from pathlib import Path
 
@@ -27,6 +28,8 @@ class Setup:
     base_url: str | None = None
     has_callables: bool = False
     """An application supplied models as Python functions, which no command can find again."""
+    usable_handles: tuple[str, ...] = ()
+    """The secrets that had a value when the run was last driven."""
 
     @classmethod
     def of(cls, *host: str | PathLike[str] | None) -> "Setup":
@@ -63,6 +66,28 @@ class Setup:
     def _paths(self) -> list[Path | None]:
         named = (self.folder, self.manifest, self.resources, self.secrets)
         return [Path(it) if it else None for it in named]
+
+
+def usable_handles(host: HostFiles) -> tuple[str, ...]:
+    bindings = host.manifest.bindings.values() if host.manifest else ()
+    resources = host.resources.resources.values() if host.resources else ()
+    named = {it for binding in bindings for it in binding.secrets}
+    named |= {it for resource in resources for it in resource.secrets}
+    return tuple(it for it in sorted(named) if host.vault.fault(it, time.time()) is None)
+
+
+def require_secrets(stored: Setup, host: HostFiles) -> None:
+    """A refusal would end the run for good, when the likely cause is only another shell."""
+    resources = host.resources.resources.values() if host.resources else ()
+    for handle in stored.usable_handles:
+        secret = host.vault.get(handle)
+        if secret and host.vault.fault(handle, time.time()) == "unresolved":
+            is_required = any(handle in it.required_secrets for it in resources)
+            raise ToubaError(
+                "ResourceBindingSecretMissing" if is_required else "SecretNotResolved",
+                f"the secret {handle} had a value earlier in this run, and has none now",
+                help=f"The run is unchanged. Set {secret.origin}, and resume it again.",
+            )
 
 
 def needs_state(engine: Engine) -> bool:

@@ -36,6 +36,10 @@ class HandlerFault(Exception):
 class Handler(Protocol):
     """Serves one binding, on one event loop, possibly for many calls at once."""
 
+    @property
+    def slots(self) -> asyncio.Semaphore | None:
+        """Held around `call`, so that a call which is still queued is not yet dispatched."""
+
     async def call(self, permit: Permit, keep_locks_until: KeepLocksUntil) -> bytes:
         """Run the tool and return its reply envelope, as JSON that the guard has yet to check.
 

@@ -232,7 +232,8 @@ _AUTHORITY = {
     ),
     "InvocationDepthLimitExceeded": "Calls are nested more than 64 deep.",
     "ParallelItemLimitExceeded": (
-        "The list of a `parallel` is longer than its `max_items`. No branch was started."
+        "The list of a `parallel` is longer than its `max_items`, or the run would have over "
+        "200,000 branches open together. No branch of this group was started."
     ),
     "ValueSizeLimitExceeded": (
         "A value is too large or too deep, or one expression does too much work. Keep bulk data "
