@@ -1,5 +1,7 @@
 """`toubac compile` and `toubac check`."""
 
+import atexit
+import gc
 import json
 import sys
 from collections.abc import Sequence
@@ -18,7 +20,7 @@ from touba.cli.host_options import (
     host_diagnostics,
 )
 from touba.cli.terminal import note, print_diagnostics
-from touba.compiler import compile_source
+from touba.compiler import Compilation, compile_source
 from touba.diagnostics import Diagnostic, ToubaError
 from touba.documents.collector import collector_paused
 from touba.documents.files import write_atomically
@@ -52,7 +54,7 @@ def compile_command(
     strict: StrictOption = False,
 ) -> None:
     """Compile a program and its imports to AIR."""
-    compilation = compile_source(file, roots=root or ())
+    compilation = _compile(file, root)
     diagnostics = _judged(compilation.diagnostics, strict)
     _print_with_summary(diagnostics)
     if compilation.program is None or _count_errors(diagnostics):
@@ -81,7 +83,7 @@ def check_command(
     secrets: SecretsOption = None,
 ) -> None:
     """Check a program without writing AIR. With host files, also find what they would refuse."""
-    compilation = compile_source(file, roots=root or ())
+    compilation = _compile(file, root)
     found = list(compilation.diagnostics)
     if compilation.program and (host or manifest or resources or secrets):
         refusals = host_diagnostics(compilation.program, host, manifest, resources, secrets)
@@ -95,6 +97,12 @@ def check_command(
         note(f"No problems found in {file}.")
     if _count_errors(diagnostics):
         raise typer.Exit(1)
+
+
+def _compile(file: Path, roots: list[Path] | None) -> Compilation:
+    # Python's last collections would walk every module, and no user's finalizer waits on them.
+    atexit.register(gc.freeze)
+    return compile_source(file, roots=roots or ())
 
 
 def _write_to_stdout(air: bytes) -> None:
