@@ -74,7 +74,7 @@ def parse_document(text: str, name: str, *, code: str) -> Document:
             json.dumps(value, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
         if not text.strip():
-            raise refuse("there is no JSON here: it is empty", "Write a JSON object.") from None
+            raise refuse("not valid JSON: it is empty", "Write a JSON object.") from None
         help = "JSON takes straight double quotes, and has no comments or trailing commas."
         raise refuse(f"not valid JSON: {error.msg.lower()}", help, error.pos) from None
     except RecursionError:
