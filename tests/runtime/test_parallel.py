@@ -239,3 +239,15 @@ def test_a_halted_call_stops_waiting_for_a_lock_that_is_never_released():
         return await locks.acquire([("a", True), ("b", True)])
 
     assert asyncio.run(scenario()) is False
+
+
+def test_a_wide_group_really_has_all_of_its_branches_in_flight(project):
+    fan(project, concurrency=300, items=300)
+    body = """
+        handle.together = getattr(handle, "together", None) or asyncio.Barrier(300)
+        await handle.together.wait()
+        return value
+    """
+    project.bind("Fetch", "read", body=body)
+    keys = [str(number) for number in range(300)]
+    assert run(project, keys).value == keys

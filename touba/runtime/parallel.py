@@ -12,6 +12,8 @@ from touba.runtime.frames import NOTHING, Arguments, Frame, Given, Group, Strand
 from touba.runtime.limits import MAX_OPEN_BRANCHES
 from touba.runtime.typed import within_limits
 
+_WORKERS_AT_A_TIME = 128
+
 
 async def run_parallel(
     frame: Frame,
@@ -95,8 +97,15 @@ class _Fan:
 
     async def run(self, concurrency: int) -> Given:
         # A list, not a TaskGroup, which would cancel in an order that a replay cannot repeat.
-        workers = [asyncio.create_task(self._work()) for _ in range(min(concurrency, self._count))]
+        workers: list[asyncio.Task[None]] = []
         try:
+            for hired in range(min(concurrency, self._count)):
+                if hired and not hired % _WORKERS_AT_A_TIME:
+                    # Where calls never suspend, the first few get through every item.
+                    await asyncio.sleep(0)
+                    if len(self._finished) == self._count:
+                        break
+                workers.append(asyncio.create_task(self._work()))
             await asyncio.gather(*workers)
         except BaseException:
             for worker in workers:
