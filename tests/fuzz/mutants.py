@@ -79,7 +79,7 @@ def _replacements(node):
             yield from (ast.If(ast.Constant(it), body, otherwise) for it in (True, False))
         case ast.IfExp(_, body, otherwise):
             yield from (deepcopy(body), deepcopy(otherwise))
-        case ast.Lambda(arguments):
+        case ast.Lambda(arguments, body) if not isinstance(body, ast.Constant):
             yield ast.Lambda(arguments, ast.Constant(True))
         case ast.Expr() | ast.AugAssign() | ast.For() | ast.Break() | ast.Continue() | ast.Raise():
             yield ast.Pass()

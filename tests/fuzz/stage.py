@@ -73,6 +73,8 @@ def backend(*modes, **changes):
 class Stage:
     """An engine whose every handler is `serve(permit, keep_locks_until)`, giving JSON or bytes."""
 
+    slots = None
+
     def __init__(self, program, host, serve, models=None):
         self.permits = []
         self._serve = serve

@@ -135,6 +135,10 @@ def test_a_bad_reply_fails_the_call_and_leaves_a_write_in_doubt(desk, reply, cod
     assert CANARY not in everything_said(outcome) and KNOWN_SECRET not in everything_said(outcome)
 
 
+def test_an_accepted_write_is_known_to_be_applied(desk):
+    assert judge_reply(desk.admit(**WRITE), {}, json.dumps(ok()).encode(), 0)[1] == "applied"
+
+
 def test_only_the_writes_of_a_tool_are_in_doubt(desk):
     outcome = desk.run("Find", ok([note(1)]))
     assert [it["access"] for it in events(outcome, "memory_write_uncertain")] == ["append"]
@@ -196,6 +200,7 @@ INVALID = "EffectReceiptInvalid", "unknown"
         (ok(), {}, ("accepted", "applied")),
         ({**ok(), "memory_metadata": []}, {"receipt_ref": "r" * 512}, ("accepted", "applied")),
         (ok(), {"receipt_digest": "sha256:" + "a" * 64}, ("accepted", "applied")),
+        ({**ok(), "call_id": "call:run-1:0"}, {}, ("accepted", "applied")),
         (ok(1), {}, ("ToolOutputSchemaInvalid", "applied")),
         (FAILED, {}, ("ToolHandlerReportedError", "applied")),
         (FAILED, {"outcome": "not_applied"}, ("EffectNotApplied", "not_applied")),

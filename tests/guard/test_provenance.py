@@ -15,6 +15,7 @@ BAD_TEXTS = [7, "", "  ", "a" * 1025, *(f"a{it}b" for it in "\0\n\x1b\x7f\x9f\u2
 
 
 def run(desk, metadata):
+    desk.backends[LOG]["secrets"], desk.environment["LOG_KEY"] = ["LOG_KEY"], "never-in-a-reply"
     return desk.run(reply={**ok(CANARY), "memory_metadata": metadata})
 
 
@@ -30,7 +31,7 @@ def run(desk, metadata):
         (entry(**{KNOWN_SECRET: "a"}), LEAK, None),
         (entry(**{CANARY: KNOWN_SECRET}), LEAK, None),
         (entry(**{CANARY: "a"}), INVALID, None),
-        (CANARY, INVALID, None),
+        *[(it, INVALID, None) for it in (CANARY, None, [])],
         *[(entry(**{it: CANARY}), INVALID, it) for it in ("owner_ref", "tool_ref", "run_id")],
         (entry(observed_at=contracts.OLD), INVALID, "observed_at"),
         *[(entry(**{key: None}), INVALID, key) for key in contracts.REQUIRED],

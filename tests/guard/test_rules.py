@@ -184,6 +184,20 @@ def test_a_refused_secret_is_traced_by_its_handle(desk):
     assert event.items() >= {"agent_ref": CLERK, "secret_handle": "DESK_KEY"}.items()
 
 
+def test_a_tool_that_requires_nothing_lacks_a_binding_rather_than_a_manifest(desk):
+    desk.edit_air(PING, requires=(), secrets=())
+    desk.manifest = None
+    assert desk.run("Call").reason == "ToolBindingMissing"
+
+
+def test_a_secret_that_is_both_required_and_delivered_gets_the_closest_code(desk):
+    required_secret(desk)
+    desk.bindings[RECALL].update(secrets=["DESK_KEY"], grants=["memory_read", "secret_read"])
+    assert desk.run().reason == "SecretHandleRevoked"
+    desk.source_secret(name="DESK_UNSET")
+    assert desk.run().reason == "ResourceBindingSecretMissing"
+
+
 def test_edited_air_cannot_drop_a_grant_by_dropping_requires(desk):
     desk.edit_air(RECALL, requires=())
     desk.bindings[RECALL]["grants"] = []

@@ -23,7 +23,7 @@ _CRASH_CODES = ("UnhandledHandlerError", "MemoryMetadataInvalid")
 _ERROR_CODE = re.compile(r"[A-Za-z][A-Za-z0-9_.]{0,63}")
 _RECEIPT_DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 _RECEIPT_KEYS = {"effect_id", "request_digest", "outcome", "receipt_ref", "receipt_digest"}
-_EFFECT_REPLY_KEYS = {"ok", "value", "error", "memory_metadata", "effect_receipt"}
+_EFFECT_REPLY_KEYS = {"ok", "value", "error", "memory_metadata", "effect_receipt", "call_id"}
 
 
 class Accepted(NamedTuple):
