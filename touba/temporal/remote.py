@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any, Literal, NamedTuple
 
 import orjson
@@ -34,6 +34,7 @@ WORKER_SECONDS = 30.0
 NOTICE_SECONDS = 10.0
 UNATTENDED_SECONDS = 120.0
 STUCK_ATTEMPTS = 4
+_FIRST_QUERY_SECONDS = 4.0
 _UNANSWERED = (
     RPCStatusCode.DEADLINE_EXCEEDED,
     RPCStatusCode.CANCELLED,
@@ -109,8 +110,7 @@ class RemoteRun:
 
     async def ping(self) -> None:
         await self._connection.require_worker(self._task_queue)
-        async with self._asking_worker():
-            await self.handle.query("ping")
+        await self._query("ping")
 
     async def update(self, name: str, message: RawValue, if_unanswered: str) -> RawValue:
         async with self._asking_worker(if_unanswered):
@@ -157,8 +157,7 @@ class RemoteRun:
 
     async def _read(self, query: Literal["outcome", "details"], sighting: Sighting) -> bytes:
         async def fetch(index: int) -> Page:
-            async with self._asking_worker():
-                return unpack(Page, await self.handle.query(query, index, result_type=RawValue))
+            return unpack(Page, await self._query(query, index))
 
         if not sighting.is_open:
             async with self._connection.asking_server():
@@ -167,6 +166,19 @@ class RemoteRun:
                 return pages.joined([first])
         await self._connection.require_worker(self._task_queue)
         return await pages.read_pages(fetch)
+
+    async def _query(self, name: str, *arguments: int) -> RawValue:
+        """Temporal may lose a query that meets the workflow's end or a worker's, so ask again."""
+        patience = _FIRST_QUERY_SECONDS
+        async with self._asking_worker():
+            while True:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(patience):
+                        answer: RawValue = await self.handle.query(
+                            name, args=arguments, result_type=RawValue
+                        )
+                    return answer
+                patience *= 2  # Or else the worker is replaying a long history.
 
     @asynccontextmanager
     async def _asking_worker(self, if_unanswered: str = "") -> AsyncIterator[None]:
