@@ -83,6 +83,26 @@ def test_the_path_leads_to_the_tool_that_has_the_need():
     assert found.primary.message.endswith("Store") and "Step1" in found.primary.message
 
 
+def test_an_agent_needs_all_that_a_skill_reaches_and_is_told_of_borrowing_only_where_it_might():
+    erase = TOOL.replace("Notes", "Log").replace("Store", "Erase")
+    skill = chain(1).replace("do\n", "uses Erase\n    do\n        Erase\n")
+    found, _ = diagnosed(f"{TOOL}{erase}{skill}{AGENT}    uses Step1\n")
+    assert sorted((it.message, "cannot borrow" in it.help) for it in found) == [
+        ("agent `Clerk` lacks the scope `memory Log write`", False),
+        ("agent `Clerk` lacks the scope `memory Notes write`", True),
+        ("skill `Step1` lacks the scope `memory Log write`", False),
+    ]
+
+
+def test_past_so_many_faults_each_owner_gets_one(monkeypatch):
+    monkeypatch.setattr(scopes, "_MOST_FAULTS", 4)
+    tool = TOOL + "    uses memory Log write\nmemory Log\n"
+    found, _ = diagnosed(
+        tool + "".join(f"{AGENT.replace('Clerk', it)}    uses Store\n" for it in "ABC")
+    )
+    assert "".join(it.message.split("`")[1] for it in found) == "AABBC"
+
+
 def test_paths_are_cut_short_once_the_search_has_cost_too_much(monkeypatch):
     monkeypatch.setattr(scopes, "_SEARCHED_EDGES", 2)
     agents = "".join(f"{AGENT.replace('Clerk', it)}    uses Step1\n" for it in "AB")
@@ -101,7 +121,7 @@ def test_advice_on_modes_and_on_memories_of_other_modules():
             f"import tool Store from lib\n{own}{AGENT}    uses Store\n", TOOL
         )
         assert "`import memory Notes from lib`" in found.help
-        assert bool(fixes) == (not own)
+        assert len(fixes) == (0 if own else 2)
         assert ("another thing" in found.help) == bool(own)
 
 

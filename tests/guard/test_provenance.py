@@ -28,6 +28,7 @@ def run(desk, metadata):
         (entry(source_ref="a" * 9000 + KNOWN_SECRET), LEAK, "source_ref"),
         (entry(digest=[{"raw": CANARY}]), LEAK, "raw"),
         (entry(digest={CANARY: [KNOWN_SECRET]}), LEAK, "digest"),
+        (entry(digest=["a"] * 1000 + [KNOWN_SECRET]), INVALID, "digest"),
         (entry(**{KNOWN_SECRET: "a"}), LEAK, None),
         (entry(**{CANARY: KNOWN_SECRET}), LEAK, None),
         (entry(**{CANARY: "a"}), INVALID, None),

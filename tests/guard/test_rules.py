@@ -157,6 +157,8 @@ def test_the_host_check_sees_fallbacks_and_stops_at_a_refused_call(desk):
     skill += "    on failure handler\n        fallback {0}\n"
     source = SOURCE[: SOURCE.index("strategy Call")].replace("strategy Delegate", "strategy Main")
     del desk.bindings[PING]
+    desk.program = checked(source + skill.format("Ping").replace("fallback Ping", "stop"))
+    assert desk.check() == []
     for fallback, code in [
         ("Ping", "ToolBindingMissing"),
         ("Clerk", "UnauthorizedAgentInvocation"),

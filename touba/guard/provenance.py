@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple, get_args
 
 from touba.air.refs import Ref
@@ -12,6 +13,8 @@ from touba.host.scalars import seconds_of
 
 MAX_ENTRIES = 1000
 MAX_FIELD_LENGTH = 1024
+# A lawful entry has a dozen parts, so one with more than this is refused whatever they hold.
+_MOST_PARTS_SEARCHED = 100
 
 OPERATIONS = ("read", "write")
 SOURCE_KINDS = (
@@ -109,15 +112,17 @@ _looks_secret = lru_cache(maxsize=1024)(looks_secret)
 
 def _leak(entry: Any, index: int | None, secret_values: Sequence[str]) -> MetadataFault | None:
     pending: list[tuple[Any, str | None]] = [(entry, None)]
-    while pending:
+    for _ in range(_MOST_PARTS_SEARCHED):
+        if not pending:
+            break
         value, field = pending.pop()
         if type(value) is dict:
-            for key, item in value.items():
+            for key, item in islice(value.items(), _MOST_PARTS_SEARCHED):
                 if key in FORBIDDEN_KEYS:
                     return MetadataFault(LEAK, "is a raw field, which is forbidden", index, key)
                 pending += [(item, key)] if key in _FIELDS else [(item, field), (key, field)]
         elif type(value) is list:
-            pending += [(item, field) for item in value]
+            pending += [(item, field) for item in value[:_MOST_PARTS_SEARCHED]]
         elif type(value) is str and (
             # A longer text is refused for its length, whatever the rest of it holds.
             _looks_secret(value[: 4 * MAX_FIELD_LENGTH]) or any(it in value for it in secret_values)

@@ -8,7 +8,7 @@ import orjson
 from attrs import evolve
 
 from touba.air.refs import name_of
-from touba.air.values import Mismatch, TooLarge
+from touba.air.values import Mismatch
 from touba.guard import memory
 from touba.guard.clearance import Clearance
 from touba.guard.payload import violation
@@ -77,8 +77,6 @@ def judge_value(
     except Mismatch as mismatch:
         problem = f"has the wrong type: `{mismatch.path or 'value'}` must be {mismatch.expected}"
         return _bad(clearance, "ToolOutputSchemaInvalid", problem, "Return what the tool `gives`.")
-    except TooLarge:
-        return _bad(clearance, "ToolOutputSchemaInvalid", "is too large", "Return less.")
     rules = clearance.binding.payload_constraints.output
     if rules and (broken := violation(rules, value)):
         help = f'The rule is in the "payload_constraints" of {clearance.facts.host.paths.manifest}.'
