@@ -251,3 +251,10 @@ def test_a_wide_group_really_has_all_of_its_branches_in_flight(project):
     project.bind("Fetch", "read", body=body)
     keys = [str(number) for number in range(300)]
     assert run(project, keys).value == keys
+
+
+def test_writers_queued_behind_a_function_that_never_returns_do_not_hang(project):
+    fan(project, "Save", "entry")
+    project.bind("Save", "write", body="time.sleep(600)", sync=True)["timeout_ms"] = 200
+    assert run(project, "abcd").reason == "ToolHandlerTimeout"
+    assert len(project.calls()) <= 1

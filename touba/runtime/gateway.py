@@ -87,7 +87,9 @@ class _Dispatch:
         if clearance.external_write and not self._supervisor.keeps_intents:
             message = f"tool {name_of(permit.tool.ref)} writes externally, so it needs a journal"
             return self._failed(Refusal("EffectJournalRequired", message, "Pass `--state FILE`."))
-        waited = await locks.acquire(clearance.locks)
+        # Halting would hide a write in doubt from the group, which might then fall back.
+        is_halted = None if self._is_in_doubt() else self._supervisor.is_halted
+        waited = await locks.acquire(clearance.locks, is_halted)
         try:
             if waited:
                 waited_ms = round((time.time() - asked_at) * 1000, 3)
@@ -105,13 +107,12 @@ class _Dispatch:
             handler = self._gateway.handlers.for_permit(permit)
         except HandlerFault as fault:
             return self._turned_away(Refusal(fault.code, fault.message, fault.help))
-        slots: asyncio.Semaphore | None = getattr(handler, "slots", None)
+        slots = handler.slots
         if slots is not None:
             waited = waited or slots.locked()
             await slots.acquire()
         try:
             if waited:
-                # Halting would hide a write in doubt from the group, which might then fall back.
                 if self._supervisor.is_halted() and not self._is_in_doubt():
                     raise Halted
                 # A secret may have expired in the meantime.
