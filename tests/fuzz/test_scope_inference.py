@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import pytest
 from hypothesis import given
 
 from tests.fuzz.profile import cases, generated
@@ -103,11 +104,12 @@ def test_past_so_many_faults_each_owner_gets_one(monkeypatch):
     assert "".join(it.message.split("`")[1] for it in found) == "AABBC"
 
 
-def test_paths_are_cut_short_once_the_search_has_cost_too_much(monkeypatch):
-    monkeypatch.setattr(scopes, "_SEARCHED_EDGES", 2)
+@pytest.mark.parametrize(("edges", "is_cut"), [(2, True), (3, False)])
+def test_paths_are_cut_short_once_the_search_has_cost_too_much(monkeypatch, edges, is_cut):
+    monkeypatch.setattr(scopes, "_SEARCHED_EDGES", edges)
     agents = "".join(f"{AGENT.replace('Clerk', it)}    uses Step1\n" for it in "AB")
     found, _ = diagnosed(TOOL + chain(2) + agents)
-    assert [it.primary.message.endswith("...") for it in found] == [False, True]
+    assert [it.primary.message.endswith(" ...") for it in found] == [False, is_cut]
 
 
 def test_advice_on_modes_and_on_memories_of_other_modules():

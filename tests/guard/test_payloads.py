@@ -104,6 +104,12 @@ def test_the_host_check_finds_a_path_that_can_never_exist(desk, gives, path, adv
     assert found == [(VIOLATION, "error", True)] * bool(advice)
 
 
+def test_the_host_check_says_on_which_side_the_path_is(desk):
+    rules = {"kye": {"non_empty": True}}
+    desk.bindings[RECALL]["payload_constraints"] = {"input": rules, "output": rules}
+    assert [it.message.split()[7] for it in desk.check()] == ["arguments", "result"]
+
+
 @pytest.mark.parametrize(
     ("reply", "code", "written"),
     [

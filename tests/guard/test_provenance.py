@@ -29,6 +29,7 @@ def run(desk, metadata):
         (entry(digest=[{"raw": CANARY}]), LEAK, "raw"),
         (entry(digest={CANARY: [KNOWN_SECRET]}), LEAK, "digest"),
         (entry(digest=["a"] * 1000 + [KNOWN_SECRET]), INVALID, "digest"),
+        (entry(digest=[KNOWN_SECRET] + ["a"] * 80), LEAK, "digest"),
         (entry(**{KNOWN_SECRET: "a"}), LEAK, None),
         (entry(**{CANARY: KNOWN_SECRET}), LEAK, None),
         (entry(**{CANARY: "a"}), INVALID, None),
