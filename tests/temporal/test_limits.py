@@ -155,13 +155,15 @@ def test_a_paused_run_is_gone_once_deleted_or_terminated(project, local):
     async def scenario():
         deleted, ended = (await local.start()).run_id, (await local.start()).run_id
         await local.runs.delete(deleted)
+        while await remote.RemoteRun(local.connection, deleted, print).describe():
+            await asyncio.sleep(0.1)
         approval = signed(True, "ana", ["editor"], None, 0)
         assert await code_of(local.runs.decide(deleted, None, approval)) == "RunNotFound"
         assert (await local.start(deleted)).pending
         await local.handle(ended).terminate()
         assert await code_of(local.resume(ended)) == "TemporalRunClosed"
 
-    local.run(scenario)
+    local.run(lambda: asyncio.wait_for(scenario(), 180))
 
 
 def test_an_unknown_namespace_is_named(local):

@@ -135,7 +135,7 @@ def test_ids_listing_and_deleting(project, cluster):
     assert len(project.calls("Save")) == 1
     wait_until(lambda: f"{run}  success" in cluster.cli("runs").stdout)
     assert cluster.cli("runs", "delete", run).returncode == 0
-    assert "RunNotFound" in cluster.cli("runs", "show", run).stderr
+    wait_until(lambda: "RunNotFound" in cluster.cli("runs", "show", run).stderr, seconds=180)
 
 
 def test_branches_on_two_workers_never_write_one_memory_at_once(project, cluster):

@@ -38,7 +38,7 @@ from touba.temporal.programs import key_of
 from touba.trace.events import Event
 
 HEARTBEAT_SECONDS = 1.0
-_MOST_WARNINGS = 20
+_MOST_WARNINGS = 5
 
 
 class _NotAnnounced(Exception):

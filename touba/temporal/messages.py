@@ -50,6 +50,11 @@ class Identity:
     inputs_digest: str
     decisions_digest: str | None = None
 
+    def require_same(self, asked: "Identity", run_id: str) -> None:
+        for new, old, what in zip(astuple(asked), astuple(self), _DIFFERENCES, strict=True):
+            if new not in (None, old):
+                raise run_conflict(run_id, what)
+
 
 @frozen
 class Status:
@@ -58,12 +63,9 @@ class Status:
     summary: RunSummary
     identity: Identity
     starts_ended: int
-
-    def require_same(self, identity: Identity) -> None:
-        pairs = zip(astuple(identity), astuple(self.identity), strict=True)
-        for (new, old), what in zip(pairs, _DIFFERENCES, strict=True):
-            if new not in (None, old):
-                raise run_conflict(self.summary.run_id, what)
+    refusal: Failure | None = None
+    """Why the latest start never reached the interpreter."""
+    warnings: tuple[str, ...] = ()
 
 
 @frozen
@@ -73,10 +75,10 @@ class Begin:
 
 
 @frozen
-class Driving:
+class Resume:
     start: int
-    """Which start of the interpreter to wait for, from 1."""
-    warnings: tuple[str, ...] = ()
+    """Which start of the interpreter this asks for, from 1, so that racing clients share one."""
+    limits: Limits
 
 
 @frozen

@@ -12,6 +12,7 @@ from temporalio.client import (
     WorkflowExecution,
     WorkflowExecutionDescription,
     WorkflowExecutionStatus,
+    WorkflowFailureError,
     WorkflowHandle,
     WorkflowQueryFailedError,
     WorkflowUpdateFailedError,
@@ -26,7 +27,7 @@ from touba.runtime.effects import from_json
 from touba.runtime.requests import Outcome
 from touba.temporal import messages, pages
 from touba.temporal.connection import Connection, server_fault
-from touba.temporal.messages import Cancel, FirstPages, Page, Status, pack, unpack
+from touba.temporal.messages import Cancel, FirstPages, Page, Resume, Status, pack, unpack
 
 Notify = Callable[[str], None]
 
@@ -120,10 +121,21 @@ class RemoteRun:
     async def details(self) -> RunDetails:
         return from_json(RunDetails, orjson.loads(await self._read("details", await self.look())))
 
-    async def cancel(self, start: int, reason: str) -> None:
+    async def admitted(self) -> None:
+        """Wait until a worker has accepted a new run. Raises its refusal."""
+        async with self._asking_worker("The run was not started."):
+            while (description := await self.describe()) and not await status_of(description):
+                if description.status != _OPEN:
+                    try:
+                        await self.handle.result()
+                    except WorkflowFailureError as error:
+                        raise messages.as_touba_error(error.cause) or Closed() from None
+                await asyncio.sleep(0.03)
+
+    async def signal(self, name: str, message: Cancel | Resume) -> None:
         async with self._connection.asking_server():
             try:
-                await self.handle.signal("cancel", pack(Cancel(start, reason)))
+                await self.handle.signal(name, pack(message))
             except RPCError as error:
                 if error.status != RPCStatusCode.NOT_FOUND:  # It has just ended by itself.
                     raise
@@ -131,7 +143,12 @@ class RemoteRun:
     async def outcome_of(self, start: int) -> Outcome:
         """Wait until that start of the interpreter has ended, and read how."""
         try:
-            return pages.read_outcome(await self._read("outcome", await self._wait_for(start)))
+            sighting = await self._wait_for(start)
+            if refusal := sighting.status.refusal:
+                raise ToubaError(refusal.code, refusal.message, help=refusal.help)
+            for warning in sighting.status.warnings:
+                self._notify(f"The worker warns: {warning}")
+            return pages.read_outcome(await self._read("outcome", sighting))
         except ToubaError as error:
             if error.code in ("TemporalUnreachable", "TemporalNoWorker"):
                 error.help = f"{error.help} The run is kept: `touba resume {self.handle.id}`."

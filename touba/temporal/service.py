@@ -26,7 +26,7 @@ from touba.runtime.limits import Limits
 from touba.runtime.requests import Outcome, RunRequest
 from touba.temporal import messages
 from touba.temporal.connection import Connection, server_fault
-from touba.temporal.messages import Begin, Decide, Driving, Identity, Resolve, pack, unpack
+from touba.temporal.messages import Begin, Cancel, Decide, Identity, Resolve, Resume, pack, unpack
 from touba.temporal.remote import Closed, Notify, RemoteRun, closed_by_temporal, status_of
 from touba.trace.events import Event
 
@@ -72,6 +72,8 @@ class TemporalRuns:
         if sighting.status.summary.state == "running" and not sighting.is_stuck:
             raise messages.still_running(run_id)
         await self._erase(run_id, sighting.description.run_id)
+        if await run.describe():
+            self._notify("Temporal erases it in the background, so it may show a little longer.")
 
     async def decide(self, run_id: str, request_id: str | None, decision: Decision) -> Question:
         details = await self._details(run_id)
@@ -108,25 +110,26 @@ class TemporalRuns:
         except Closed:
             raise messages.finished(run_id) from None
 
-    async def _follow(self, run: RemoteRun, setting_off: Coroutine[Any, Any, Driving]) -> Outcome:
-        """Cancelling this asks the workflow to cancel, and still waits for its trace."""
+    async def _follow(self, run: RemoteRun, setting_off: Coroutine[Any, Any, int]) -> Outcome:
+        """Cancelling this asks the workflow to cancel, and still waits for its trace.
+
+        `setting_off` gives the number of the start to wait for.
+        """
         driving = asyncio.create_task(setting_off)
         try:
             try:
-                for warning in (await asyncio.shield(driving)).warnings:
-                    self._notify(f"The worker warns: {warning}")
-                return await run.outcome_of(driving.result().start)
+                return await run.outcome_of(await asyncio.shield(driving))
             except asyncio.CancelledError as cancelled:
                 reason = "timeout" if cancelled.args == ("timeout",) else "cancelled"
             if task := asyncio.current_task():
                 task.uncancel()  # Or else each later timeout would be taken for a cancellation.
-            start = (await driving).start
-            await run.cancel(start, reason)
+            start = await driving
+            await run.signal("cancel", Cancel(start, reason))
             return await run.outcome_of(start)
         except Closed:
             raise closed_by_temporal(run.handle.id) from None
 
-    async def _begin(self, run: RemoteRun, checked: Checked, request: RunRequest) -> Driving:
+    async def _begin(self, run: RemoteRun, checked: Checked, request: RunRequest) -> int:
         air = codec.encode(checked.program)
         if len(air) > messages.MAX_AIR_BYTES:
             raise messages.too_large("the program's AIR", messages.MAX_AIR_BYTES)
@@ -137,14 +140,16 @@ class TemporalRuns:
         if description and description.workflow_type != messages.WORKFLOW:
             raise run_conflict(request.run_id, "a workflow that is not Touba's")
         if description and (status := await status_of(description)):
-            status.require_same(identity)
+            status.identity.require_same(identity, request.run_id)
             return await self._resume(run, request.limits)
         await self._connection.require_worker(self._connection.task_queue)
         created = await self._create(request.run_id, air)
         try:
-            return unpack(Driving, await run.update("begin", begin, "The run was not started."))
+            await run.update("begin", begin, "The run was not started.")
+            await run.admitted()
+            return 1
         except Closed:
-            (await run.look()).status.require_same(identity)
+            (await run.look()).status.identity.require_same(identity, request.run_id)
             return await self._resume(run, request.limits)
         except ToubaError:
             if created:
@@ -174,15 +179,15 @@ class TemporalRuns:
             if description and not await status_of(description):
                 await self._erase(run.handle.id, created)
 
-    async def _resume(self, run: RemoteRun, limits: Limits) -> Driving:
+    async def _resume(self, run: RemoteRun, limits: Limits) -> int:
         status = (await run.look()).status
-        if status.summary.state == "running":
-            return Driving(status.starts_ended + 1)
-        if status.summary.state not in FINISHED:
+        if status.summary.state in FINISHED:
+            return status.starts_ended
+        start = status.starts_ended + 1
+        if status.summary.state != "running":
             await run.ping()
-            with suppress(Closed):
-                return unpack(Driving, await run.update("resume", pack(limits), _MAY_APPLY))
-        return Driving(status.starts_ended)
+            await run.signal("resume", Resume(start, limits))
+        return start
 
     async def _erase(self, run_id: str, execution_id: str) -> None:
         client = self._connection.client

@@ -21,7 +21,6 @@ from touba.durable import decisions
 from touba.durable.service import (
     FINISHED,
     RunDetails,
-    RunState,
     RunSummary,
     doubts_in,
     no_higher,
@@ -29,7 +28,7 @@ from touba.durable.service import (
 )
 from touba.runtime.effects import Decision, PersonRequest, Resolution, to_json
 from touba.runtime.journal import Journal, resolve_intent
-from touba.runtime.limits import Limits, lowest
+from touba.runtime.limits import Limits
 from touba.runtime.requests import Outcome, RunRequest
 from touba.temporal import messages, pages, scheduling
 from touba.temporal.messages import (
@@ -38,9 +37,10 @@ from touba.temporal.messages import (
     Begin,
     Cancel,
     Decide,
-    Driving,
     FirstPages,
+    Identity,
     Resolve,
+    Resume,
     Status,
     pack,
     unpack,
@@ -57,16 +57,21 @@ _ADMISSION_RETRIES = RetryPolicy(maximum_attempts=3)
 
 @workflow.defn(name=messages.WORKFLOW, sandboxed=False)
 class RunWorkflow:
-    """The inputs come in an update, since one that a worker refuses never enters the history."""
+    """The inputs come in an update, since one that a worker refuses never enters the history.
+
+    Handlers only change fields, and `run` alone issues commands. Handlers that started activities
+    did not always replay in their first order when several clients raced.
+    """
 
     @workflow.init
     def __init__(self, air: RawValue) -> None:
         self._air: bytes = air.payload.data
         self._store = WorkflowStore(workflow.time)
         self._request: RunRequest | None = None
+        self._identity: Identity | None = None
         self._status: Status | None = None
-        self._admission: Admission | None = None
-        """Set from a start of the interpreter until its end."""
+        self._asked: Limits | None = None
+        """Set from the request for a start of the interpreter until the end of that start."""
         self._cancel_reason: str | None = None
         self._elapsed_ms = 0.0
         self._outcome = b""
@@ -75,34 +80,52 @@ class RunWorkflow:
     @workflow.run
     async def run(self, air: RawValue) -> RawValue:
         try:
-            await workflow.wait_condition(lambda: bool(self._status), timeout=_BEGIN_WITHIN)
+            await workflow.wait_condition(lambda: bool(self._request), timeout=_BEGIN_WITHIN)
         except TimeoutError:
             abandoned = ToubaError("TemporalRunClosed", "the client left before the run began")
             raise messages.as_application_error(abandoned) from None
-        while self._begun.summary.state not in FINISHED:
-            await workflow.wait_condition(lambda: self._admission is not None)
-            outcome = await self._interpret()
-            self._outcome = await pages.compress_outcome(outcome, scheduling.rest)
-            self._elapsed_ms = outcome.elapsed_ms
-            if outcome.pending:
-                self._store.withdraw_all_but(outcome.pending)
-            self._admission = self._cancel_reason = None
-            state = state_after(outcome, self._store.entries)
-            self._publish(state, outcome.reason, self._begun.starts_ended + 1)
+        while self._status is None or self._status.summary.state not in FINISHED:
+            await workflow.wait_condition(lambda: self._asked is not None)
+            await self._start()
+            self._asked = self._cancel_reason = None
         first = FirstPages(pages.page_of(self._outcome, 0), pages.page_of(self._details(), 0))
         if first.outcome.count > 1:
             # Once the workflow has closed, a worker must replay all of it for every page.
             await workflow.sleep(_READING_TIME)
-        await workflow.wait_condition(workflow.all_handlers_finished)
         return pack(first)
 
-    async def _interpret(self) -> Outcome:
-        assert self._request and self._admission
+    async def _start(self) -> None:
+        assert self._request and self._identity and self._asked
+        request, before = self._request, self._status
+        number = before.starts_ended + 1 if before else 1
+        try:
+            self._require_room()
+            admission = await self._admit(no_higher(request.limits, self._asked))
+        except ToubaError as error:
+            if before is None:
+                raise messages.as_application_error(error) from None
+            refusal = messages.failure_of(error)
+            self._publish(evolve(before, starts_ended=number, refusal=refusal, warnings=()))
+            return
+        self._request = evolve(request, limits=admission.limits)
+        started_at = before.summary.started_at if before else workflow.time()
+        summary = RunSummary(request.run_id, request.entry_ref, "running", started_at)
+        self._publish(Status(summary, self._identity, number - 1))
+        outcome = await self._interpret(self._request, admission)
+        self._outcome = await pages.compress_outcome(outcome, scheduling.rest)
+        self._elapsed_ms = outcome.elapsed_ms
+        if outcome.pending:
+            self._store.withdraw_all_but(outcome.pending)
+        state = state_after(outcome, self._store.entries)
+        summary = evolve(summary, state=state, reason=outcome.reason)
+        self._publish(Status(summary, self._identity, number, None, admission.warnings))
+
+    async def _interpret(self, request: RunRequest, admission: Admission) -> Outcome:
         interpreter = interpreter_of(self._air)
-        world = ActivityWorld(interpreter.program, key_of(self._air), self._admission)
+        world = ActivityWorld(interpreter.program, key_of(self._air), admission)
         running = asyncio.create_task(
             interpreter.run(
-                self._request,
+                request,
                 Journal(world, self._store),
                 elapsed_ms=self._elapsed_ms,
                 give_way=world.give_way,
@@ -117,34 +140,25 @@ class RunWorkflow:
         return await running
 
     @workflow.update
-    async def begin(self, message: RawValue) -> RawValue:
+    def begin(self, message: RawValue) -> None:
         self._updates += 1
-        begin = unpack(Begin, message)
-        admission = await self._admit(begin.request.limits)
-        if self._status is None:
-            request = self._request = begin.request
-            summary = RunSummary(request.run_id, request.entry_ref, "running", workflow.time())
-            self._status = Status(summary, begin.identity, 0)
-        self.check_begin(message)  # Another client may have begun it in the meantime.
-        return pack(self._drive(admission))
+        if self._request is None:
+            begin = unpack(Begin, message)
+            self._request, self._identity, self._asked = begin.request, begin.identity, Limits()
 
     @begin.validator
     def check_begin(self, message: RawValue) -> None:
         with _refusing():
-            if self._status:
-                self._status.require_same(unpack(Begin, message).identity)
+            begin = unpack(Begin, message)
+            if self._identity:
+                self._identity.require_same(begin.identity, begin.request.run_id)
 
-    @workflow.update
-    async def resume(self, message: RawValue) -> RawValue:
-        self._updates += 1
-        assert self._request
-        limits = no_higher(self._request.limits, unpack(Limits, message))
-        return pack(self._drive(await self._admit(limits)))
-
-    @resume.validator
-    def check_resume(self, message: RawValue) -> None:
-        with _refusing():
-            self._require_room()
+    @workflow.signal
+    def resume(self, message: RawValue) -> None:
+        with suppress(ToubaError, ValueError):  # A signal cannot be refused.
+            asked = unpack(Resume, message)
+            if self._asked is None and asked.start == self._begun.starts_ended + 1:
+                self._asked = asked.limits
 
     @workflow.update
     def decide(self, message: RawValue) -> RawValue:
@@ -172,9 +186,9 @@ class RunWorkflow:
 
     @workflow.signal
     def cancel(self, message: RawValue) -> None:
-        with suppress(ToubaError, ValueError):  # A signal cannot be refused.
+        with suppress(ToubaError, ValueError):
             asked = unpack(Cancel, message)
-            if self._admission and asked.start == self._begun.starts_ended + 1:
+            if self._asked and asked.start == self._begun.starts_ended + 1:
                 self._cancel_reason = asked.reason or "cancelled"
 
     @workflow.query
@@ -187,7 +201,7 @@ class RunWorkflow:
 
     @workflow.query
     def ping(self) -> None:
-        """An update that nobody answers may still be applied later, so clients ask this first."""
+        """A signal waits for a worker for ever, so a client first asks whether one is there."""
 
     @property
     def _begun(self) -> Status:
@@ -213,27 +227,12 @@ class RunWorkflow:
             )
         except ActivityError as error:
             lost = ToubaError(messages.CALL_LOST, "no worker lived to check its host files")
-            refusal = messages.as_touba_error(error.cause) or lost
-            raise messages.as_application_error(refusal) from None
+            raise messages.as_touba_error(error.cause) or lost from None
         return unpack(Admission, reply)
 
-    def _drive(self, admission: Admission) -> Driving:
-        """A client that finds the run in motion joins it, so no two starts overlap."""
-        ended = self._begun.starts_ended
-        if self._begun.summary.state in FINISHED:
-            return Driving(ended)
-        if self._request and self._admission is None:
-            self._request = evolve(
-                self._request, limits=lowest(self._request.limits, admission.limits)
-            )
-            self._admission = admission
-            self._publish("running", None, ended)
-        return Driving(ended + 1, admission.warnings)
-
-    def _publish(self, state: RunState, reason: str | None, starts_ended: int) -> None:
-        summary = evolve(self._begun.summary, state=state, reason=reason)
-        self._status = evolve(self._begun, summary=summary, starts_ended=starts_ended)
-        workflow.upsert_memo({messages.MEMO: orjson.loads(to_json(self._status))})
+    def _publish(self, status: Status) -> None:
+        self._status = status
+        workflow.upsert_memo({messages.MEMO: orjson.loads(to_json(status))})
 
     def _accept(self, message: RawValue) -> tuple[PersonRequest, Decision]:
         asked = unpack(Decide, message)
@@ -245,7 +244,7 @@ class RunWorkflow:
         return request, decision
 
     def _resolution(self, message: RawValue) -> tuple[str, Resolution]:
-        if self._admission:
+        if self._asked:
             raise messages.still_running(self._begun.summary.run_id)
         asked, program = unpack(Resolve, message), interpreter_of(self._air).program
         doubt = decisions.doubt_meant(doubts_in(self._store.entries()), asked.call_id)
@@ -254,7 +253,7 @@ class RunWorkflow:
         return doubt.call_id, decisions.checked_resolution(program, tool, asked.resolution)
 
     def _require_room(self) -> None:
-        if self._begun and self._updates >= MAX_UPDATES:
+        if self._updates >= MAX_UPDATES:
             raise scheduling.history_full()
         scheduling.require_history_below(
             scheduling.MAX_HISTORY_EVENTS, scheduling.MAX_HISTORY_BYTES
