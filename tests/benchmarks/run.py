@@ -22,6 +22,16 @@ def peer(name, steps):
 RATIOS = {
     "call": ("call / LangGraph step", lambda: per_call(30_000), lambda: peer("langgraph", 3_000)),
     "burr": ("call / Burr step", lambda: per_call(30_000), lambda: peer("burr", 10_000)),
+    "awaiting": (
+        "call of a function that awaits / LangGraph step",
+        lambda: per_call(30_000, function="awaiting"),
+        lambda: peer("langgraph", 3_000),
+    ),
+    "plain": (
+        "call of a plain function / LangGraph step",
+        lambda: per_call(30_000, function="plain"),
+        lambda: peer("langgraph", 3_000),
+    ),
     "branch": (
         "one of 10,000 branches / LangGraph Send",
         lambda: per_call(10_000, entry="AtOnce"),

@@ -46,8 +46,14 @@ IDLE_TOOL = "tool Idle{n}\n    gives Int\n    uses memory Parcels read\n    requ
 HANDLERS = """\
 import json, sys
 
+def plain(item):
+    return {"number": item["number"] + 1, "label": item["label"]}
+
 async def advance(item):
     return {"number": item["number"] + 1, "label": item["label"]}
+
+async def awaiting(item):
+    return await advance(item)
 
 if __name__ == "__main__":
     for line in sys.stdin:
@@ -111,10 +117,12 @@ def measured(*command):
     )
 
 
-def prepare(kind="python", idle_tools=0):
+def prepare(kind="python", function="advance", idle_tools=0):
     handler = {"kind": kind, "command": "python3", "args": ["handlers.py"]}
     binding = {
-        "handler": {"kind": kind, "function": "handlers:advance"} if kind == "python" else handler,
+        "handler": {"kind": kind, "function": f"handlers:{function}"}
+        if kind == "python"
+        else handler,
         "grants": ["memory_read"],
         "memories": [{"ref": "memory:depot/Parcels", "access": "read"}],
         "effect_contract": {"kind": "none"},
