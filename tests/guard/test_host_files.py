@@ -111,6 +111,12 @@ def test_a_bad_resource(desk, changes, code, told):
     assert f'$.resources["{NOTES}"]' in str(error) and told in str(error)
 
 
+@pytest.mark.parametrize("key", ["name", "path"])
+def test_a_secret_pasted_in_the_place_of_its_name_is_refused_unquoted(desk, key):
+    desk.source_secret(**{key: LEAKS[2]})
+    assert f".{key}: expected a name, not a secret" in str(refusal(desk))
+
+
 def test_settings_that_only_sound_like_secrets_pass(desk):
     names = ["max_tokens", "default_value", "tokenizer", "key", "password_policy", "secrets_dir"]
     desk.backends[NOTES]["config"] = dict.fromkeys(names, "http://127.0.0.1:8080/v1?user=a@b.c")

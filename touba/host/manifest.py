@@ -9,7 +9,7 @@ from touba.air.statements import MAX_APPROVAL_TIMEOUT_MS, DistinctFrom
 from touba.documents.shapes import Rule
 from touba.host.configuration import Configuration
 from touba.host.handler_specs import HandlerSpec
-from touba.host.scalars import Count, Handle, Size, Text, between, pattern, ref_rule
+from touba.host.scalars import Count, Handle, Name, Size, Text, between, pattern, ref_rule
 
 RetryMode = Literal["idempotency_key", "reconcile", "none"]
 Scalar = str | bool | int | float | None
@@ -99,7 +99,7 @@ class Sandbox:
 
 @frozen
 class HostApprovalPolicy:
-    role: Text | None = None
+    role: Name | None = None
     exclude_signers: Text | None = None
     distinct_from: DistinctFrom | None = None
     timeout_ms: Annotated[int, between(1, MAX_APPROVAL_TIMEOUT_MS)] | None = None
@@ -108,7 +108,7 @@ class HostApprovalPolicy:
 @frozen
 class Binding:
     handler: HandlerSpec
-    grants: tuple[Text, ...]
+    grants: tuple[Name, ...]
     effect_contract: NoEffect | ExternalWrite | None
     """None marks a draft that nobody has reviewed."""
     timeout_ms: Count

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Annotated
 
 from touba.documents.shapes import Rule
+from touba.host.leaks import looks_secret
 
 _DATE_TIME = re.compile(r"\d{4}-?\d\d-?\d\d(?:[Tt ]\d[\d:.,]*(?:[Zz]|[+-][\d:]+)?)?", re.ASCII)
 
@@ -41,6 +42,8 @@ NO_NUL = Rule("text without a NUL character", lambda text: "\0" not in text)
 DISTINCT = Rule("no repeated item", lambda it: len(set(it)) == len(it), {"uniqueItems": True})
 
 Text = Annotated[str, Rule("text that is not blank", str.strip, {"pattern": r"\S"}), NO_NUL]
+Name = Annotated[Text, Rule("a name, not a secret", lambda text: not looks_secret(text))]
+"""Text that traces and messages repeat."""
 Count = Annotated[int, between(1, 2**53 - 1)]
 Size = Annotated[int, between(0, 2**53 - 1)]
 Handle = Annotated[str, pattern("a secret handle, such as `API_KEY`", "[A-Z][A-Z0-9_]*")]

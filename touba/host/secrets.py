@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 from attrs import field, frozen
 
 from touba.documents.shapes import Rule
-from touba.host.scalars import DateTime, Handle, Text, seconds_of
+from touba.host.scalars import DateTime, Handle, Name, seconds_of
 from touba.host.secret_stores import INVALID as INVALID
 from touba.host.secret_stores import read_dotenv, read_store
 
@@ -18,8 +18,8 @@ from touba.host.secret_stores import read_dotenv, read_store
 @frozen
 class SecretSource:
     source: Literal["env", "dotenv", "touba_store"]
-    name: Text
-    path: Text | None = None
+    name: Name
+    path: Name | None = None
     status: Literal["active", "revoked"] = "active"
     expires_at: DateTime | None = None
 
