@@ -35,3 +35,18 @@ def test_resuming_from_a_shell_without_the_secret_keeps_the_run(
     monkeypatch.setenv("LEDGER_KEY", "made-up-8812")
     with project.runtime() as runtime:
         assert runtime.resume(run_id).value == "paid"
+
+
+def test_so_does_resuming_without_the_key_of_its_model(project, monkeypatch, command):
+    project.strategy(GATED, header="uses Save\nmemory Ledger write")
+    project.bind("Save", "write")
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    project.exec("--run-id", "r", "--model", "openai:m", env={"OPENAI_API_KEY": "made-up-8812"})
+    command("approve", "r", "--as", "ana")
+
+    refused = project.cli("touba", "resume", "r")
+    assert (refused.returncode, project.calls()) == (1, [])
+    assert "The run is unchanged. Set OPENAI_API_KEY" in refused.stderr
+    # The program has no agent, so nothing is sent there.
+    keyless = ("--model", "openai:m", "--base-url", "http://127.0.0.1/v1")
+    assert project.cli("touba", "resume", "r", *keyless).stdout == "paid\n"

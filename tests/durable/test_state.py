@@ -215,3 +215,10 @@ def test_the_sample_of_version_1_opens_and_resumes(project, command):
         done = project.cli("touba", "resume", run_id, "--state", "old.db", "--host", ".")
         assert done.stdout.startswith("Refunded c-104: pay-"), done.stderr
     assert len(list(project.root.glob("payments/*"))) == 2
+
+
+def test_a_recorded_time_that_is_no_number_is_damage(project):
+    gated(project)
+    project.run(run_id="r")
+    sql("UPDATE journal SET entry = ? WHERE key = 'start run'", b"{}")
+    assert refusal(resume, project, "r") == "JournalInvalid"

@@ -231,3 +231,67 @@ def test_a_write_that_still_queues_for_a_worker_is_not_in_doubt(project, command
         == 2
     )
     assert "error[RequestAmbiguous]" in command("runs", "resolve", "r", "--not-applied").err
+
+
+FALLS_BACK = """
+skill One
+    takes divisor as Int
+    gives Text
+    uses Save
+    memory Ledger write
+    do
+        Save
+            with entry as text(1 // divisor)
+            into saved
+        give saved
+
+function Sorry
+    gives Text
+    do
+        give "fell back"
+
+skill Both
+    gives Text
+    uses One
+    do
+        parallel One
+            each item in [1, 0]
+            with divisor as item
+            max_concurrency 2
+            max_items 2
+            into saved
+        give "saved"
+    on failure business
+        fallback Sorry
+"""
+HOLDS_THE_LOCK = """
+while not pathlib.Path(__file__).with_name("release").exists():
+    await asyncio.sleep(0.005)
+return value
+"""
+
+
+def test_a_halted_branch_that_queues_for_a_lock_does_not_hide_its_write_in_doubt(project, command):
+    crashes = "await asyncio.sleep(0.01)\nraise RuntimeError"
+    fetch = 'Fetch\n    with key as "k"\n    into found\ngive found'
+    save = desk(project, fetch, before=FALLS_BACK, save=crashes, fetch=HOLDS_THE_LOCK)
+    external(save, "idempotency_key")
+
+    async def resume_behind_a_reader(runtime):
+        reading = asyncio.create_task(runtime.run_async("Main"))
+        while not project.calls("Fetch"):
+            await asyncio.sleep(0.005)
+        resuming = asyncio.create_task(runtime.resume_async("r"))
+        while not resuming.done() and "Run r: running" not in command("runs", "show", "r").out:
+            await asyncio.sleep(0.005)
+        await asyncio.sleep(0.15)  # The lock's queue is cleared of halted branches every 0.1 s.
+        project.write("release", "")
+        await reading
+        return await resuming
+
+    with project.runtime() as runtime:
+        assert runtime.run("Both", run_id="r").status == "failure"
+        result = asyncio.run(resume_behind_a_reader(runtime))
+    assert (result.status, events(result, "fallback_selected")) == ("failure", [])
+    assert len(project.calls("Save")) == 2
+    assert "Run r: in_doubt" in command("runs", "show", "r").out

@@ -221,7 +221,7 @@ def _unfinished(connection: Connection, outcome: Outcome) -> "RunDetails | None"
     if outcome.status != "success" and not outcome.pending:
         with suppress(ToubaError):
             details = connection.wait(connection.service.show(outcome.run_id))
-            if details.summary.state in ("cancelled", "in_doubt", "interrupted"):
+            if details.summary.state in ("cancelled", "in_doubt", "interrupted", "refused"):
                 return details
     return None
 

@@ -71,7 +71,7 @@ class Reporter:
         print_error(error)
         trace = refused_admission(run_id, error.code, stage, time.time())
         outcome = Outcome(run_id, "failure", error.code, trace)
-        if error.code != "RunBusy":  # The file may well be that of whoever drives the run.
+        if error.code not in ("RunBusy", "RunConflict"):  # The file may be the stored run's own.
             self._save_trace(outcome)
         if status == 1:
             self._print(outcome)

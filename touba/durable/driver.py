@@ -1,8 +1,8 @@
 """Starting and resuming the runs of one program on one host."""
 
 from functools import cached_property
-from typing import Any
 
+import orjson
 from attrs import evolve
 
 from touba.air import codec
@@ -14,20 +14,17 @@ from touba.durable.state import State, StoredRun
 from touba.durable.stores import FileStore, MemoryStore
 from touba.engine import Engine
 from touba.runtime.effects import Decision, Failure, to_json
-from touba.runtime.journal import parse_entry
 from touba.runtime.limits import Limits
 from touba.runtime.requests import Outcome, RunRequest
 from touba.trace.events import Event
 from touba.trace.writing import Trace
-
-_ANY: Any = Any
 
 
 class Driver:
     def __init__(self, state: State, engine: Engine, setup: Setup) -> None:
         self._state = state
         self._engine = engine
-        self._setup = evolve(setup.anchored(), usable_handles=usable_handles(engine.host))
+        self._setup = evolve(setup.anchored(), usable_handles=usable_handles(setup, engine.host))
         self._stores_every_run = state.is_named or needs_state(engine)
 
     async def start(self, request: RunRequest, events: list[Event], *, is_named: bool) -> Outcome:
@@ -57,7 +54,7 @@ class Driver:
     async def _drive(self, run: StoredRun, limits: Limits, events: list[Event]) -> Outcome:
         if run.state in FINISHED:
             return self._state.outcome(run)
-        require_secrets(run.setup, self._engine.host)
+        require_secrets(run.setup, self._setup, self._engine.host)
         request = evolve(run.request, limits=no_higher(run.request.limits, limits))
         request = self._engine.within_host_limits(request)
         self._state.reopen(run._replace(setup=self._storable_setup, request=request))
@@ -66,6 +63,8 @@ class Driver:
         try:
             if (state := state_after(outcome, store.entries)) != "interrupted":
                 store.flush()
+                if state == "failure" and store.set_refusals_aside(outcome.reason):
+                    state = "refused"
                 self._state.settle(run.number, state, outcome)
         except ToubaError as error:
             return _unstored(outcome, error)
@@ -94,10 +93,10 @@ class Driver:
 
     def _add(self, request: RunRequest) -> int | None:
         try:
-            given = parse_entry(_ANY, to_json([request.inputs, request.decisions]))
+            inputs, decisions = orjson.loads(to_json([request.inputs, request.decisions]))
         except TypeError:
             raise ToubaError("ArgumentsInvalid", "the agent decisions are not JSON") from None
-        values = [[*given[0].values()], [it["arguments"] for it in given[1].values()]]
+        values = [[*inputs.values()], [it["arguments"] for it in decisions.values()]]
         secrets = self._engine.host.vault.values
         refuse_secrets([values, request.run_id, request.initiator], secrets, "an input")
         digest = self._engine.interpreter.air_digest

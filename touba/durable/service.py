@@ -15,7 +15,15 @@ from touba.runtime.requests import Outcome, RunRequest
 from touba.trace.events import Event
 
 RunState = Literal[
-    "running", "interrupted", "waiting", "in_doubt", "cancelled", "success", "failure", "stopped"
+    "running",
+    "interrupted",
+    "waiting",
+    "in_doubt",
+    "refused",
+    "cancelled",
+    "success",
+    "failure",
+    "stopped",
 ]
 FINISHED: tuple[RunState, ...] = ("success", "failure", "stopped")
 # These end a start of the run, and say nothing of the run itself.

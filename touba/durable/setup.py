@@ -63,31 +63,53 @@ class Setup:
             raise ToubaError("RunConflict", message, help=help)
         return Engine(checked, self.host(), ModelOptions(self.model, self.base_url))
 
+    def key_variable(self) -> str | None:
+        """The environment variable from which `model` takes its API key."""
+        if self.model is None or self.base_url:
+            return None
+        from touba.providers.settings import KEY_VARIABLES
+
+        return KEY_VARIABLES.get(self.model.partition(":")[0].strip())
+
     def _paths(self) -> list[Path | None]:
         named = (self.folder, self.manifest, self.resources, self.secrets)
         return [Path(it) if it else None for it in named]
 
 
-def usable_handles(host: HostFiles) -> tuple[str, ...]:
-    bindings = host.manifest.bindings.values() if host.manifest else ()
-    resources = host.resources.resources.values() if host.resources else ()
-    named = {it for binding in bindings for it in binding.secrets}
-    named |= {it for resource in resources for it in resource.secrets}
-    return tuple(it for it in sorted(named) if host.vault.fault(it, time.time()) is None)
+def usable_handles(setup: Setup, host: HostFiles) -> tuple[str, ...]:
+    usable = {it for it in _handles(host) if host.vault.fault(it, time.time()) is None}
+    if (variable := setup.key_variable()) and os.environ.get(variable):
+        usable.add(variable)
+    return tuple(sorted(usable))
 
 
-def require_secrets(stored: Setup, host: HostFiles) -> None:
-    """A refusal would end the run for good, when the likely cause is only another shell."""
+def require_secrets(stored: Setup, now: Setup, host: HostFiles) -> None:
+    """A refusal could end the run for good, when the likely cause is only another shell."""
     resources = host.resources.resources.values() if host.resources else ()
     for handle in stored.usable_handles:
-        secret = host.vault.get(handle)
-        if secret and host.vault.fault(handle, time.time()) == "unresolved":
+        if origin := _unset_origin(handle, now, host):
             is_required = any(handle in it.required_secrets for it in resources)
             raise ToubaError(
                 "ResourceBindingSecretMissing" if is_required else "SecretNotResolved",
                 f"the secret {handle} had a value earlier in this run, and has none now",
-                help=f"The run is unchanged. Set {secret.origin}, and resume it again.",
+                help=f"The run is unchanged. Set {origin}, and resume it again.",
             )
+
+
+def _handles(host: HostFiles) -> set[str]:
+    bindings = host.manifest.bindings.values() if host.manifest else ()
+    resources = host.resources.resources.values() if host.resources else ()
+    named = {it for binding in bindings for it in binding.secrets}
+    return named | {it for resource in resources for it in resource.secrets}
+
+
+def _unset_origin(handle: str, setup: Setup, host: HostFiles) -> str | None:
+    """Where to set a secret that is still wanted, and has no value."""
+    if handle == setup.key_variable() and not os.environ.get(handle):
+        return handle
+    secret = host.vault.get(handle) if handle in _handles(host) else None
+    is_unset = secret and host.vault.fault(handle, time.time()) == "unresolved"
+    return secret.origin if secret and is_unset else None
 
 
 def needs_state(engine: Engine) -> bool:

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 from touba.diagnostics import ToubaError
 from touba.durable.decisions import expiry
 from touba.runtime.effects import Decision, PersonRequest, to_json
-from touba.runtime.journal import diverged, parse_entry
+from touba.runtime.journal import diverged, parse_entry, without_refusals
 from touba.runtime.ports import Durability
 
 if TYPE_CHECKING:
     from touba.durable.database import Database
 
 _APPEND = "INSERT INTO journal VALUES (?, ?, ?, ?)"
+_ENTRIES = "SELECT key, entry FROM journal WHERE id BETWEEN ? AND ? ORDER BY id"
 
 
 def id_range(number: int) -> tuple[int, int]:
@@ -21,8 +22,7 @@ def id_range(number: int) -> tuple[int, int]:
 
 
 def stored_entries(database: "Database", number: int) -> dict[str, bytes]:
-    query = "SELECT key, entry FROM journal WHERE id BETWEEN ? AND ? ORDER BY id"
-    return dict(database.execute(query, *id_range(number)))
+    return dict(database.execute(_ENTRIES, *id_range(number)))
 
 
 class MemoryStore:
@@ -40,7 +40,7 @@ class MemoryStore:
 
 
 class FileStore:
-    """For whoever holds the run's lock. Entries are only appended: a key's last one counts."""
+    """For whoever holds the run's lock. Entries are appended: a key's last one counts."""
 
     def __init__(self, database: "Database", number: int, active_ms: float) -> None:
         self._database = database
@@ -51,6 +51,7 @@ class FileStore:
         latest = database.execute(query, *id_range(number))
         last_id, journalled_ms = latest[0] if latest else (id_range(number)[0], 0)
         self._id: int = last_id
+        self._resumed_at = last_id + 1 if latest else None
         self.earlier_ms: float = max(active_ms, journalled_ms)
         """The active time of earlier starts. One that was killed counts up to its last entry."""
         self._opened_at = time.monotonic()
@@ -80,6 +81,20 @@ class FileStore:
         except ToubaError as fault:
             self._fault = fault
             raise
+
+    def set_refusals_aside(self, code: str) -> bool:
+        """If this start is a resume that only met a refusal, let the next one try again."""
+        if self._resumed_at is None:
+            return False
+        ids = self._resumed_at, self._id
+        kept = without_refusals(dict(self._database.execute(_ENTRIES, *ids)), code)
+        if kept is None:
+            return False
+        with self._database.transaction(sync=False):
+            self._database.execute("DELETE FROM journal WHERE id BETWEEN ? AND ?", *ids)
+            for key, entry in kept.items():
+                self.put(key, entry, "commit")
+        return True
 
     def decision(self, request: PersonRequest) -> Decision | None:
         key = (self._number, request.request_id)

@@ -111,10 +111,10 @@ class Journal:
 
     def moment(self, kind: str, position: str) -> float:
         """The time at which the run first reached a position."""
-        at: float | None = self.fact(kind, position)
-        if at is None:
-            at = self.world.now()
-            self.note(kind, position, at)
+        if (recorded := self.fact(kind, position)) is not None:
+            return from_json(float, recorded)
+        at = self.world.now()
+        self.note(kind, position, at)
         return at
 
     def spent(self) -> Counter[str]:
@@ -132,9 +132,9 @@ class Journal:
 
     def unreplayed_events(self) -> Iterator[Event]:
         """Of calls that were made, but that this start ended before reaching."""
-        for kind in ("tool", "retry"):
+        for kind in ("tool", "retry", "aside"):
             for entry in self._stored(kind):
-                yield from restored_events(entry["events"])
+                yield from restored_events(from_json(ToolEntry, entry).events)
         for _, entry in open_intents(self._unreplayed):
             yield from restored_events(entry.events)
 
@@ -219,6 +219,28 @@ def open_intents(entries: dict[str, bytes]) -> Iterator[tuple[str, IntentEntry]]
         kind, _, position = key.partition(" ")
         if kind == "intent" and not _is_settled(entries, position):
             yield position, parse_entry(IntentEntry, stored)
+
+
+def without_refusals(added: dict[str, bytes], code: str) -> dict[str, bytes] | None:
+    """What to keep of a start that dispatched nothing, and was refused a call with `code`.
+
+    The refusals stay in the trace, but the next start judges those calls anew.
+    """
+    kept, codes = {}, set()
+    for key, stored in added.items():
+        kind = key.partition(" ")[0]
+        if kind in ("intent", "model", "refusal"):
+            return None
+        if kind in ("tool", "retry"):
+            entry = parse_entry(ToolEntry, stored)
+            if any(it == "tool_binding_authorized" for _, it, *_ in entry.events):
+                return None
+            if failure := entry.outcome.failure:
+                codes.add(failure.code)
+                key = f"aside {sha256(stored).hexdigest()[:32]}"
+        if kind != "ending":
+            kept[key] = stored
+    return kept if code in codes else None
 
 
 def resolve_intent(store: Store, position: str, resolution: Resolution) -> None:
