@@ -16,7 +16,7 @@ from touba.audit.prov import prov_json
 from touba.audit.summary import summarise
 from touba.audit.summary_text import summary_lines
 from touba.diagnostics import ToubaError
-from touba.trace.reading import trace_from
+from touba.trace.reading import MAX_TRACE_BYTES, trace_from
 
 ESCAPES = "\x1b[2J\x9b31m\x07\r\n- status=forged\u202e\ud800[bold red]"
 BUSY = json.dumps(busy_run().trace())
@@ -98,3 +98,12 @@ def test_a_chain_deeper_than_the_stack_is_printed_within_bounds():
     assert "What it may have influenced (3,000 steps in 1 run)" in lines
     assert len(lines) < 600
     assert max(map(len, lines)) < 200
+
+
+def test_a_trace_over_the_limit_is_refused_unread_with_a_way_out(tmp_path):
+    with open(tmp_path / "long.json", "wb") as sparse:
+        sparse.truncate(MAX_TRACE_BYTES + 1)
+    done = touba("inspect", tmp_path / "long.json")
+    assert done.exit_code == 1
+    assert "over the limit of 1024 MiB" in done.output
+    assert "split the work" in done.output

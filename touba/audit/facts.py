@@ -98,6 +98,10 @@ def _by_person(verb: str) -> Callable[[RecordedEvent], Fact]:
     return lambda it: Fact("good", joined(verb, labelled("by", it.text("subject_ref"))))
 
 
+def _resolution(event: RecordedEvent) -> Fact:
+    return _by_person(f"write resolved as {event.text('outcome')}")(event)
+
+
 def _tokens(event: RecordedEvent) -> Fact:
     taken, given = event.number("input_tokens"), event.number("output_tokens")
     return Fact("plain", "tokens" if taken or given else "", f"{taken:,} in, {given:,} out")
@@ -116,9 +120,7 @@ _DESCRIPTIONS: dict[str, Callable[[RecordedEvent], Fact]] = {
     ),
     "secret_handle_authorized": lambda it: Fact("plain", f"secret {it.text('secret_handle')}"),
     "effect_settled": lambda it: Fact("plain", f"external write {it.text('outcome')}"),
-    "effect_resolved": lambda it: _by_person(f"external write resolved as {it.text('outcome')}")(
-        it
-    ),
+    "effect_resolved": _resolution,
     "fallback_selected": lambda it: Fact(
         "warn", joined("fell back", labelled("to", name_of(it.text("target_ref"))))
     ),

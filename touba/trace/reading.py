@@ -1,6 +1,7 @@
 """Reading `touba-trace-v1` files, which anyone may have written."""
 
 import json
+import os
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
@@ -54,12 +55,15 @@ class RecordedTrace:
         return self.run["run_id"]
 
 
-def read_trace(path: Path) -> RecordedTrace:
-    return trace_from(read_json(path), str(path))
-
-
 def read_json(path: Path) -> Any:
     """The value of a JSON file that may be a very long trace. A fault quotes none of the file."""
+    if os.path.isfile(path) and os.path.getsize(path) > MAX_TRACE_BYTES:
+        message = f"{path} is over the limit of {MAX_TRACE_BYTES // MIB} MiB"
+        help = (
+            "Touba writes one event a line, so `grep` can still search it for a digest or a kind. "
+            "For traces that fit, split the work into runs of under 400,000 tool calls."
+        )
+        raise ToubaError("AuditFileUnreadable", message, help=help)
     text = read_text(path, code="AuditFileUnreadable", max_bytes=MAX_TRACE_BYTES)
     try:
         return json.loads(text, object_hook=_shrink)

@@ -6,7 +6,8 @@ CODES: dict[str, Entry] = {
     "AuditFileUnreadable": Entry(
         "setup",
         "A file given to `touba inspect` or `touba lineage` is missing, over 1 GiB, not UTF-8 or "
-        "not JSON. Check the path. If the file was cut short or edited, get a fresh copy.",
+        "not JSON. Check the path. If the file was cut short or edited, get a fresh copy. Search "
+        "a longer trace with `grep`, one event a line, and split such work into shorter runs.",
     ),
     "AuditFileUnsupported": Entry(
         "setup",
