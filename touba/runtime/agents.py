@@ -24,8 +24,6 @@ async def run_agent(frame: Frame, caller: Frame) -> Given:
         names = [it.name for target in capabilities.values() for it in target.takes]
         frame.values = {name: caller.values[name] for name in names if name in caller.values}
         frame.feeds = {name: caller.feeds_of((name,)) for name in frame.values}
-    elif any(parameter.name not in frame.values for parameter in agent.takes):
-        raise Fault("AgentInterfaceInputRequired", f"agent {name_of(agent.ref)} lacks an input")
     has_model = await run.journal.has_model(frame.position, agent.ref)
     decision = run.request.decisions.get(agent.ref)
     if decision is None and has_model:

@@ -288,9 +288,6 @@ _BUSINESS = {
         "The arguments that an agent chose, or that were filled by name from its inputs, are "
         "not what the capability takes."
     ),
-    "AgentInterfaceInputRequired": (
-        "An agent was used as a fallback, and the skill has no value for one of its inputs."
-    ),
     "AgentInterfaceResultTypeMismatch": "An agent's answer is not of the type that it `gives`.",
 }
 _BY_FAMILY: dict[Family, dict[str, str]] = {
