@@ -1,6 +1,7 @@
 """A resume that dispatches nothing does not use the run up."""
 
 import json
+import socket
 
 import pytest
 
@@ -69,11 +70,23 @@ def test_a_refusal_in_the_first_start_is_final(project, command):
     assert state(command) == "failure"
 
 
-def test_a_conflicting_start_keeps_the_stored_runs_trace(project):
+def test_a_command_that_cannot_go_on_keeps_the_runs_trace(project):
     gated(project)
     options = ("--run-id", "r", "--trace-out", "r.json")
     project.exec(*options)
     trace = (project.root / "r.json").read_text()
     desk(project, APPROVE + SAVE)
     assert "error[RunConflict]" in project.exec(*options).stderr
+    project.write("touba.manifest.json", "{")
+    assert project.cli("touba", "resume", "r", "--trace-out", "r.json").returncode == 1
     assert (project.root / "r.json").read_text() == trace
+
+
+def test_a_fault_of_temporal_is_not_traced_as_a_refused_admission(project):
+    gated(project)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        done = project.exec("--temporal", address, "--trace-out", "r.json")
+    assert "error[TemporalUnreachable]" in done.stderr
+    assert not (project.root / "r.json").exists()

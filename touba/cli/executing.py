@@ -146,7 +146,8 @@ def resume_command(
     setup = evolve(
         Setup.of(host, manifest, resources, place.secrets), model=model, base_url=base_url
     )
-    command = _Command(place, setup, Reporter(output, trace_out), run, run_timeout_ms)
+    reporter = Reporter(output, trace_out, run_began=True)
+    command = _Command(place, setup, reporter, run, run_timeout_ms)
     raise command.run(lambda service, events: service.resume(run, limits, events))
 
 
@@ -178,6 +179,7 @@ class _Command(NamedTuple):
                 events: list[Event] = []
                 work = step(connection.service, events)
                 outcome = drive(connection.loop, work, events, self.timeout_ms)
+                self.reporter.run_began = True
                 if not (outcome.pending and self._prompt(connection, outcome)):
                     unfinished = _unfinished(connection, outcome)
                     break

@@ -31,6 +31,7 @@ TraceOutOption = Annotated[
     typer.Option("--trace-out", metavar="FILE", help="Write the trace here, however the run ends."),
 ]
 
+_MAY_HAVE_BEGUN = ("RunBusy", "RunConflict", "Temporal")
 # JSON leaves these raw, and a terminal acts on some of them.
 _RAW_CONTROLS = re.compile("[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -38,9 +39,10 @@ _RAW_CONTROLS = re.compile("[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 class Reporter:
     """Takes over stdout, so that whatever a handler prints goes to stderr and spoils no result."""
 
-    def __init__(self, style: Style, trace_out: Path | None) -> None:
+    def __init__(self, style: Style, trace_out: Path | None, *, run_began: bool = False) -> None:
         if trace_out:
             _require_writable(trace_out)
+        self.run_began = run_began
         self._style = style
         self._trace_out = trace_out and trace_out.absolute()  # A handler may change the folder.
         self._messages_shown = 0
@@ -67,11 +69,12 @@ class Reporter:
         return typer.Exit(_exit_status(outcome))
 
     def refuse(self, run_id: str, stage: str, error: ToubaError, status: int) -> typer.Exit:
-        """For a run that could not start."""
+        """For a run that could not start, or not go on."""
         print_error(error)
         trace = refused_admission(run_id, error.code, stage, time.time())
         outcome = Outcome(run_id, "failure", error.code, trace)
-        if error.code not in ("RunBusy", "RunConflict"):  # The file may be the stored run's own.
+        # The file would say that the run never began, and may be that run's own trace.
+        if not (self.run_began or error.code.startswith(_MAY_HAVE_BEGUN)):
             self._save_trace(outcome)
         if status == 1:
             self._print(outcome)
