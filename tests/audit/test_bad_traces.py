@@ -3,10 +3,11 @@
 import json
 from random import Random
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.audit.traces import Run, busy_run, digest, saved, touba, with_planted
+from tests.fuzz.profile import cases
 from touba.audit.influence import Influence
 from touba.audit.lineage import follow
 from touba.audit.lineage_text import lineage_lines
@@ -47,7 +48,7 @@ def slots(value):
             yield from slots(child)
 
 
-@settings(max_examples=400, derandomize=True, deadline=None, database=None)
+@cases(400)
 @given(st.integers(0, 2**32).map(Random), st.lists(VALUES, min_size=1, max_size=4))
 def test_a_mutated_trace_gives_a_summary_or_our_error(random, values):
     trace = json.loads(BUSY)

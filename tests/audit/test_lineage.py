@@ -2,11 +2,12 @@ import json
 import os
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from prov.model import ProvActivity, ProvAgent, ProvCommunication, ProvDocument
 
 from tests.audit.traces import NOTES, Run, digest, saved, touba
+from tests.fuzz.profile import cases
 from touba.audit.lineage import lineage
 
 
@@ -160,7 +161,7 @@ STEP = st.tuples(
 )
 
 
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@cases(150)
 @given(st.lists(st.lists(STEP, max_size=4), max_size=4).flatmap(st.permutations))
 def test_the_search_agrees_with_a_naive_closure(plans):
     runs, steps, edges = [], [], set()

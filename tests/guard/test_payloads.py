@@ -260,3 +260,13 @@ def test_an_effect_is_named_by_its_position_and_its_request_by_what_it_asks(desk
     permits = [desk.admit(), desk.guard().admit(call(), 0, 2)]
     assert [it.request["effect"]["attempt_index"] for it in permits] == [1, 2]
     assert all(isinstance(it, Permit) for it in permits)
+
+
+@pytest.mark.parametrize(
+    "count, reason", [(1_500_000, "completed"), (2_000_001, "ToolHandlerOutputTooLarge")]
+)
+def test_a_reply_within_its_bytes_may_still_hold_too_many_items(project, count, reason):
+    many = "\ntool Many\n    gives List of Int\n"
+    project.strategy("Many\n    into all\ngive length(all)", header="uses Many", before=many)
+    project.bind("Many", body=f"return [0] * {count}")["max_payload_bytes"] = 2**23
+    assert project.run().reason == reason

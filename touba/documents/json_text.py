@@ -2,10 +2,11 @@
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from attrs import frozen
+from attrs import field, frozen
 
 from touba.diagnostics import Diagnostic, Label, Severity, Span, ToubaError
 from touba.documents.files import MIB, read_text
@@ -24,6 +25,10 @@ class Document:
     name: str
     text: str
     value: Any
+    _members: dict[int, dict[str | int, tuple[int, int]]] = field(
+        factory=dict, init=False, eq=False
+    )
+    """By where a container starts. Many faults share one, and scanning it is slow."""
 
     def diagnostic(
         self,
@@ -33,8 +38,19 @@ class Document:
         help: str | None = None,
         severity: Severity = "error",
     ) -> Diagnostic:
-        label = Label(_span(self.name, self.text, _offset(self.text, path)))
+        label = Label(_span(self.name, self.text, self._offset(path)))
         return Diagnostic(code, f"{path_text(path)}: {message}", label, (), help, severity)
+
+    def _offset(self, path: JsonPath) -> int:
+        """Where the deepest existing step of a path starts."""
+        found = at = _skip(self.text, 0)
+        for step in path:
+            if at not in self._members:
+                self._members[at] = dict(_members(self.text, at))
+            if step not in self._members[at]:
+                break
+            found, at = self._members[at][step]
+        return found
 
 
 def path_text(path: JsonPath) -> str:
@@ -108,30 +124,24 @@ def _path_to(wanted: object, root: Any) -> JsonPath:
         pending += [(it, (*path, step)) for step, it in children if isinstance(it, dict | list)]
 
 
-def _offset(text: str, path: JsonPath) -> int:
-    """Where the deepest existing step of a path starts."""
+def _members(text: str, opener: int) -> Iterator[tuple[str | int, tuple[int, int]]]:
+    """Each key or index of a container, with where it starts and where its value does."""
+    if text[opener] not in "{[":
+        return
     read = json.JSONDecoder().raw_decode
+    at, index = _skip(text, opener + 1), 0
+    while text[at] not in "}]":
+        start, key = at, index
+        if text[opener] == "{":
+            key, at = read(text, at)
+            at = _skip(text, at)
+        yield key, (start, at)
+        at, index = _skip(text, read(text, at)[1]), index + 1
 
-    def skip(at: int) -> int:
-        match = _SEPARATORS.match(text, at)
-        return match.end() if match else at
 
-    found = at = skip(0)
-    for step in path:
-        opener = text[at]
-        if opener not in "{[":
-            break
-        at, index = skip(at + 1), 0
-        while text[at] not in "}]":
-            start, key = at, index
-            if opener == "{":
-                key, at = read(text, at)
-                at = skip(at)
-            if key == step:
-                found = start
-                break
-            at, index = skip(read(text, at)[1]), index + 1
-    return found
+def _skip(text: str, at: int) -> int:
+    match = _SEPARATORS.match(text, at)
+    return match.end() if match else at
 
 
 def _span(name: str, text: str, offset: int) -> Span:

@@ -8,7 +8,7 @@ import orjson
 from attrs import evolve
 
 from touba.air.refs import name_of
-from touba.air.values import Mismatch
+from touba.air.values import MAX_VALUE_ITEMS, Mismatch, TooLarge, weigh
 from touba.guard import memory
 from touba.guard.clearance import Clearance
 from touba.guard.payload import violation
@@ -49,6 +49,12 @@ def _judge(permit: Permit, arguments: Any, text: bytes, now: float) -> Judgement
     except orjson.JSONDecodeError:
         help = "Write one JSON reply to stdout and logs to stderr, or use an SDK."
         return _bad(clearance, "ToolHandlerInvalidJson", "is not JSON", help), "unknown"
+    if len(text) > MAX_VALUE_ITEMS:  # A shorter reply cannot hold too many items.
+        try:
+            weigh(reply)
+        except TooLarge as limit:
+            problem = f"is too large: {limit}"
+            return _bad(clearance, "ToolHandlerOutputTooLarge", problem, "Return less."), "unknown"
     ok = reply.get("ok") if type(reply) is dict else None
     if type(ok) is not bool or (ok and "value" not in reply):
         help = 'Reply {"ok": true, "value": ...} or {"ok": false, "error": {"code": "..."}}.'
