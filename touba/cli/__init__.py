@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+import re
 import sys
 from importlib import import_module
 
@@ -39,8 +40,12 @@ TOUBA_COMMANDS = {
 }
 ALIASES = {"touba compile": "toubac compile", "touba run": "touba exec"}
 PROGRAMS = {
-    "toubac": ("Compile and check Touba source.", TOUBAC_COMMANDS),
-    "touba": ("Run Touba programs, and audit what they did.", TOUBA_COMMANDS),
+    "toubac": ("Compile and check Touba source. To run it, use `touba`.", TOUBAC_COMMANDS),
+    "touba": (
+        "Run Touba programs, and audit what they did. Start with `touba init DIR`. "
+        "To check source or explain an error's code, use `toubac`.",
+        TOUBA_COMMANDS,
+    ),
 }
 
 
@@ -69,8 +74,23 @@ def application(program: str, asked: str | None = None) -> typer.Typer:
             app.add_typer(command, name=name)
         else:
             original = ALIASES.get(f"{program} {name}")
-            app.command(name, short_help=original and f"The same as `{original}`.")(command)
+            # Left to itself, the list of commands cuts a long first sentence short.
+            sentence = re.split(r"(?<=\.)\s", command.__doc__ or "")[0]
+            short_help = f"The same as `{original}`." if original else sentence
+            app.command(name, short_help=short_help)(command)
     return app
+
+
+def _refuse_a_misplaced_command(program: str, asked: str = "") -> None:
+    """The two programs' names are one letter apart, so say which of them was meant."""
+    if asked in PROGRAMS[program][1]:
+        return
+    meant = [f"`{it} {asked}`" for it, (_, commands) in PROGRAMS.items() if asked in commands]
+    if asked.endswith(".tb") and not asked.startswith("-"):
+        meant = ["`toubac check FILE`", "`touba exec FILE`"]
+    if meant:
+        message = f"{program} has no command `{asked}`"
+        raise ToubaError("ArgumentsInvalid", message, help=f"Did you mean {' or '.join(meant)}?")
 
 
 def _main(program: str) -> None:
@@ -83,6 +103,7 @@ def _main(program: str) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
+        _refuse_a_misplaced_command(program, *sys.argv[1:2])
         application(program, *sys.argv[1:2])(prog_name=program)
     except ToubaError as error:
         print_error(error)

@@ -42,7 +42,8 @@ def init_command(
 def bind_command(
     program: ProgramArgument,
     host: Annotated[
-        Path, typer.Option(metavar="DIR", help="The folder of the host files and handlers.py.")
+        Path,
+        typer.Option(metavar="DIR", help="The folder of the host files and handlers.py, often `.`"),
     ],
     widen: Annotated[
         bool, typer.Option("--widen", help="Also add missing grants to existing entries.")

@@ -11,5 +11,8 @@ sdk_app = typer.Typer(help="Find the SDK for handlers written in JavaScript.", n
 
 @sdk_app.command("path")
 def path_command() -> None:
-    """Print the folder of the JavaScript SDK, for: npm install "$(touba sdk path)"."""
+    """Print the folder of the JavaScript SDK.
+
+    To install it beside a script, run: npm install "$(touba sdk path)"
+    """
     print(Path(touba.sdk.__file__).resolve().with_name("javascript"))

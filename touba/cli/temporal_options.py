@@ -13,15 +13,20 @@ TemporalOption = Annotated[
     str | None, _option("--temporal", "The Temporal server, as HOST:PORT.", "ADDRESS")
 ]
 NamespaceOption = Annotated[
-    str | None, _option("--namespace", "Default: TEMPORAL_NAMESPACE, or `default`.", "NAME")
+    str | None,
+    _option(
+        "--namespace", "Temporal's namespace. Default: TEMPORAL_NAMESPACE, or `default`.", "NAME"
+    ),
 ]
 TaskQueueOption = Annotated[
     str | None,
-    _option("--task-queue", "Which workers. Default: `touba`.", "NAME", "TEMPORAL_TASK_QUEUE"),
+    _option(
+        "--task-queue", "Temporal's task queue. Default: `touba`.", "NAME", "TEMPORAL_TASK_QUEUE"
+    ),
 ]
 TlsOption = Annotated[
     bool | None,
-    _option("--tls/--no-tls", "Default: on with an API key or a TEMPORAL_TLS_* certificate."),
+    _option("--tls/--no-tls", "TLS to Temporal. Default: on with an API key or a certificate."),
 ]
 ApiKeyOption = Annotated[
     str | None,
