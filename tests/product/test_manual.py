@@ -18,7 +18,11 @@ from touba.host.manifest import MemoryGrant
 from touba.host.resources import IntegrityPolicy
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    *sorted(ROOT.glob("docs/*.md")),
+    *sorted([*ROOT.glob("examples/*.md"), *ROOT.glob("examples/*/*.md")]),
+]
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 

@@ -12,6 +12,7 @@ from touba.cli import PROGRAMS, application
 from touba.diagnostics.catalogue import CATALOGUE
 
 SNAPSHOT = Path(__file__).parents[2] / "fixtures/surface.txt"
+INTERNAL = {f"touba.Diagnostic.{name}" for name in ("primary", "related", "to_json")}
 MADE_BY_TOUBA = (touba.Program, touba.Result, touba.Diagnostic)
 
 
@@ -33,9 +34,10 @@ def python_names(path, thing):
         yield f"{path}{inspect.Signature(bare)}"
     else:
         yield path
-    for name, member in vars(thing).items() if inspect.isclass(thing) else ():
-        if not name.startswith("_"):
-            yield from python_names(f"{path}.{name}", member)
+    members = inspect.get_annotations(thing) | dict(vars(thing)) if inspect.isclass(thing) else {}
+    for name, member in members.items():
+        if not name.startswith("_") and f"{path}.{name}" not in INTERNAL:
+            yield from python_names(f"{path}.{name}", member if name in vars(thing) else None)
 
 
 def surface():

@@ -46,6 +46,7 @@ def test_a_refusal_names_the_layer_the_file_and_the_line_to_add(project, binding
     "options, status, code",
     [
         (["--inputs-json", "{oops"], 2, "ArgumentsInvalid"),
+        (["--inputs", "{}"], 2, "use --inputs-json"),
         (["--host", "nowhere"], 2, "HostFolderNotFound"),
         (["--inputs-json", '{"extra": 1}'], 1, "EntryInputSchemaInvalid"),
         (["--entry", "Mian"], 1, "MissingEntry"),

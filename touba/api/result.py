@@ -14,16 +14,24 @@ from touba.runtime.requests import Outcome, Status, pending_json
 class Result:
     """A run's outcome. A refusal or a failure is an outcome too: look at `status`."""
 
+    run_id: str
+    status: Status
+    reason: str
+    value: Any
+    messages: list[str]
+    pending: list[dict[str, Any]]
+    error: ToubaError | None
+
     def __init__(self, outcome: Outcome) -> None:
         self._trace = outcome.trace
-        self.run_id: str = outcome.run_id
-        self.status: Status = outcome.status
-        self.reason: str = outcome.reason
+        self.run_id = outcome.run_id
+        self.status = outcome.status
+        self.reason = outcome.reason
         # A copy, since values may share parts with the program's constants.
-        self.value: Any = orjson.loads(orjson.dumps(outcome.result))
-        self.messages: list[str] = [message["text"] for message in outcome.messages]
-        self.pending: list[dict[str, Any]] = [pending_json(it) for it in outcome.pending]
-        self.error: ToubaError | None = None
+        self.value = orjson.loads(orjson.dumps(outcome.result))
+        self.messages = [message["text"] for message in outcome.messages]
+        self.pending = [pending_json(it) for it in outcome.pending]
+        self.error = None
         if failure := outcome.failure:
             self.error = ToubaError(failure.code, failure.message, help=failure.help)
 

@@ -33,7 +33,8 @@ HtmlOption = Annotated[
 
 def inspect_command(
     file: Annotated[
-        Path, typer.Argument(help="A trace, AIR, source or host file.", readable=False)
+        Path,
+        typer.Argument(metavar="FILE", help="A trace, AIR, source or host file.", readable=False),
     ],
     style: Annotated[Literal["text", "json"], _FORMAT] = "text",
     html: HtmlOption = None,

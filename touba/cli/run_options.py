@@ -1,5 +1,6 @@
 """The options that say what to run, and within which limits."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -67,6 +68,8 @@ def json_option(name: str, inline: str | None, file: Path | None) -> Any:
     """The value of `--NAME-json` or of `--NAME FILE`, or an empty object."""
     if inline is not None and file:
         raise ToubaError(INVALID, f"pass --{name} or --{name}-json, not both")
+    if file and str(file).startswith("{") and not os.path.exists(file):
+        raise ToubaError(INVALID, f"--{name} takes a file", help=f"For JSON, use --{name}-json.")
     if file:
         return read_document(file, code=INVALID).value
     return {} if inline is None else parse_document(inline, f"--{name}-json", code=INVALID).value

@@ -42,7 +42,7 @@ def list_command(context: typer.Context, format: Format = "text", *, place: Plac
 def show_command(
     context: typer.Context, run: RunArgument, format: Format = "text", *, place: Place
 ) -> None:
-    """Show a run: what it asked people, what they decided, and any write in doubt."""
+    """Show a run's requests, decisions and writes in doubt."""
     place = _either(context, place)
     details = ask_service(place, lambda service: service.show(run))
     if format == "json":

@@ -106,6 +106,9 @@ def complain(
         return _error("expected an indented block after this line", _after(previous), help)
     if starts_line and (bracket := _open_bracket(tokens[:index])) and token.value != ",":
         return _unclosed(bracket, token, accepted)
+    if starts_line and token.value == "from" and END in accepted:
+        help = "Write `import KIND Name from MODULE`, as in `import tool Save from shop`."
+        return _error("an import starts with `import`, not `from`", token.span, help)
     if previous and END in accepted:
         help = "Indent this line if it belongs to the declaration above."
         return _error(f"expected a declaration, found {_found(token)}", token.span, help)
@@ -183,6 +186,10 @@ def _advice(tokens: list[Token], index: int, accepted: set[str]) -> str | None:
     if word == "=" and keywords == ["as"] and tokens[index - 2].value in ("bind", "define"):
         start = " ".join(it.value for it in tokens[index - 2 : index])
         return f"The type is needed: write `{start} as TYPE = VALUE`."
+    if word == "," and NEWLINE in accepted:
+        start = next(it.value for it in tokens if it.line == token.line and it.type not in LAYOUT)
+        if start in ("uses", "memory", "callable_by"):
+            return f"Write a separate `{start}` line for each."
     if word in _HABITS:
         return _HABITS[word]
     if word in _COMPARISONS and "and" in keywords:
