@@ -56,7 +56,7 @@ def page_of(tmp_path):
 def test_the_trace_page_shows_counters_calls_accesses_and_refusals(tab, page_of):
     tab.goto(page_of(busy_run().trace(), "inspect").as_uri())
     assert "integrity_refused=1 evidence=[digest_mismatch]" in tab.inner_text("aside")
-    assert tab.locator(".row").count() == 9
+    assert tab.locator(".row").count() == 10
     assert tab.locator(".bar.wait").count() == 1
 
     tab.locator(".row", has_text="Store").first.click()
