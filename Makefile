@@ -45,18 +45,17 @@ bench: .bench/.installed
 	.bench/bin/pip install --quiet . --requirement tests/benchmarks/requirements.txt
 	@touch $@
 
-$(VENV)/.touba: pyproject.toml constraints.txt
+$(VENV)/.touba: pyproject.toml .ci/constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(PIP) install --constraint constraints.txt --editable .
-	@$(BIN)/python -m compileall -q touba
+	$(PIP) install --constraint .ci/constraints.txt --editable .
 	@touch $@
 
 $(VENV)/.dev: $(VENV)/.touba
-	$(PIP) install --constraint constraints.txt --editable ".[dev]"
+	$(PIP) install --constraint .ci/constraints.txt --editable ".[dev]"
 	@touch $@
 
 $(VENV)/.services: $(VENV)/.dev
-	$(PIP) install --constraint constraints.txt --editable ".[services]"
+	$(PIP) install --constraint .ci/constraints.txt --editable ".[services]"
 	@touch $@
 
 $(SERVICES)/.conda:
