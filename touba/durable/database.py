@@ -73,7 +73,7 @@ class Database:
                     if not real.exists():
                         real.touch(0o600)
             self._connection = sqlite3.connect(
-                real, _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                real, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
             on_failure.callback(self._connection.close)
             self._prepare(real)
