@@ -1,11 +1,12 @@
 import json
 import re
 import textwrap
+from random import Random
 
 import pytest
 import typer
 from attrs import evolve
-from hypothesis import given
+from hypothesis import example, given
 from typer.testing import CliRunner
 
 from tests.air.programs import RANDOMS, ROOT, compiled
@@ -137,6 +138,7 @@ def test_routes_through_a_delegate_are_told_apart():
 
 @cases(40)
 @given(RANDOMS)
+@example(Random(1799))  # One route of A1 through a delegate takes more than seven calls.
 def test_generated_call_graphs_agree_with_walking_every_path(random):
     names = [f"A{n}" for n in range(2)] + [f"S{n}" for n in range(3)]
     graph = {
@@ -150,18 +152,19 @@ def test_generated_call_graphs_agree_with_walking_every_path(random):
         else routine(f"strategy {name}", "\n".join([*before, approve(), *after]), SCOPE)
         for name, (before, after) in graph.items()
     ]
-    expected = {}
-    pending = [(name, name, False, False, 0) for name in names]
+    expected, seen = {}, set()
+    pending = [(name, name, False, False, False) for name in names]
     while pending:
-        who, at, delegated, approved, length = pending.pop()
+        state = who, at, delegated, approved, was_called = pending.pop()
         if at not in graph:
             approved = approved or at == "Erase"
             expected[who, delegated] = expected.get((who, delegated), True) and approved
-        elif length < 7:
-            delegated = delegated or (length > 0 and at[0] == "A")
+        elif state not in seen:
+            seen.add(state)
+            delegated = delegated or (was_called and at[0] == "A")
             for late, callees in enumerate(graph[at]):
                 passed = approved or (bool(late) and at[0] == "S")
-                pending += [(who, it, delegated, passed, length + 1) for it in callees]
+                pending += [(who, it, delegated, passed, True) for it in callees]
     assert set(rows(reported(*sources))) == {(*key, it) for key, it in expected.items()}
 
 

@@ -2,6 +2,7 @@
 
 from hashlib import sha256
 from itertools import count
+from pathlib import Path
 from textwrap import indent
 
 from hypothesis import given, note
@@ -10,6 +11,7 @@ from tests.fuzz.profile import cases, generated, seeded_dice
 from tests.fuzz.stage import Stage, backend, binding, checked, host_of, trace_of
 from touba.audit.lineage import lineage
 
+FINDINGS = Path(__file__).parents[2] / "fixtures/findings"
 NOTES = "memory:app/Notes"
 SIGNATURE = "    takes a as Text, b as Text\n    gives Text\n"
 ROUTINE = (
@@ -135,10 +137,23 @@ def run(source, changed=None):
         is_down = permit.tool.ref.endswith("Flaky") and len(arguments["a"]) % 2
         return {"ok": not is_down, "value": value}
 
-    stage = Stage(checked(source), HOST, serve, {"agent:app/Thinker": think})
+    models = {"agent:app/Thinker": think} if "agent Thinker" in source else {}
+    stage = Stage(checked(source), HOST, serve, models)
     outcome = stage.run(a="x", b="yy")
     assert outcome.reason in ("completed", "ValueSizeLimitExceeded", "ToolHandlerPayloadTooLarge")
     return calls, outcome
+
+
+def impact_of(text, outcome):
+    found = lineage(sha256(text.encode()).hexdigest(), [trace_of(outcome)])
+    return {it["call_id"] for it in found["impact"]}
+
+
+def cut_short(missing, outcome):
+    """Calls lost to a failure in their skill. Merely following a success is not influence."""
+    fallbacks = [it for it in trace_of(outcome)["events"] if it["kind"] == "fallback_selected"]
+    failed = tuple(it["payload"]["call_id"] + "/" for it in fallbacks)
+    return {at for at in missing if at.startswith(failed)}
 
 
 def check_lineage(source, choice):
@@ -149,8 +164,8 @@ def check_lineage(source, choice):
     if outcome.failure or other_outcome.failure:
         return 0, 0
     affected = {at for at, call in before.items() if after.get(at, [None] * 2)[1] != call[1]}
-    digest = sha256(before[changed][2].encode()).hexdigest()
-    listed = {it["call_id"] for it in lineage(digest, [trace_of(outcome)])["impact"]}
+    affected -= cut_short(before.keys() - after.keys(), other_outcome)
+    listed = impact_of(before[changed][2], outcome)
     assert affected | {changed} <= listed, changed
     return len(affected), len(before.keys() - listed)
 
@@ -165,3 +180,11 @@ def test_lineage_lists_every_call_that_a_read_changes_or_causes(case):
 def test_generated_reads_do_change_some_calls_and_are_not_blamed_for_all():
     counts = [check_lineage(*program_of(seeded_dice(seed))) for seed in range(12)]
     assert all(map(sum, zip(*counts, strict=True)))
+
+
+def test_a_read_that_could_fail_a_skill_reaches_its_result_but_not_its_unrelated_calls():
+    source = (FINDINGS / "call-after-a-success.tb").read_text(encoding="utf-8")
+    calls, outcome = run(source)
+    read, flaky, unrelated, fed_by_the_result = calls
+    assert unrelated not in run(source, changed=read)[0]
+    assert impact_of(calls[read][2], outcome) == {read, flaky, fed_by_the_result}
