@@ -129,10 +129,11 @@ class PythonHandler:
         async def run() -> None:
             running.finish(await self._run_async(function, permit))
 
-        running = Running()
+        running, deadline = Running(), monotonic() + seconds
         task = asyncio.create_task(run())
         try:
-            await running.wait(seconds)
+            await asyncio.sleep(0)  # A function that ends in its first turn needs no timer.
+            await running.wait(deadline - monotonic())
         finally:
             if not running.ended.done():
                 keep_locks_until(self._watched(task))
