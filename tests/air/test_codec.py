@@ -66,6 +66,7 @@ def test_air_saved_by_another_editor_is_the_same(tmp_path):
 def test_the_digest_follows_meaning_and_not_layout():
     original = digest(compiled(SOURCE))
     assert original == digest(read(SAMPLE).program)
+    assert original == digest(loaded(json.dumps(json.loads(TEXT), sort_keys=True)).program)
     assert original == digest(
         compiled(SOURCE.replace("    ", "  ").replace("\n\n", "\n# Note\n\n"))
     )

@@ -103,8 +103,8 @@ def digest(program: Program) -> str:
     from hashlib import sha256
 
     hasher = sha256(f"{SCHEMA_VERSION} {program.module} {_without_spans(program.limits)}".encode())
-    for ref, definition in program.definitions.items():
-        hasher.update(f"\n{ref} {_unplaced(definition)}".encode())
+    for ref in sorted(program.definitions):  # Tools that store JSON may reorder an object's keys.
+        hasher.update(f"\n{ref} {_unplaced(program.definitions[ref])}".encode())
     return f"sha256:{hasher.hexdigest()}"
 
 
