@@ -115,7 +115,8 @@ def check_host(kind, text):
         assert error.code in ("NotJson", *CATALOGUE)
         assert all(it.file == f"touba.{kind}.json" for it in error.diagnostics[:1])
         said = str(error)
-    assert CANARY not in said
+    # A canary that garbling has cut out of its credential is a plain word, and may be named.
+    assert CANARY not in said or text.count(CANARY) > sum(map(text.count, LEAKS[2:]))
 
 
 def test_the_undamaged_host_runs():

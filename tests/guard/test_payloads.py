@@ -8,7 +8,7 @@ import pytest
 from tests.fuzz.contracts import CANARY, KNOWN_SECRET
 from tests.fuzz.stage import events, everything_said
 from tests.guard.desk import NOTES, RECALL, SEARCH, STORE, call, note, ok
-from touba.air.values import MAX_VALUE_BYTES
+from touba.air.values import MAX_VALUE_BYTES, MAX_VALUE_ITEMS
 from touba.documents.shapes import Shapes
 from touba.guard import replies
 from touba.guard.payload import violation
@@ -270,3 +270,9 @@ def test_a_reply_within_its_bytes_may_still_hold_too_many_items(project, count, 
     project.strategy("Many\n    into all\ngive length(all)", header="uses Many", before=many)
     project.bind("Many", body=f"return [0] * {count}")["max_payload_bytes"] = 2**23
     assert project.run().reason == reason
+
+
+def test_a_reply_of_too_many_items_leaves_a_write_in_doubt(desk):
+    reply = json.dumps(ok([0] * (MAX_VALUE_ITEMS + 1))).encode()
+    verdict, outcome = judge_reply(desk.admit(**WRITE), {"key": "k"}, reply, 0)
+    assert (verdict.code, outcome) == ("ToolHandlerOutputTooLarge", "unknown")

@@ -131,8 +131,9 @@ def diagnose(
     document: Document, code: str, fault: Fault, secret_values: Iterable[str] = ()
 ) -> Diagnostic:
     def hidden(step: str | int) -> bool:
+        # No name holds `=` or `@`, and a piece of a connection string does.
         return isinstance(step, str) and (
-            looks_secret(step) or any(value in step for value in secret_values)
+            looks_secret(step) or any(value in step for value in ("=", "@", *secret_values))
         )
 
     path = tuple("…" if hidden(step) else step for step in fault.path)
