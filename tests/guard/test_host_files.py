@@ -9,8 +9,9 @@ import touba
 from tests.fuzz.contracts import CANARY, KNOWN_SECRET, LEAKS
 from tests.fuzz.stage import backend
 from tests.guard.desk import CLERK, NOTES, RECALL
+from touba.documents.leaks import looks_secret
 from touba.host.files import HostPaths, load_host
-from touba.host.leaks import looks_secret
+from touba.host.secret_stores import read_store
 
 MANIFEST, SHAPE = "InvalidToolBindingManifest", "ResourceBindingsSchemaMismatch"
 FORBIDDEN, CONFIGURATION = "ResourceBindingPayloadForbidden", "HandlerConfigurationInvalid"
@@ -259,3 +260,16 @@ def test_near_misses_repeated_at_length_are_searched_to_the_end(piece):
     """A pattern that starts again at each repeat would stall here, where these take one pass."""
     text = "://" + piece * (100_000 // len(piece))
     assert looks_secret(f"{text} password=x") and not looks_secret(text[:3000])
+
+
+@pytest.mark.parametrize(
+    ("text", "column"),
+    [('{"KEY": 1, "KEY": 2}', 48), ('{"KEY": 1}', 2), ('{"secrets": {"KEY": 1}}', 14)],
+)
+def test_a_credential_used_as_a_key_is_placed_and_not_quoted(tmp_path, text, column):
+    path = tmp_path / "store.json"
+    path.write_text(text.replace("KEY", "postgres://app:hunter2@db.example/notes"))
+    with pytest.raises(touba.ToubaError) as caught:
+        read_store(path)
+    assert "hunter2" not in str(caught.value)
+    assert caught.value.diagnostics[0].column == column

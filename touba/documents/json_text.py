@@ -10,6 +10,7 @@ from attrs import field, frozen
 
 from touba.diagnostics import Diagnostic, Label, Severity, Span, ToubaError
 from touba.documents.files import MIB, read_text
+from touba.documents.leaks import looks_secret
 
 JsonPath = tuple[str | int, ...]
 MAX_DOCUMENT_BYTES = 64 * MIB
@@ -55,12 +56,16 @@ class Document:
 
 def path_text(path: JsonPath) -> str:
     """`$.bindings["tool:a/B"].grants[0]`."""
-    return "$" + "".join(
-        f".{step}"
-        if isinstance(step, str) and _PLAIN_KEY.fullmatch(step)
-        else f"[{json.dumps(step, ensure_ascii=False)}]"
-        for step in path
-    )
+    return "$" + "".join(map(_step_text, path))
+
+
+def _step_text(step: str | int) -> str:
+    if isinstance(step, int):
+        return f"[{step}]"
+    # A piece of a connection string may have no other sign than its `=` or `@`.
+    if looks_secret(step) or "=" in step or "@" in step:
+        return '["…"]'
+    return f".{step}" if _PLAIN_KEY.fullmatch(step) else f"[{json.dumps(step, ensure_ascii=False)}]"
 
 
 def read_document(path: Path, *, code: str, max_bytes: int = MAX_DOCUMENT_BYTES) -> Document:

@@ -10,8 +10,8 @@ from touba.air.definitions import Program, Tool
 from touba.air.refs import name_of, type_name
 from touba.air.values import Mismatch, TooLarge, Validators, weigh
 from touba.diagnostics import ToubaError, did_you_mean
+from touba.documents.leaks import holds_any
 from touba.durable.service import Doubt, Question
-from touba.host.leaks import holds_any
 from touba.runtime.effects import Decision, PersonRequest, Resolution
 from touba.trace.events import iso_time
 

@@ -9,6 +9,7 @@ import orjson
 from touba.air.definitions import Program, Tool
 from touba.air.refs import Ref, name_of
 from touba.air.values import Mismatch, TooLarge, Validators, weigh
+from touba.documents.leaks import holds_any
 from touba.guard import notes
 from touba.guard.advice import advise
 from touba.guard.clearance import Clearance, clear
@@ -18,7 +19,6 @@ from touba.guard.payload import violation
 from touba.guard.rules import breaches
 from touba.guard.verdicts import ApprovalNeeded, Permit, Refusal, ToolCall, rule_failed
 from touba.host.files import HostFiles
-from touba.host.leaks import holds_any
 
 
 class Guard:

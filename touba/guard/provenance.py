@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, NamedTuple, get_args
 
 from touba.air.refs import Ref
-from touba.host.leaks import looks_secret
+from touba.documents.leaks import looks_secret
 from touba.host.resources import Evidence
 from touba.host.scalars import seconds_of
 

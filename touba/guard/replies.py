@@ -9,12 +9,12 @@ from attrs import evolve
 
 from touba.air.refs import name_of
 from touba.air.values import MAX_VALUE_ITEMS, Mismatch, TooLarge, weigh
+from touba.documents.leaks import holds_any, looks_secret
 from touba.guard import memory
 from touba.guard.clearance import Clearance
 from touba.guard.payload import violation
 from touba.guard.provenance import trimmed
 from touba.guard.verdicts import Note, Permit, Refusal, rule_failed
-from touba.host.leaks import holds_any, looks_secret
 
 Outcome = Literal["applied", "not_applied", "unknown"]
 

@@ -14,7 +14,6 @@ from touba.documents.files import MIB
 from touba.documents.json_text import Document, JsonPath, read_document
 from touba.documents.shapes import MAX_FAULTS, Fault, Shapes
 from touba.host import resource_checks, secrets
-from touba.host.leaks import looks_secret
 from touba.host.manifest import Binding, Manifest
 from touba.host.resources import Resource, Resources
 from touba.host.secrets import SecretsFile, Vault
@@ -131,10 +130,7 @@ def diagnose(
     document: Document, code: str, fault: Fault, secret_values: Iterable[str] = ()
 ) -> Diagnostic:
     def hidden(step: str | int) -> bool:
-        # No name holds `=` or `@`, and a piece of a connection string does.
-        return isinstance(step, str) and (
-            looks_secret(step) or any(value in step for value in ("=", "@", *secret_values))
-        )
+        return isinstance(step, str) and any(value in step for value in secret_values)
 
     path = tuple("…" if hidden(step) else step for step in fault.path)
     severity: Severity = "warning" if fault.tolerated else "error"

@@ -4,8 +4,8 @@ from typing import Annotated, ClassVar
 
 from attrs import Factory, frozen
 
+from touba.documents.leaks import looks_secret, names_a_secret
 from touba.documents.shapes import Rule
-from touba.host.leaks import looks_secret, names_a_secret
 from touba.host.scalars import NO_NUL, Text, pattern
 
 Argument = Annotated[str, NO_NUL]

@@ -8,8 +8,8 @@ import orjson
 
 from touba.air.refs import kind_of
 from touba.documents.json_text import JsonPath
+from touba.documents.leaks import looks_secret, names_a_secret
 from touba.documents.shapes import MAX_FAULTS, Fault
-from touba.host.leaks import looks_secret, names_a_secret
 from touba.host.resources import REF_KIND_OF, Resources
 
 FORBIDDEN_KEYS = frozenset(

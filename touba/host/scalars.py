@@ -4,8 +4,8 @@ import re
 from datetime import UTC, datetime
 from typing import Annotated
 
+from touba.documents.leaks import looks_secret
 from touba.documents.shapes import Rule
-from touba.host.leaks import looks_secret
 
 _DATE_TIME = re.compile(r"\d{4}-?\d\d-?\d\d(?:[Tt ]\d[\d:.,]*(?:[Zz]|[+-][\d:]+)?)?", re.ASCII)
 

@@ -12,8 +12,8 @@ from attrs import evolve
 
 from touba.air.definitions import Agent, Program
 from touba.air.refs import Ref, name_of
+from touba.documents.leaks import holds_any
 from touba.host.files import HostFiles
-from touba.host.leaks import holds_any
 from touba.providers.bindings import Binding, bind_agents
 from touba.providers.provider import Reply
 from touba.providers.settings import KEY_VARIABLES

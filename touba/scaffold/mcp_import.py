@@ -12,12 +12,12 @@ from attrs import evolve
 from touba.diagnostics import ToubaError
 from touba.documents.files import write_atomically
 from touba.documents.json_text import Document, path_text
+from touba.documents.leaks import holds_any, looks_secret
 from touba.documents.shapes import Shapes
 from touba.handlers.launching import Launcher
 from touba.handlers.mcp import McpServers
 from touba.host.files import MANIFEST_NAME, RESOURCES_NAME, HostPaths, load_host
 from touba.host.handler_specs import McpSpec
-from touba.host.leaks import holds_any, looks_secret
 from touba.runtime.ports import HandlerFault
 from touba.scaffold import json_edits
 from touba.scaffold.mcp_draft import Draft, Listing, Wiring, draft
