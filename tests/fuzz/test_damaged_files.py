@@ -99,6 +99,8 @@ def damaged_host(dice):
     text = json.dumps(damaged(dice, whole, plants, dice.pick([1, 1, 2, 5])), indent=1)
     if dice.one_in(5):
         text = garbled(dice, text, [*PIECES, "1e999", "NaN", "[" * 2000, '"grants": [],'])
+        # A canary that was cut from the `:` or `=` before it is a plain word, and may be named.
+        text = re.sub(f"(?<!=)(?<!app:){CANARY}", "word", text)
     return kind, text
 
 
@@ -115,8 +117,7 @@ def check_host(kind, text):
         assert error.code in ("NotJson", *CATALOGUE)
         assert all(it.file == f"touba.{kind}.json" for it in error.diagnostics[:1])
         said = str(error)
-    # A canary that garbling has cut out of its credential is a plain word, and may be named.
-    assert CANARY not in said or text.count(CANARY) > sum(map(text.count, LEAKS[2:]))
+    assert CANARY not in said
 
 
 def test_the_undamaged_host_runs():

@@ -8,7 +8,7 @@ from textwrap import indent
 from hypothesis import given, note
 
 from tests.fuzz.profile import cases, generated, seeded_dice
-from tests.fuzz.stage import Stage, backend, binding, checked, host_of, trace_of
+from tests.fuzz.stage import Stage, backend, binding, checked, events, host_of, trace_of
 from touba.audit.lineage import lineage
 
 FINDINGS = Path(__file__).parents[2] / "fixtures/findings"
@@ -151,8 +151,7 @@ def impact_of(text, outcome):
 
 def cut_short(missing, outcome):
     """Calls lost to a failure in their skill. Merely following a success is not influence."""
-    fallbacks = [it for it in trace_of(outcome)["events"] if it["kind"] == "fallback_selected"]
-    failed = tuple(it["payload"]["call_id"] + "/" for it in fallbacks)
+    failed = tuple(it["call_id"] + "/" for it in events(outcome, "fallback_selected"))
     return {at for at in missing if at.startswith(failed)}
 
 
