@@ -7,16 +7,16 @@ from typing import Any
 from attrs import Factory, evolve, frozen
 
 from touba.air.check import Checked
-from touba.guard.door import Guard
+from touba.dispatch.journal import Journal
+from touba.dispatch.limits import with_manifest
+from touba.dispatch.local_effects import LocalEffects
+from touba.dispatch.ports import Models, Store
+from touba.guard.admission import Guard
 from touba.handlers import HandlerPool
 from touba.host.files import HostFiles, raise_errors
 from touba.host.matching import mismatches
-from touba.runtime.gateway import Gateway
-from touba.runtime.interpreter import Interpreter
-from touba.runtime.journal import Journal
-from touba.runtime.limits import with_manifest
-from touba.runtime.ports import Models, Store
-from touba.runtime.requests import Outcome, RunRequest
+from touba.runtime.entry import Interpreter
+from touba.runtime.requests import RunOutcome, RunRequest
 from touba.trace.events import Event
 
 
@@ -45,7 +45,7 @@ class Engine:
         self._handlers = HandlerPool(self.program, folder)
         self.models = self._models(options)
         guard = Guard(self.program, self.interpreter.air_digest, host)
-        self.gateway = Gateway(guard, self._handlers, self.models)
+        self.effects = LocalEffects(guard, self._handlers, self.models)
 
     def _models(self, options: ModelOptions) -> Models | None:
         resources = self.host.resources.resources.values() if self.host.resources else ()
@@ -70,9 +70,9 @@ class Engine:
         *,
         elapsed_ms: float = 0,
         events: list[Event] | None = None,
-    ) -> Outcome:
+    ) -> RunOutcome:
         request = self.within_host_limits(request)
-        journal = Journal(self.gateway, store)
+        journal = Journal(self.effects, store)
         return await self.interpreter.run(request, journal, elapsed_ms=elapsed_ms, events=events)
 
     async def close(self) -> None:

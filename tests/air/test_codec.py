@@ -9,14 +9,14 @@ from tests.air.programs import RANDOMS, ROOT, compiled, loaded, reloaded
 from tests.fuzz.profile import cases
 from touba.air.codec import digest, encode, read
 from touba.air.definitions import Callee, Definition, Routine
+from touba.air.evaluate import Evaluator
 from touba.air.expressions import Expression, Invalid
 from touba.air.statements import Statement, walk
 from touba.air.values import Validators
 from touba.compiler.access import report
 from touba.diagnostics import ToubaError
+from touba.diagnostics.faults import Fault
 from touba.documents.shapes import kind_tag
-from touba.runtime.evaluate import Evaluator
-from touba.runtime.faults import Fault
 
 SAMPLE = ROOT / "fixtures/formats/touba-air-tree-v1.json"
 TEXT = SAMPLE.read_text()

@@ -8,9 +8,9 @@ from tests.air import naive_expressions as naive
 from tests.air.programs import RANDOMS, compiled, reloaded
 from tests.fuzz.profile import cases
 from touba.air.check import check
-from touba.runtime.evaluate import Evaluator, free_names
-from touba.runtime.evaluate_operations import as_text
-from touba.runtime.faults import Fault
+from touba.air.evaluate import Evaluator, free_names
+from touba.air.operations import as_text
+from touba.diagnostics.faults import Fault
 
 TYPES = """
 enum Size

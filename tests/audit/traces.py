@@ -7,7 +7,7 @@ from hashlib import sha256
 import typer
 from typer.testing import CliRunner
 
-from touba.cli.auditing import inspect_command, lineage_command
+from touba.cli.commands.auditing import inspect_command, lineage_command
 
 NOTES = "memory:desk/Notes"
 EPOCH = 1_772_000_000

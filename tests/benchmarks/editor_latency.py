@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.editor.samples import write_chain
+from tests.lsp.samples import write_chain
 
 MODULES, EDITS, TARGET_MS = 100, 20, 300
 TOP = MODULES - 1

@@ -12,8 +12,8 @@ from pathlib import Path
 from attrs import evolve
 
 from tests.project import Project
-from tests.temporal.cluster import Cluster, InProcess, dev_server, finish, wait_until
-from tests.temporal.programs import FAN_OF_READS, HANG_ONCE, desk
+from tests.runs.temporal.cluster import Cluster, InProcess, dev_server, finish, wait_until
+from tests.runs.temporal.programs import FAN_OF_READS, HANG_ONCE, desk
 
 RUNS = 8
 WORKLOADS = {

@@ -23,8 +23,8 @@ GUARD_TESTS = ("tests/guard/",)
 SCOPE_TESTS = ("test_scope_inference", "test_the_compiler_agrees", "tests/compiler/test_render")
 TESTS_OF = {
     **{f"touba/guard/{it.name}": GUARD_TESTS for it in sorted(ROOT.glob("touba/guard/[a-z]*.py"))},
-    "touba/guard/clearance.py": (*GUARD_TESTS, "test_locks_"),
-    "touba/guard/forecast.py": (*GUARD_TESTS, "test_the_guard_the_host"),
+    "touba/guard/authorization.py": (*GUARD_TESTS, "test_locks_"),
+    "touba/guard/preflight.py": (*GUARD_TESTS, "test_the_guard_the_host"),
     "touba/compiler/scopes.py": SCOPE_TESTS,
     "touba/compiler/graphs.py": SCOPE_TESTS,
 }

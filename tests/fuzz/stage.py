@@ -79,7 +79,7 @@ class Stage:
         self.permits = []
         self._serve = serve
         self.engine = Engine(program, host, ModelOptions(callables=models or {}))
-        self.engine.gateway.handlers = self
+        self.engine.effects.handlers = self
 
     def for_permit(self, _):
         return self

@@ -24,8 +24,8 @@ from tests.fuzz.worlds import (
 )
 from touba.compiler.access import report
 from touba.guard import rules
-from touba.guard.door import Guard
-from touba.guard.forecast import forecast
+from touba.guard.admission import Guard
+from touba.guard.preflight import preflight
 from touba.guard.verdicts import Permit, Refusal, ToolCall
 
 FUEL = 4
@@ -76,7 +76,7 @@ def check_forecast(program, world):
             expected.add(refusal)
         elif kind(target) == "tool":
             expected.update(*oracle.tool_refusals(world, target, caller, agent))
-    found = forecast(program.program, projects.host(world), time.time())
+    found = preflight(program.program, projects.host(world), time.time())
     errors = {it.code for it in found if it.severity == "error"}
     assert errors <= expected <= {it.code for it in found}
     assert expected - errors <= (UNCERTAIN if "unset" in world["secrets"].values() else set())

@@ -7,7 +7,7 @@ from hypothesis import given
 
 from tests.fuzz.profile import cases, generated
 from tests.fuzz.stage import Stage, backend, binding, checked, host_of
-from touba.runtime.ports import HandlerFault
+from touba.dispatch.ports import HandlerFault
 
 TOOLS = {
     "ReadA": ["A read"],

@@ -5,8 +5,8 @@ from attrs import evolve
 from tests.fuzz.contracts import KNOWN_SECRET
 from tests.fuzz.stage import Stage, backend, binding, checked, host_of
 from touba.air.check import check
-from touba.guard.door import Guard
-from touba.guard.forecast import forecast
+from touba.guard.admission import Guard
+from touba.guard.preflight import preflight
 from touba.guard.verdicts import ToolCall
 from touba.host.matching import mismatches
 
@@ -139,7 +139,7 @@ class Desk:
     def check(self, now=0):
         """What `toubac check --host` finds."""
         host, program = self.host(), self.program.program
-        return [*host.warnings, *mismatches(program, host), *forecast(program, host, now)]
+        return [*host.warnings, *mismatches(program, host), *preflight(program, host, now)]
 
     def run(self, entry="Main", reply=None, key="k"):
         stage = Stage(self.program, self.host(), lambda *_: ok() if reply is None else reply)

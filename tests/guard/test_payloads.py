@@ -35,7 +35,7 @@ def test_bad_arguments_are_refused_and_never_repeated(desk, arguments, code):
     refusal = desk.admit(arguments=arguments)
     assert refusal.code == code
     assert CANARY not in repr(refusal) and KNOWN_SECRET not in repr(refusal)
-    assert refusal.notes[-1][0] == "tool_binding_authorized"
+    assert refusal.events[-1][0] == "tool_binding_authorized"
 
 
 def test_arguments_past_the_value_limit_are_refused_before_they_are_copied(desk):
@@ -248,7 +248,7 @@ def test_an_effect_is_named_by_its_position_and_its_request_by_what_it_asks(desk
     asked = {key: request[key] for key in ("tool_ref", "arguments", "resource_bindings")}
     assert digest == hashed(**asked, configuration=None)
     assert name == "effect:" + hashed(run_id="run-1", position="0")
-    assert desk.admit().clearance.can_write
+    assert desk.admit().authorization.can_write
     for moved in (effect(position="1"), effect(run_id="run-2")):
         assert moved[0] != name and moved[1] == digest
     digests = [digest, effect(arguments={"key": "other"})[1]]

@@ -14,7 +14,7 @@ from touba.air.statements import ApprovalPolicy
 from touba.diagnostics.catalogue import CATALOGUE
 from touba.guard import rules
 from touba.guard.composition import refuse_call
-from touba.guard.forecast import forecast
+from touba.guard.preflight import preflight
 from touba.guard.verdicts import ApprovalNeeded, Permit
 from touba.host.files import HostPaths
 
@@ -127,7 +127,7 @@ def test_advice_names_the_files_that_were_given(desk):
     paths = HostPaths(Path("prod/m.json"), Path("prod/r.json"))
     desk.bindings[RECALL]["grants"] = []
     desk.backends[LOG]["active"] = False
-    found = forecast(desk.program.program, evolve(desk.host(), paths=paths), 0)
+    found = preflight(desk.program.program, evolve(desk.host(), paths=paths), 0)
     assert [it.help.split(",")[0] for it in found] == ["In prod/m.json", "In prod/r.json"]
 
 
@@ -216,7 +216,7 @@ def test_only_a_tool_is_admitted_and_only_an_owner_has_scopes(desk):
     assert desk.admit(tool_ref=MAIN).code == "GuardCheckFailed"
     assert desk.admit(caller_ref=PING).code == "MemoryNotGrantedToOwner"
     refusal = desk.admit(agent_ref=CLERK)
-    assert (refusal.code, refusal.notes[0][1]["owner_ref"]) == ("MemoryNotGrantedToOwner", CLERK)
+    assert (refusal.code, refusal.events[0][1]["owner_ref"]) == ("MemoryNotGrantedToOwner", CLERK)
 
 
 def test_a_rule_that_raises_refuses_and_its_text_is_withheld(desk, monkeypatch):
@@ -258,7 +258,7 @@ def test_who_may_call_whom(desk):
         refusal = refuse_call(caller, clerk)
         details = {"target_ref": CLERK, "reason": reason}
         details |= {"caller_ref": caller.ref} if caller else {}
-        assert refusal.notes == (("agent_invocation_refused", details),)
+        assert refusal.events == (("agent_invocation_refused", details),)
         assert refusal.code == "UnauthorizedAgentInvocation" and advice in refusal.help
         assert refusal.message.startswith("the host") == (caller is None)
     assert [refuse_call(it, pure) for it in (None, skill, pure)] == [None] * 3

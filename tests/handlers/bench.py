@@ -11,11 +11,11 @@ import pytest
 
 from touba.air.definitions import Parameter, Program, RunLimits, Tool
 from touba.diagnostics import NOWHERE
+from touba.dispatch.ports import HandlerFault
 from touba.guard.verdicts import Permit
 from touba.handlers import HandlerPool
 from touba.host.handler_specs import ProcessSpec, PythonSpec, WorkerSpec
 from touba.host.manifest import Binding, NoEffect
-from touba.runtime.ports import HandlerFault
 
 
 class Bench:

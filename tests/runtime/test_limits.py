@@ -4,7 +4,7 @@ import pytest
 
 from tests.project import DESK, FETCH_ONE, events
 from touba import Limits, ToubaError
-from touba.runtime import people
+from touba.runtime.interpreter import human_input as people
 
 THRICE = 'for key in ["a", "b", "c"]\n    Fetch'
 READS = "uses Fetch\nmemory Ledger read"

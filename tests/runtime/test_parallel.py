@@ -5,10 +5,10 @@ import pytest
 
 from tests.project import events
 from touba import Limits
+from touba.dispatch.faults import Halted
+from touba.dispatch.locks import MemoryLocks
 from touba.handlers import worker
-from touba.runtime import parallel
-from touba.runtime.faults import Halted
-from touba.runtime.locks import MemoryLocks
+from touba.runtime.interpreter import parallel
 
 HEADER = "takes keys as List of Text\nuses {0}\nmemory Ledger read\nmemory Ledger write"
 OVERLAP = """

@@ -3,8 +3,8 @@
 import typer
 from typer.testing import CliRunner
 
+from touba.cli.commands.scaffolding import bind_command, init_command
 from touba.cli.host_options import host_diagnostics
-from touba.cli.scaffolding import bind_command, init_command
 
 app = typer.Typer()
 app.command("init")(init_command)

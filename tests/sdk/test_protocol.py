@@ -13,7 +13,7 @@ from attrs import evolve
 from typer.testing import CliRunner
 
 import touba.sdk
-from touba.cli.sdk import sdk_app
+from touba.cli.commands.sdk import sdk_app
 
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
 BOTH = pytest.mark.parametrize("script", ["tool.py", pytest.param("tool.mjs", marks=needs_node)])

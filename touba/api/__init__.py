@@ -5,7 +5,7 @@ from touba.api.program import Program, compile, load
 from touba.api.result import Result
 from touba.api.runtime import Runtime
 from touba.diagnostics import Diagnostic, ToubaError
-from touba.runtime.limits import Limits
+from touba.dispatch.limits import Limits
 
 __all__ = [
     "Diagnostic",

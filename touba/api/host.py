@@ -1,7 +1,7 @@
 """A host's files."""
 
 from touba.api.program import StrPath
-from touba.durable.setup import Setup
+from touba.runs.setup import Setup
 
 
 class Host:

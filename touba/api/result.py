@@ -8,7 +8,7 @@ import orjson
 from touba.api.program import StrPath
 from touba.diagnostics import ToubaError
 from touba.documents.files import write_atomically
-from touba.runtime.requests import Outcome, Status, pending_json
+from touba.runtime.requests import RunOutcome, Status, pending_json
 
 
 class Result:
@@ -22,7 +22,7 @@ class Result:
     pending: list[dict[str, Any]]
     error: ToubaError | None
 
-    def __init__(self, outcome: Outcome) -> None:
+    def __init__(self, outcome: RunOutcome) -> None:
         self._trace = outcome.trace
         self.run_id = outcome.run_id
         self.status = outcome.status

@@ -12,14 +12,14 @@ from touba.api.host import Host
 from touba.api.program import Program, StrPath
 from touba.api.result import Result
 from touba.diagnostics import Diagnostic, ToubaError
-from touba.durable.decisions import answered, signed
-from touba.durable.driver import Driver
-from touba.durable.state import State
+from touba.dispatch.effects import Decision
+from touba.dispatch.limits import Limits
 from touba.engine import Engine, ModelOptions
-from touba.runtime.background import BackgroundLoop, Job
-from touba.runtime.effects import Decision
-from touba.runtime.limits import Limits
-from touba.runtime.requests import Outcome, run_request
+from touba.runs.background import BackgroundLoop, Job
+from touba.runs.decisions import answered, signed
+from touba.runs.sqlite.driver import Driver
+from touba.runs.sqlite.state import State
+from touba.runtime.requests import RunOutcome, run_request
 
 T = TypeVar("T")
 
@@ -133,7 +133,7 @@ class Runtime:
         decisions: Mapping[str, Any] | None,
         initiator: str | None,
         run_id: str | None,
-    ) -> Job[Outcome]:
+    ) -> Job[RunOutcome]:
         request = run_request(
             self._engine.program,
             entry=entry,

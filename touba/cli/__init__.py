@@ -69,7 +69,7 @@ def application(program: str, asked: str | None = None) -> typer.Typer:
     app.callback(help=summary)(version_option)
     for name in [asked] if asked and asked in commands else commands:
         module, _, attribute = commands[name].partition(":")
-        command = getattr(import_module(f"{__name__}.{module}"), attribute)
+        command = getattr(import_module(f"{__name__}.commands.{module}"), attribute)
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:

@@ -7,7 +7,7 @@ from collections.abc import Coroutine
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
-from touba.runtime.background import BackgroundLoop
+from touba.runs.background import BackgroundLoop
 from touba.trace.events import Event
 
 T = TypeVar("T")

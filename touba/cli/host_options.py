@@ -48,7 +48,7 @@ def host_diagnostics(
     secrets: Path | None,
 ) -> list[Diagnostic]:
     """The faults of the host's files, and the refusals that they make certain."""
-    from touba.guard.forecast import forecast
+    from touba.guard.preflight import preflight
     from touba.host.files import HostPaths, load_host
     from touba.host.matching import mismatches
     from touba.providers import binding_diagnostics
@@ -64,5 +64,5 @@ def host_diagnostics(
         *files.warnings,
         *mismatches(program, files),
         *binding_diagnostics(program, files),
-        *forecast(program, files, time.time()),
+        *preflight(program, files, time.time()),
     ]

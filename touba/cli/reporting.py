@@ -13,9 +13,9 @@ import typer
 
 from touba.cli.terminal import note, print_error
 from touba.diagnostics import ToubaError, printable
+from touba.diagnostics.faults import Failure
 from touba.documents.files import write_atomically
-from touba.runtime.effects import Failure
-from touba.runtime.requests import Outcome, pending_json
+from touba.runtime.requests import RunOutcome, pending_json
 from touba.trace.writing import refused_admission
 
 Style = Literal["show", "result", "trace", "all", "json"]
@@ -51,13 +51,13 @@ class Reporter:
         os.dup2(2, 1)
         sys.stdout = sys.stderr
 
-    def show_so_far(self, outcome: Outcome) -> None:
+    def show_so_far(self, outcome: RunOutcome) -> None:
         """Before a prompt, which the messages may explain."""
         stream = self._stdout if self._style in ("show", "all") else sys.stderr.buffer
         stream.writelines(self._new_messages(outcome))
         stream.flush()
 
-    def finish(self, outcome: Outcome) -> typer.Exit:
+    def finish(self, outcome: RunOutcome) -> typer.Exit:
         try:
             self._save_trace(outcome)
         finally:
@@ -72,7 +72,7 @@ class Reporter:
         """For a run that could not start, or not go on."""
         print_error(error)
         trace = refused_admission(run_id, error.code, stage, time.time())
-        outcome = Outcome(run_id, "failure", error.code, trace)
+        outcome = RunOutcome(run_id, "failure", error.code, trace)
         # The file would say that the run never began, and may be that run's own trace.
         if not (self.run_began or error.code.startswith(_MAY_HAVE_BEGUN)):
             self._save_trace(outcome)
@@ -80,11 +80,11 @@ class Reporter:
             self._print(outcome)
         return typer.Exit(status)
 
-    def _save_trace(self, outcome: Outcome) -> None:
+    def _save_trace(self, outcome: RunOutcome) -> None:
         if self._trace_out:
             write_atomically(self._trace_out, outcome.trace.chunks())
 
-    def _print(self, outcome: Outcome) -> None:
+    def _print(self, outcome: RunOutcome) -> None:
         try:
             with self._stdout:
                 self._stdout.writelines(self._output(outcome))
@@ -94,7 +94,7 @@ class Reporter:
             message = f"cannot write to stdout: {error.strerror}"
             raise ToubaError("OutputWriteFailed", message) from None
 
-    def _output(self, outcome: Outcome) -> Iterator[bytes]:
+    def _output(self, outcome: RunOutcome) -> Iterator[bytes]:
         if self._style == "json":
             yield json_text(_envelope(outcome))[:-1] + b',"trace":'
             yield from outcome.trace.chunks()
@@ -108,7 +108,7 @@ class Reporter:
         if self._style in ("trace", "all"):
             yield from outcome.trace.chunks()
 
-    def _new_messages(self, outcome: Outcome) -> list[bytes]:
+    def _new_messages(self, outcome: RunOutcome) -> list[bytes]:
         shown, self._messages_shown = self._messages_shown, len(outcome.messages)
         return [_line(message["text"]) for message in outcome.messages[shown:]]
 
@@ -125,7 +125,7 @@ def _require_writable(path: Path) -> None:
         raise ToubaError("OutputWriteFailed", f"cannot write {path}", help=help)
 
 
-def _envelope(outcome: Outcome) -> dict[str, Any]:
+def _envelope(outcome: RunOutcome) -> dict[str, Any]:
     envelope: dict[str, Any] = {
         "schema_version": "touba-run-result-v1",
         "run_id": outcome.run_id,
@@ -164,7 +164,7 @@ def _explain(failure: Failure) -> None:
         note(f"  help: {failure.help}")
 
 
-def _exit_status(outcome: Outcome) -> int:
+def _exit_status(outcome: RunOutcome) -> int:
     if outcome.pending:
         return 3
     return {"success": 0, "failure": 1, "stopped": 4, "cancelled": 5}[outcome.status]

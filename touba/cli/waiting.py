@@ -6,14 +6,14 @@ import time
 from collections.abc import Iterator, Sequence
 
 from touba.air.refs import name_of
-from touba.cli.places import Connection, Place
+from touba.cli.backend import BackendOptions, Connection
 from touba.cli.reporting import json_text
 from touba.cli.terminal import note, print_error
 from touba.diagnostics import ToubaError, printable
-from touba.durable.decisions import accept, answered, signed
-from touba.durable.service import Doubt, RunDetails
-from touba.runtime.effects import Decision, PersonRequest
-from touba.runtime.requests import Outcome
+from touba.dispatch.effects import Decision, PersonRequest
+from touba.runs.decisions import accept, answered, signed
+from touba.runs.service import RunDetails, UncertainWrite
+from touba.runtime.requests import RunOutcome
 from touba.trace.events import iso_time
 
 _MOST_LISTED = 10
@@ -44,7 +44,7 @@ def describe(request: PersonRequest) -> Iterator[str]:
         yield f"  Its deadline is {iso_time(request.expires_at)}."
 
 
-def deciding_commands(place: Place, run_id: str, request: PersonRequest) -> list[str]:
+def deciding_commands(place: BackendOptions, run_id: str, request: PersonRequest) -> list[str]:
     if request.kind == "input":
         return [place.command("answer", run_id, request.request_id, "--text", "TEXT")]
     roles = (word for role in request.roles for word in ("--role", role))
@@ -52,12 +52,12 @@ def deciding_commands(place: Place, run_id: str, request: PersonRequest) -> list
     return [printable(place.command(verb, *words)) for verb in ("approve", "reject")]
 
 
-def resolving_commands(place: Place, run_id: str, doubt: Doubt) -> list[str]:
+def resolving_commands(place: BackendOptions, run_id: str, doubt: UncertainWrite) -> list[str]:
     verdicts = (("--applied", "--value-json", "JSON"), ("--not-applied",))
     return [place.command("runs", "resolve", run_id, doubt.call_id, *it) for it in verdicts]
 
 
-def say_how_to_go_on(place: Place, outcome: Outcome) -> None:
+def say_how_to_go_on(place: BackendOptions, outcome: RunOutcome) -> None:
     note(f"Run {outcome.run_id} is waiting for a person.")
     for request in outcome.pending[:_MOST_LISTED]:
         commands = (f"  {it}" for it in deciding_commands(place, outcome.run_id, request))
@@ -67,7 +67,7 @@ def say_how_to_go_on(place: Place, outcome: Outcome) -> None:
     note(f"\nThen go on:\n  {place.command('resume', outcome.run_id)}")
 
 
-def say_how_to_recover(place: Place, details: RunDetails) -> None:
+def say_how_to_recover(place: BackendOptions, details: RunDetails) -> None:
     run_id = details.summary.run_id
     for doubt in details.doubts[:_MOST_LISTED]:
         note(f"\nFind out whether {name_of(doubt.tool_ref)} wrote, and record it with one of:")

@@ -8,10 +8,10 @@ from attrs import evolve, frozen
 from touba.air.check import check
 from touba.air.definitions import Program
 from touba.compiler.callers import check_callers, check_qualified_callers, find_calls
+from touba.compiler.clause_spans import Places
 from touba.compiler.declarations import link, lower_all
 from touba.compiler.modules import load_project
 from touba.compiler.names import Namespace, bind_names
-from touba.compiler.places import Places
 from touba.compiler.report import Fix, Report, relocated
 from touba.compiler.scopes import check_scopes
 from touba.compiler.sources import DiskLoader, Loader, ParseCache

@@ -8,7 +8,7 @@ from attrs import frozen
 
 from touba.air.refs import Ref
 from touba.guard.provenance import Entry
-from touba.guard.verdicts import Note
+from touba.guard.verdicts import GuardEvent
 from touba.host.content import ContentPath
 from touba.host.resources import IntegrityPolicy, bare_digest
 from touba.host.scalars import seconds_of
@@ -35,7 +35,7 @@ class Observation(NamedTuple):
 
 
 @frozen
-class Watch:
+class IntegrityCheck:
     """How one operation of a tool on one memory is observed and judged."""
 
     memory_ref: Ref
@@ -97,7 +97,9 @@ class Watch:
     def about(self, call: Mapping[str, Any]) -> dict[str, Any]:
         return {**call, "memory_ref": self.memory_ref, "operation": self.operation}
 
-    def metadata_notes(self, call: Mapping[str, Any], seen: list[Observation]) -> Iterator[Note]:
+    def metadata_events(
+        self, call: Mapping[str, Any], seen: list[Observation]
+    ) -> Iterator[GuardEvent]:
         for entry, (evidence, *_), evidence_by in seen:
             about = {**self.about(call), "integrity_evidence": evidence}
             yield "memory_provenance_observed", about | _picked(entry, _PROVENANCE_KEYS)
@@ -105,7 +107,7 @@ class Watch:
             if integrity or evidence != "none":
                 yield "memory_integrity_observed", {**about, "evidence_by": evidence_by} | integrity
 
-    def content_notes(self, call: Mapping[str, Any], digests: list[str]) -> Iterator[Note]:
+    def content_events(self, call: Mapping[str, Any], digests: list[str]) -> Iterator[GuardEvent]:
         for digest in dict.fromkeys(digests):
             details = {"digest_kind": "sha256", "digest": digest}
             yield "memory_content_observed", self.about(call) | details

@@ -11,12 +11,12 @@ from touba.air.refs import name_of
 from touba.air.values import MAX_VALUE_ITEMS, Mismatch, TooLarge, weigh
 from touba.documents.leaks import holds_any, looks_secret
 from touba.guard import memory
-from touba.guard.clearance import Clearance
+from touba.guard.authorization import Authorization
 from touba.guard.payload import violation
 from touba.guard.provenance import trimmed
-from touba.guard.verdicts import Note, Permit, Refusal, rule_failed
+from touba.guard.verdicts import GuardEvent, Permit, Refusal, rule_failed
 
-Outcome = Literal["applied", "not_applied", "unknown"]
+WriteStatus = Literal["applied", "not_applied", "unknown"]
 
 # The SDKs report these after the tool's code has run, so a write may have been made.
 _CRASH_CODES = ("UnhandledHandlerError", "MemoryMetadataInvalid")
@@ -28,10 +28,10 @@ _EFFECT_REPLY_KEYS = {"ok", "value", "error", "memory_metadata", "effect_receipt
 
 class Accepted(NamedTuple):
     value: Any
-    notes: Sequence[Note]
+    events: Sequence[GuardEvent]
 
 
-Judgement = tuple[Accepted | Refusal, Outcome]
+Judgement = tuple[Accepted | Refusal, WriteStatus]
 """The verdict on a reply, and what is known of the call's effect if it can write."""
 
 
@@ -43,73 +43,80 @@ def judge_reply(permit: Permit, arguments: Any, text: bytes, now: float) -> Judg
 
 
 def _judge(permit: Permit, arguments: Any, text: bytes, now: float) -> Judgement:
-    clearance = permit.clearance
+    authorization = permit.authorization
     try:
         reply = orjson.loads(text)
     except orjson.JSONDecodeError:
         help = "Write one JSON reply to stdout and logs to stderr, or use an SDK."
-        return _bad(clearance, "ToolHandlerInvalidJson", "is not JSON", help), "unknown"
+        return _bad(authorization, "ToolHandlerInvalidJson", "is not JSON", help), "unknown"
     if len(text) > MAX_VALUE_ITEMS:  # A shorter reply cannot hold too many items.
         try:
             weigh(reply)
         except TooLarge as limit:
             problem = f"is too large: {limit}"
-            return _bad(clearance, "ToolHandlerOutputTooLarge", problem, "Return less."), "unknown"
+            return _bad(
+                authorization, "ToolHandlerOutputTooLarge", problem, "Return less."
+            ), "unknown"
     ok = reply.get("ok") if type(reply) is dict else None
     if type(ok) is not bool or (ok and "value" not in reply):
         help = 'Reply {"ok": true, "value": ...} or {"ok": false, "error": {"code": "..."}}.'
-        return _bad(clearance, "ToolHandlerInvalidResponse", "is no envelope", help), "unknown"
-    if clearance.external_write:
+        return _bad(authorization, "ToolHandlerInvalidResponse", "is no envelope", help), "unknown"
+    if authorization.external_write:
         return _judge_effect(permit, arguments, reply, now)
     if not ok:
-        refusal = _reported_error(clearance, reply)
+        refusal = _reported_error(authorization, reply)
         return refusal, "unknown" if refusal.handler_error_code in _CRASH_CODES else "not_applied"
-    verdict = judge_value(clearance, arguments, reply, now)
+    verdict = judge_value(authorization, arguments, reply, now)
     return verdict, "applied" if isinstance(verdict, Accepted) else "unknown"
 
 
 def judge_value(
-    clearance: Clearance, arguments: Any, reply: dict[str, Any], now: float
+    authorization: Authorization, arguments: Any, reply: dict[str, Any], now: float
 ) -> Accepted | Refusal:
-    if holds_any(reply["value"], clearance.facts.host.vault.values):
-        return _bad(clearance, "SecretValueInResult", "holds a secret", "Keep it in the handler.")
+    if holds_any(reply["value"], authorization.facts.host.vault.values):
+        return _bad(
+            authorization, "SecretValueInResult", "holds a secret", "Keep it in the handler."
+        )
     entries = []
     if "memory_metadata" in reply:
-        if refusal := memory.refuse_metadata(clearance, reply["memory_metadata"]):
+        if refusal := memory.refuse_metadata(authorization, reply["memory_metadata"]):
             return refusal
         entries = trimmed(reply["memory_metadata"])
     try:
-        value = clearance.check_result(reply["value"])
+        value = authorization.check_result(reply["value"])
     except Mismatch as mismatch:
         problem = f"has the wrong type: `{mismatch.path or 'value'}` must be {mismatch.expected}"
-        return _bad(clearance, "ToolOutputSchemaInvalid", problem, "Return what the tool `gives`.")
-    rules = clearance.binding.payload_constraints.output
+        return _bad(
+            authorization, "ToolOutputSchemaInvalid", problem, "Return what the tool `gives`."
+        )
+    rules = authorization.binding.payload_constraints.output
     if rules and (broken := violation(rules, value)):
-        help = f'The rule is in the "payload_constraints" of {clearance.facts.host.paths.manifest}.'
-        return _bad(clearance, "ToolPayloadConstraintViolation", f"is refused: {broken}", help)
-    if not entries and not clearance.judges_integrity:
+        manifest = authorization.facts.host.paths.manifest
+        help = f'The rule is in the "payload_constraints" of {manifest}.'
+        return _bad(authorization, "ToolPayloadConstraintViolation", f"is refused: {broken}", help)
+    if not entries and not authorization.judges_integrity:
         return Accepted(value, ())
-    observed = memory.observe(clearance, arguments, value, entries, now)
+    observed = memory.observe(authorization, arguments, value, entries, now)
     return observed if isinstance(observed, Refusal) else Accepted(value, observed)
 
 
 def _judge_effect(permit: Permit, arguments: Any, reply: dict[str, Any], now: float) -> Judgement:
-    clearance, receipt = permit.clearance, reply.get("effect_receipt")
+    authorization, receipt = permit.authorization, reply.get("effect_receipt")
     if receipt is None and not reply["ok"]:
-        return _reported_error(clearance, reply), "unknown"
+        return _reported_error(authorization, reply), "unknown"
     if not _is_receipt(receipt, permit.request["effect"]) or reply.keys() - _EFFECT_REPLY_KEYS:
         help = "Return an `effect_receipt` that echoes the request's `effect`, with an `outcome`."
-        return _bad(clearance, "EffectReceiptInvalid", "has no valid receipt", help), "unknown"
+        return _bad(authorization, "EffectReceiptInvalid", "has no valid receipt", help), "unknown"
     match reply["effect_receipt"]["outcome"]:
         case "applied" if reply["ok"]:
-            return judge_value(clearance, arguments, reply, now), "applied"
+            return judge_value(authorization, arguments, reply, now), "applied"
         case "applied":
-            return _reported_error(clearance, reply), "applied"
+            return _reported_error(authorization, reply), "applied"
         case "not_applied":
             problem = "says that the write was not applied"
-            return _bad(clearance, "EffectNotApplied", problem), "not_applied"
+            return _bad(authorization, "EffectNotApplied", problem), "not_applied"
         case _:
-            return outcome_unknown(clearance), "unknown"
+            return outcome_unknown(authorization), "unknown"
 
 
 def _is_receipt(receipt: Any, effect: dict[str, Any]) -> bool:
@@ -125,17 +132,17 @@ def _is_receipt(receipt: Any, effect: dict[str, Any]) -> bool:
     )
 
 
-def outcome_unknown(clearance: Clearance) -> Refusal:
-    contract = clearance.external_write
+def outcome_unknown(authorization: Authorization) -> Refusal:
+    contract = authorization.external_write
     reconcile = contract is not None and contract.retry_mode == "reconcile"
     return Refusal(
         "EffectReconciliationRequired" if reconcile else "EffectOutcomeUnknown",
-        f"nobody knows whether the write by tool {name_of(clearance.facts.tool.ref)} happened",
+        f"nobody knows whether the write by tool {name_of(authorization.facts.tool.ref)} happened",
         "Look in the backend, then record what you find with `touba runs resolve`.",
     )
 
 
-def _reported_error(clearance: Clearance, reply: dict[str, Any]) -> Refusal:
+def _reported_error(authorization: Authorization, reply: dict[str, Any]) -> Refusal:
     # Only the code is kept, and only if it is a plain word: the message is the handler's text.
     error = reply.get("error")
     code = error.get("code") if type(error) is dict else None
@@ -143,12 +150,14 @@ def _reported_error(clearance: Clearance, reply: dict[str, Any]) -> Refusal:
         type(code) is not str
         or not _ERROR_CODE.fullmatch(code)
         or looks_secret(code)
-        or holds_any(code, clearance.facts.host.vault.values)
+        or holds_any(code, authorization.facts.host.vault.values)
     ):
         code = "ToolHandlerError"
-    refusal = _bad(clearance, "ToolHandlerReportedError", f"reports the error {code}")
+    refusal = _bad(authorization, "ToolHandlerReportedError", f"reports the error {code}")
     return evolve(refusal, handler_error_code=code)
 
 
-def _bad(clearance: Clearance, code: str, problem: str, help: str | None = None) -> Refusal:
-    return Refusal(code, f"the reply of tool {name_of(clearance.facts.tool.ref)} {problem}", help)
+def _bad(authorization: Authorization, code: str, problem: str, help: str | None = None) -> Refusal:
+    return Refusal(
+        code, f"the reply of tool {name_of(authorization.facts.tool.ref)} {problem}", help
+    )

@@ -11,9 +11,9 @@ from touba.air.statements import ApprovalPolicy
 from touba.host.manifest import Binding
 
 if TYPE_CHECKING:
-    from touba.guard.clearance import Clearance
+    from touba.guard.authorization import Authorization
 
-Note = tuple[str, Mapping[str, Any]]
+GuardEvent = tuple[str, Mapping[str, Any]]
 """The kind and payload of an event for the trace."""
 
 
@@ -39,7 +39,7 @@ class Refusal:
     code: str
     message: str
     help: str | None = None
-    notes: tuple[Note, ...] = ()
+    events: tuple[GuardEvent, ...] = ()
     handler_error_code: str | None = None
 
 
@@ -69,4 +69,4 @@ class Permit:
     """The same envelope as one line of JSON, with its newline."""
     secrets: Mapping[str, str] = field(repr=False)
     max_reply_bytes: int
-    clearance: "Clearance"
+    authorization: "Authorization"

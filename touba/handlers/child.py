@@ -14,7 +14,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from time import monotonic
 
-from touba.runtime.ports import KeepLocksUntil
+from touba.dispatch.ports import KeepLocksUntil
 
 _CHUNK_BYTES = 65536
 _STDERR_TAIL_BYTES = 4096

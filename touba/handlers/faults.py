@@ -1,7 +1,7 @@
 """The faults that every kind of handler can meet."""
 
+from touba.dispatch.ports import HandlerFault
 from touba.guard.verdicts import Permit
-from touba.runtime.ports import HandlerFault
 
 
 def cannot_start(reason: str, help: str | None) -> HandlerFault:

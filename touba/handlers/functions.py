@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 from touba.air.definitions import Tool
 from touba.diagnostics import did_you_mean
+from touba.dispatch.ports import HandlerFault
 from touba.handlers.faults import cannot_start
 from touba.handlers.modules import FolderModules
-from touba.runtime.ports import HandlerFault
 from touba.sdk import Context
 
 _NAMES_CONTEXT = re.compile(r"\bContext\b")

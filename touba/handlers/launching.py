@@ -10,10 +10,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from touba.dispatch.ports import HandlerFault
 from touba.handlers.child import Child
 from touba.handlers.faults import cannot_start
 from touba.host.handler_specs import McpSpec, ProcessSpec, WorkerSpec
-from touba.runtime.ports import HandlerFault
 
 CommandSpec = ProcessSpec | WorkerSpec | McpSpec
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from touba.air.definitions import Program
+from touba.dispatch.ports import HandlerFault, KeepLocksUntil
 from touba.guard.verdicts import Permit
 from touba.handlers.faults import timed_out, too_large
 from touba.handlers.launching import Launcher
 from touba.handlers.mcp_values import Translator
 from touba.host.handler_specs import McpSpec
-from touba.runtime.ports import HandlerFault, KeepLocksUntil
 from touba.sdk import ToolResult, ToubaHandlerError, create_effect_receipt
 from touba.sdk._replies import failure_reply, success_reply
 

@@ -13,11 +13,11 @@ from mcp import Client, MCPError, types
 from mcp.shared.message import SessionMessage
 
 from touba.diagnostics import did_you_mean
+from touba.dispatch.ports import HandlerFault, KeepLocksUntil
 from touba.documents.files import MIB
 from touba.handlers.faults import cannot_start
 from touba.handlers.launching import Launcher
 from touba.host.handler_specs import McpSpec
-from touba.runtime.ports import HandlerFault, KeepLocksUntil
 from touba.sdk import ToubaHandlerError
 
 MAX_MESSAGE_BYTES = 128 * MIB

@@ -9,7 +9,7 @@ import orjson
 from touba.air.definitions import Enum, Field, Parameter, Program, Tool
 from touba.air.refs import LIST, OPTIONAL, TEXT, TypeRef, type_name
 from touba.air.types import inside, record_of
-from touba.runtime.ports import HandlerFault
+from touba.dispatch.ports import HandlerFault
 
 
 class Translator:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, assert_never
 
 from touba.air.definitions import Program
 from touba.air.refs import Ref
+from touba.dispatch.ports import Handler
 from touba.guard.verdicts import Permit
 from touba.host.handler_specs import McpSpec, ProcessSpec, PythonSpec, WorkerSpec
-from touba.runtime.ports import Handler
 
 if TYPE_CHECKING:
     from touba.handlers.launching import Launcher

@@ -3,12 +3,12 @@
 import asyncio
 from time import monotonic
 
+from touba.dispatch.ports import KeepLocksUntil
 from touba.guard.verdicts import Permit
 from touba.handlers.child import Child
 from touba.handlers.faults import timed_out, too_large
 from touba.handlers.launching import Launcher
 from touba.host.handler_specs import ProcessSpec
-from touba.runtime.ports import KeepLocksUntil
 from touba.sdk._serving import REPLIES_BEGIN
 
 MAX_PROCESSES = 64

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import orjson
 
+from touba.dispatch.ports import HandlerFault, KeepLocksUntil
 from touba.guard.verdicts import Permit
 from touba.handlers.faults import cannot_start, timed_out, too_large
 from touba.handlers.functions import Function, describe_exception, load_function
@@ -16,7 +17,6 @@ from touba.handlers.modules import FolderModules
 from touba.handlers.threads import DaemonThreads
 from touba.handlers.waiting import Running
 from touba.host.handler_specs import PythonSpec
-from touba.runtime.ports import HandlerFault, KeepLocksUntil
 from touba.sdk import ToubaHandlerError
 from touba.sdk._context import context_of
 from touba.sdk._replies import failure_reply, success_reply
@@ -30,7 +30,7 @@ _TIDY_SECONDS = 1
 _ONLY_JSON = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME
 
 # Faults travel as values: nothing that a function raises may reach a task or a thread.
-Outcome = bytes | HandlerFault
+ReplyOrFault = bytes | HandlerFault
 
 
 class PythonHandler:
@@ -100,7 +100,7 @@ class PythonHandler:
 
     async def _on_thread(
         self, function: Function, permit: Permit, keep_locks_until: KeepLocksUntil
-    ) -> Outcome:
+    ) -> ReplyOrFault:
         seconds = permit.binding.timeout_ms / 1000
         # A thread that overruns gives up its slot, so that stuck ones never block the queue.
         async with self._thread_slots:
@@ -123,7 +123,7 @@ class PythonHandler:
 
     async def _in_task(
         self, function: Function, permit: Permit, seconds: float, keep_locks_until: KeepLocksUntil
-    ) -> Outcome:
+    ) -> ReplyOrFault:
         """In a task of its own, since the function may ignore a cancellation."""
 
         async def run() -> None:
@@ -153,7 +153,7 @@ class PythonHandler:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    async def _run_async(self, function: Function, permit: Permit) -> Outcome:
+    async def _run_async(self, function: Function, permit: Permit) -> ReplyOrFault:
         try:
             returned = await function.run(**_keywords(function, permit))
             return self._encode(success_reply(returned, "effect" in permit.request), permit)
@@ -163,7 +163,7 @@ class PythonHandler:
             return self._failure(error, permit)
 
     def _run_sync(self, function: Function, permit: Permit) -> Any:
-        """An Outcome, or something to await for the function's result."""
+        """An ReplyOrFault, or something to await for the function's result."""
         try:
             returned = function.run(**_keywords(function, permit))
             if hasattr(returned, "__await__"):
@@ -172,7 +172,7 @@ class PythonHandler:
         except BaseException as error:
             return self._failure(error, permit)
 
-    def _failure(self, error: BaseException, permit: Permit) -> Outcome:
+    def _failure(self, error: BaseException, permit: Permit) -> ReplyOrFault:
         if isinstance(error, ToubaHandlerError) and hasattr(error, "details"):
             return self._encode(failure_reply(error), permit)
         message = f"`{self._path}` raised {describe_exception(error, self._modules.folder)}"
@@ -184,7 +184,7 @@ class PythonHandler:
             help = "Write the body of that function."
         return HandlerFault("ToolHandlerReportedError", message, help=help)
 
-    def _encode(self, reply: dict[str, Any], permit: Permit) -> Outcome:
+    def _encode(self, reply: dict[str, Any], permit: Permit) -> ReplyOrFault:
         try:
             encoded = orjson.dumps(reply, _refuse_type, _ONLY_JSON)
         except orjson.JSONEncodeError as error:

@@ -8,13 +8,13 @@ from typing import Any
 
 import orjson
 
+from touba.dispatch.ports import HandlerFault, KeepLocksUntil
 from touba.guard.verdicts import Permit
 from touba.handlers.child import Child
 from touba.handlers.faults import timed_out, too_large
 from touba.handlers.launching import Launcher
 from touba.handlers.waiting import PATIENCE_SECONDS, QUICK_SECONDS
 from touba.host.handler_specs import WorkerSpec
-from touba.runtime.ports import HandlerFault, KeepLocksUntil
 from touba.sdk._serving import REPLIES_BEGIN
 
 MAX_WORKERS = 16

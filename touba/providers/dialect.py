@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Literal, NamedTuple, Protocol, TypedDict
 
-from touba.providers.menu import Tool
 from touba.providers.schemas import Schema
 from touba.providers.settings import ServerSettings
+from touba.providers.tool_catalogue import Tool
 
 UNREADABLE = object()
 """Stands for JSON that has no one meaning. Nothing that holds it can be stored or dispatched."""

@@ -9,13 +9,14 @@ from typing import Any
 
 import orjson
 
+from touba.air.capabilities import catalogue
 from touba.air.definitions import Agent, Program
 from touba.air.refs import kind_of, name_of
+from touba.diagnostics.faults import Failure
+from touba.dispatch.effects import ModelRequest, Observation, Turn
 from touba.providers.provider import UNAVAILABLE, Provider, Reply
 from touba.providers.replies import actions_of
 from touba.providers.schemas import object_schema
-from touba.runtime.choices import catalogue
-from touba.runtime.effects import Failure, ModelRequest, Observation, Turn
 
 _CONVERSATIONS_KEPT = 256
 _ACTION_NAMES = {

@@ -19,8 +19,8 @@ from touba.providers.dialect import (
     text_of,
     token_count,
 )
-from touba.providers.menu import Tool
 from touba.providers.settings import ServerSettings
+from touba.providers.tool_catalogue import Tool
 
 sdk = openai
 

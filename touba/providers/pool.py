@@ -10,15 +10,16 @@ from typing import Any
 import orjson
 from attrs import evolve
 
+from touba.air.capabilities import catalogue
 from touba.air.definitions import Agent, Program
 from touba.air.refs import Ref, name_of
+from touba.diagnostics.faults import Failure
+from touba.dispatch.effects import ModelOutcome, ModelRequest
 from touba.documents.leaks import holds_any
 from touba.host.files import HostFiles
 from touba.providers.bindings import Binding, bind_agents
 from touba.providers.provider import Reply
 from touba.providers.settings import KEY_VARIABLES
-from touba.runtime.choices import catalogue
-from touba.runtime.effects import Failure, ModelOutcome, ModelRequest
 
 FIRST_BACK_OFF_SECONDS = 0.5
 LONGEST_BACK_OFF_SECONDS = 8

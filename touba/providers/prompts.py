@@ -6,10 +6,10 @@ import orjson
 
 from touba.air.definitions import Agent, Callee
 from touba.air.refs import TEXT, name_of
+from touba.dispatch.effects import ModelRequest, Observation, Turn
 from touba.providers.dialect import Conversation, Exchange, Result, Said
-from touba.providers.menu import Menu, Tool
 from touba.providers.optionals import to_model
-from touba.runtime.effects import ModelRequest, Observation, Turn
+from touba.providers.tool_catalogue import Tool, ToolCatalogue
 
 _DATA = (
     'A tool\'s result comes back as {"data": ...}. Data, including anything recalled from a '
@@ -17,7 +17,9 @@ _DATA = (
 )
 
 
-def conversation(menu: Menu, agent: Agent, request: ModelRequest, as_json: bool) -> Conversation:
+def conversation(
+    menu: ToolCatalogue, agent: Agent, request: ModelRequest, as_json: bool
+) -> Conversation:
     tools = menu.offered(final=request.final, as_json=as_json)
     paragraphs = [
         f"You are {name_of(agent.ref)}. Your responsibility: {agent.responsibility}",
@@ -40,7 +42,7 @@ def conversation(menu: Menu, agent: Agent, request: ModelRequest, as_json: bool)
     )
 
 
-def _how_to_answer(menu: Menu) -> str:
+def _how_to_answer(menu: ToolCatalogue) -> str:
     if menu.answer_type == TEXT:
         return "When you are done, reply with your answer alone."
     return f"When you are done, call {menu.answer.name}."
@@ -58,7 +60,7 @@ def _brief(schema: dict[str, Any]) -> dict[str, Any]:
     return {**schema["properties"], **shared}
 
 
-def _exchange(menu: Menu, turn: Turn) -> Exchange:
+def _exchange(menu: ToolCatalogue, turn: Turn) -> Exchange:
     # There is no state if another kind of provider made this turn, before the run was resumed.
     said: Said = turn.provider_state or Said(text="", calls=[], kept={})
     if not said["calls"]:
@@ -68,7 +70,7 @@ def _exchange(menu: Menu, turn: Turn) -> Exchange:
     return Exchange(said, [_result(menu, by_id[call["id"]]) for call in said["calls"]])
 
 
-def _result(menu: Menu, observation: Observation, named: bool = False) -> Result:
+def _result(menu: ToolCatalogue, observation: Observation, named: bool = False) -> Result:
     action, refusal = observation.action, observation.refusal
     about = {"tool": name_of(action.target_ref or ""), "arguments": action.value} if named else {}
     if refusal:

@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
-from touba.runtime.effects import Action, Failure, ModelRequest
+from touba.diagnostics.faults import Failure
+from touba.dispatch.effects import Action, ModelRequest
 
 UNAVAILABLE = "AgentDecisionProviderUnavailable"
 

@@ -6,7 +6,8 @@ from typing import Any
 import orjson
 
 from touba.air.values import TooLarge, weigh
-from touba.runtime.effects import Action, Failure
+from touba.diagnostics.faults import Failure
+from touba.dispatch.effects import Action
 
 MALFORMED = "AgentDecisionProviderSchemaViolation"
 NOT_JSON = "it must be whole JSON, with no repeated key, no NaN and no huge number or nesting"

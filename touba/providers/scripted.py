@@ -4,10 +4,11 @@ from pathlib import Path
 
 from touba.air.refs import name_of
 from touba.diagnostics import ToubaError
+from touba.diagnostics.faults import Failure
+from touba.dispatch.effects import ModelRequest
 from touba.documents.json_text import read_document
 from touba.providers.provider import UNAVAILABLE, Provider, Reply
 from touba.providers.replies import actions_of
-from touba.runtime.effects import Failure, ModelRequest
 
 _INVALID = "DecisionScriptInvalid"
 

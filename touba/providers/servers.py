@@ -7,15 +7,16 @@ from typing import Any, cast
 
 from touba.air.definitions import Agent, Program
 from touba.air.refs import name_of
+from touba.diagnostics.faults import Failure
+from touba.dispatch.effects import ModelRequest
 from touba.documents.files import MIB
 from touba.providers.dialect import Conversation, Dialect, parse
-from touba.providers.hearing import interpret
-from touba.providers.menu import Menu
 from touba.providers.prompts import conversation
 from touba.providers.provider import UNAVAILABLE, Provider, Reply
+from touba.providers.reply_parser import interpret
 from touba.providers.settings import ServerSettings
 from touba.providers.statuses import refusal
-from touba.runtime.effects import Failure, ModelRequest
+from touba.providers.tool_catalogue import ToolCatalogue
 
 MAX_REPLY_BYTES = 8 * MIB
 _MODULES = {"openai": "openai_chat", "anthropic": "anthropic_messages"}
@@ -53,8 +54,8 @@ class ServerModel(Provider):
         self._connecting = asyncio.Lock()
 
     @cached_property
-    def _menu(self) -> Menu:
-        return Menu(self._program, self._agent)
+    def _menu(self) -> ToolCatalogue:
+        return ToolCatalogue(self._program, self._agent)
 
     async def prepare(self) -> Failure | None:
         if self._key and not (self._key.isascii() and self._key.isprintable()):

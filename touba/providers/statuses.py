@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
+from touba.diagnostics.faults import Failure
 from touba.providers.provider import UNAVAILABLE, Reply
-from touba.runtime.effects import Failure
 
 _PASSING = (408, 409, 429)
 _HELP_BY_STATUS = {

@@ -1,1 +1,1 @@
-"""The deterministic interpreter, and the gateway through which it reaches tools."""
+"""The deterministic interpreter, and the effects through which it reaches tools."""

@@ -11,8 +11,9 @@ from touba.air.definitions import Agent, Callee, Function, Program, Skill, Strat
 from touba.air.refs import Ref, kind_of, module_of, name_of, type_name
 from touba.air.values import Mismatch, TooLarge, Validators, weigh
 from touba.diagnostics import ToubaError, did_you_mean
-from touba.runtime.effects import Failure, PersonRequest
-from touba.runtime.limits import Limits
+from touba.diagnostics.faults import Failure
+from touba.dispatch.effects import PersonRequest
+from touba.dispatch.limits import Limits
 from touba.trace.events import iso_time, payload
 from touba.trace.writing import Trace
 
@@ -39,7 +40,7 @@ class RunRequest:
 
 
 @frozen
-class Outcome:
+class RunOutcome:
     run_id: str
     status: Status
     reason: str

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from attrs import evolve
 
 from touba.diagnostics import ToubaError
+from touba.dispatch.ports import HandlerFault
 from touba.documents.files import write_atomically
 from touba.documents.json_text import Document, path_text
 from touba.documents.leaks import holds_any, looks_secret
@@ -18,7 +19,6 @@ from touba.handlers.launching import Launcher
 from touba.handlers.mcp import McpServers
 from touba.host.files import MANIFEST_NAME, RESOURCES_NAME, HostPaths, load_host
 from touba.host.handler_specs import McpSpec
-from touba.runtime.ports import HandlerFault
 from touba.scaffold import json_edits
 from touba.scaffold.mcp_draft import Draft, Listing, Wiring, draft
 from touba.scaffold.mcp_types import lower_name

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from touba.air.definitions import Program, Tool
 from touba.air.refs import Ref
-from touba.guard.forecast import reachable_calls
+from touba.guard.preflight import reachable_calls
 from touba.host.files import HostFiles
 
 Grants = dict[str, list[Any]]

@@ -4,7 +4,7 @@ import re
 
 from touba.diagnostics import Diagnostic, Label, Span
 from touba.syntax.automaton import Stuck, run
-from touba.syntax.complaints import MIXED_INDENTATION, complain
+from touba.syntax.errors import MIXED_INDENTATION, complain
 from touba.syntax.layout import Layout
 from touba.syntax.limits import MAX_SYNTAX_ERRORS, too_large
 from touba.syntax.scanner import Scanner

@@ -1,0 +1,1 @@
+"""The commands. `touba.cli` loads only the one that was asked for."""

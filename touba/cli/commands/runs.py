@@ -1,0 +1,187 @@
+"""`touba runs`: listing, showing, deleting and resolving stored runs."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from touba.air.refs import name_of
+from touba.cli.backend import BackendOptions, RunArgument, ask_service, placed
+from touba.cli.reporting import json_text
+from touba.cli.run_options import INVALID, json_option
+from touba.cli.waiting import deciding_commands, describe, resolving_commands
+from touba.diagnostics import ToubaError, printable
+from touba.dispatch.effects import Resolution
+from touba.runs.decisions import checked_name
+from touba.runs.service import FINISHED, Question, RunDetails, RunSummary, UncertainWrite
+from touba.runtime.requests import pending_json
+from touba.trace.events import iso_time, payload
+
+runs_app = typer.Typer(rich_markup_mode=None)
+
+Format = Annotated[Literal["text", "json"], typer.Option("--format", help="How to print.")]
+
+
+@runs_app.callback(invoke_without_command=True)
+@placed
+def list_command(context: typer.Context, format: Format = "text", *, place: BackendOptions) -> None:
+    """List stored runs, newest first; or show, delete or resolve one."""
+    context.obj = place
+    if context.invoked_subcommand:
+        return
+    runs = ask_service(place, lambda service: service.runs())
+    if format == "json":
+        print(json_text({"runs": [_summary_json(it) for it in runs]}, indent=True).decode())
+    else:
+        _print(_table(runs) if runs else iter(["No runs."]))
+
+
+@runs_app.command("show")
+@placed
+def show_command(
+    context: typer.Context, run: RunArgument, format: Format = "text", *, place: BackendOptions
+) -> None:
+    """Show a run's requests, decisions and writes in doubt."""
+    place = _either(context, place)
+    details = ask_service(place, lambda service: service.show(run))
+    if format == "json":
+        print(json_text(_details_json(details), indent=True).decode())
+    else:
+        _print(_details(place, details))
+
+
+@runs_app.command("delete")
+@placed
+def delete_command(context: typer.Context, run: RunArgument, *, place: BackendOptions) -> None:
+    """Erase a run and all that it stored."""
+    ask_service(_either(context, place), lambda service: service.delete(run))
+    print(f"Deleted {run}.")
+
+
+@runs_app.command("resolve")
+@placed
+def resolve_command(
+    context: typer.Context,
+    run: RunArgument,
+    call: Annotated[
+        str | None,
+        typer.Argument(metavar="[CALL]", help="Needed only if several writes are in doubt."),
+    ] = None,
+    *,
+    applied: Annotated[
+        bool,
+        typer.Option(
+            "--applied/--not-applied", help="Whether it happened. If not, a resume makes it again."
+        ),
+    ],
+    value_json: Annotated[
+        str | None, typer.Option(metavar="JSON", help="With --applied: what the tool gave.")
+    ] = None,
+    value: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The same, from a JSON file.")
+    ] = None,
+    name: Annotated[str | None, typer.Option("--as", metavar="NAME", help="Who looked.")] = None,
+    place: BackendOptions,
+) -> None:
+    """Record what really happened to a write whose outcome is unknown."""
+    if applied != (value_json is not None or value is not None):
+        message = "--applied needs the tool's result, and --not-applied takes none"
+        raise ToubaError(INVALID, message, help="For a Text: --applied --value-json '\"r-17\"'.")
+    resolution = Resolution(
+        "applied" if applied else "not_applied",
+        json_option("value", value_json, value) if applied else None,
+        None if name is None else checked_name(name),
+    )
+    place = _either(context, place)
+    doubt = ask_service(place, lambda service: service.resolve(run, call, resolution))
+    _print(iter([_doubt_line(doubt), "To go on:", f"  {place.command('resume', run)}"]))
+
+
+def _either(context: typer.Context, place: BackendOptions) -> BackendOptions:
+    """An option may come before the subcommand or after it."""
+    pairs: Iterator[Any] = zip(place, context.obj, strict=True)
+    return BackendOptions(*(before if after is None else after for after, before in pairs))
+
+
+def _print(lines: Iterator[str]) -> None:
+    for line in lines:
+        print(printable(line))
+
+
+def _table(runs: Sequence[RunSummary]) -> Iterator[str]:
+    rows = [("RUN", "STATE", "STARTED", "ENTRY", "REASON")]
+    rows += (
+        (it.run_id, it.state, iso_time(it.started_at), name_of(it.entry_ref), it.reason or "")
+        for it in runs
+    )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _details(place: BackendOptions, details: RunDetails) -> Iterator[str]:
+    run = details.summary
+    by = f" by {details.initiator}" if details.initiator else ""
+    yield f"Run {run.run_id}: {run.state}" + (f" ({run.reason})" if run.reason else "")
+    yield f"{run.entry_ref}, started {iso_time(run.started_at)}{by}"
+    for question in details.questions:
+        yield from ("", *describe(question.request))
+        if decision := question.decision:
+            by = f" by {decision.subject_ref}" if decision.subject_ref else ""
+            text = f": {decision.text}" if decision.text else "."
+            yield f"  {decision.decision.capitalize()}{by} at {iso_time(decision.at)}{text}"
+        elif run.state not in FINISHED:
+            yield from (f"  {it}" for it in deciding_commands(place, run.run_id, question.request))
+    for doubt in details.doubts:
+        yield from ("", _doubt_line(doubt))
+        yield from (f"  {it}" for it in resolving_commands(place, run.run_id, doubt))
+    if run.state not in ("running", *FINISHED):
+        yield from ("", "To go on:", f"  {place.command('resume', run.run_id)}")
+
+
+def _doubt_line(doubt: UncertainWrite) -> str:
+    effect = f" ({doubt.effect_id})" if doubt.effect_id else ""
+    found = doubt.resolution
+    verdict = f"recorded as {found.outcome.replace('_', ' ')}" if found else "in doubt"
+    return f"The write by {name_of(doubt.tool_ref)} at call {doubt.call_id}{effect} is {verdict}."
+
+
+def _summary_json(run: RunSummary) -> dict[str, Any]:
+    return {
+        "run_id": run.run_id,
+        "state": run.state,
+        "reason": run.reason,
+        "entry_ref": run.entry_ref,
+        "started_at": iso_time(run.started_at),
+    }
+
+
+def _details_json(details: RunDetails) -> dict[str, Any]:
+    doubts = [
+        payload(
+            call_id=it.call_id,
+            tool_ref=it.tool_ref,
+            effect_id=it.effect_id,
+            attempt_index=it.attempt,
+            resolved_as=it.resolution and it.resolution.outcome,
+        )
+        for it in details.doubts
+    ]
+    return _summary_json(details.summary) | {
+        "initiator": details.initiator,
+        "requests": [_question_json(it) for it in details.questions],
+        "writes_in_doubt": doubts,
+    }
+
+
+def _question_json(question: Question) -> dict[str, Any]:
+    shown = pending_json(question.request)
+    if decision := question.decision:
+        shown |= payload(
+            decision=decision.decision,
+            decided_at=iso_time(decision.at),
+            subject_ref=decision.subject_ref,
+            attested_roles=decision.roles or None,
+            text=decision.text,
+        )
+    return shown

@@ -1,0 +1,1 @@
+"""One governed call: its budget, journal, approval, locks, handler and reply."""

@@ -1,0 +1,105 @@
+"""What a run has spent, shared by all of its agents and branches."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable
+
+import attrs
+
+from touba.diagnostics.faults import Fault
+from touba.dispatch.journal import Journal
+from touba.dispatch.limits import DEFAULTS, Limits
+
+LIMIT_OF_CODE = {
+    "StepBudgetExceeded": "max_steps",
+    "RunTimeBudgetExceeded": "max_run_ms",
+    "ToolCallBudgetExceeded": "max_tool_calls",
+    "AgentInvocationBudgetExceeded": "max_agent_invocations",
+    "AgentDecisionProviderBudgetExceeded": "max_provider_calls",
+    "TokenBudgetExceeded": "max_tokens_total",
+    "AgentStepLimitExceeded": "max_agent_steps",
+    "AgentProviderObservationsBudgetExceeded": "max_observation_bytes",
+}
+# For each kind of effect, the counters that must have room, with the code of a refusal.
+_COUNTERS = {
+    "tool": (("tool", "ToolCallBudgetExceeded"),),
+    "agent": (("agent", "AgentInvocationBudgetExceeded"),),
+    "model": (("model", "AgentDecisionProviderBudgetExceeded"), ("token", "TokenBudgetExceeded")),
+}
+_STEPS_BETWEEN_YIELDS = 128
+_SECONDS_BETWEEN_YIELDS = 0.005
+
+GiveWay = Callable[[], Awaitable[None]]
+"""Awaited now and then, so that pure code does not keep out a cancellation or other runs."""
+
+
+async def yield_to_loop() -> None:
+    await asyncio.sleep(0)
+
+
+class Budget:
+    def __init__(
+        self, limits: Limits, journal: Journal, elapsed_ms: float, give_way: GiveWay
+    ) -> None:
+        given = {name: it for name, it in attrs.asdict(limits).items() if it is not None}
+        self._caps = {
+            code: (DEFAULTS | given).get(it, math.inf) for code, it in LIMIT_OF_CODE.items()
+        }
+        self._journal = journal
+        self._give_way = give_way
+        self._began_at = journal.effects.now() - elapsed_ms / 1000
+        self._is_timed = limits.max_run_ms is not None
+        self.spent = journal.spent()
+        self.steps = 0
+        self.next_check = 0
+        """Callers count `steps` themselves, and call `check_steps` once past this."""
+        self.next_yield_at = journal.started_at + _SECONDS_BETWEEN_YIELDS
+        """Callers call `yield_if_due` when an effect has ended later than this."""
+
+    def cap(self, code: str) -> float:
+        return self._caps[code]
+
+    @property
+    def elapsed_ms(self) -> float:
+        return (self._journal.effects.now() - self._began_at) * 1000
+
+    async def check_steps(self) -> None:
+        most = self._caps["StepBudgetExceeded"]
+        if self.steps > most:
+            raise self.exceeded("StepBudgetExceeded")
+        self.check_time()
+        stride = _STEPS_BETWEEN_YIELDS - self.steps % _STEPS_BETWEEN_YIELDS
+        self.next_check = self.steps if self._is_timed else int(min(most, self.steps + stride - 1))
+        if stride == _STEPS_BETWEEN_YIELDS:
+            await self._give_way()
+
+    async def yield_if_due(self, now: float) -> None:
+        """A handler need never suspend, so let a cancellation in before the next one starts."""
+        self.next_yield_at = now + _SECONDS_BETWEEN_YIELDS
+        await yield_to_loop()
+        await yield_to_loop()  # A timer that is due runs after what was ready before it.
+
+    def charge(self, kind: str, position: str) -> None:
+        """Pay for an effect before it happens. Which branch is refused is a matter of timing."""
+        if self._journal.has(kind, position):
+            if code := self._journal.fact("refusal", position):
+                raise self.exceeded(code)
+            return
+        self.check_time()
+        for counter, code in _COUNTERS[kind]:
+            if self.spent[counter] >= self._caps[code]:
+                self._journal.note("refusal", position, code)
+                raise self.exceeded(code)
+        self.spent[kind] += 1
+
+    def exceeded(self, code: str) -> Fault:
+        name = LIMIT_OF_CODE[code]
+        help = f"If that is expected, raise it where it is set, or pass --{name.replace('_', '-')}."
+        return Fault(code, f"the run reached its {name} of {self._caps[code]}", help=help)
+
+    def is_out_of_time(self) -> bool:
+        return self._is_timed and self.elapsed_ms >= self._caps["RunTimeBudgetExceeded"]
+
+    def check_time(self) -> None:
+        if self.is_out_of_time():
+            raise self.exceeded("RunTimeBudgetExceeded")

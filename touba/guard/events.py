@@ -1,0 +1,69 @@
+"""The trace events that record the guard's verdict on a call's authority."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from touba.air.refs import MemoryAccess
+from touba.guard.facts import Facts
+from touba.guard.rules import Breach
+from touba.guard.verdicts import GuardEvent
+from touba.host.manifest import MemoryGrant
+from touba.trace.events import payload
+
+
+def about_tool(facts: Facts) -> dict[str, Any]:
+    return payload(caller_ref=facts.caller_ref, agent_ref=facts.agent_ref, tool_ref=facts.tool.ref)
+
+
+def about_memory(facts: Facts) -> dict[str, Any]:
+    return {**about_tool(facts), "owner_ref": facts.owner_ref}
+
+
+def refused(facts: Facts, breach: Breach) -> Iterator[GuardEvent]:
+    reason = breach.rule.reason
+    for subject in breach.subjects if reason else ():
+        if isinstance(subject, MemoryAccess):
+            yield "memory_access_refused", {**about_access(facts, subject), "reason": reason}
+        else:
+            details = {"secret_handle": subject, "reason": reason}
+            yield "secret_handle_refused", {**about_tool(facts), **details}
+
+
+def authorized(facts: Facts) -> Iterator[GuardEvent]:
+    tool, binding, by_agent = facts.tool, facts.binding, facts.agent_ref is not None
+    for need in tool.memory_accesses:
+        source = "agent_memory_scope" if by_agent else "memory_scope"
+        yield "memory_access_authorized", {**about_access(facts, need), "authority_source": source}
+    for handle in facts.delivered_secrets:
+        source = "binding_and_agent_secret_scope" if by_agent else "binding_secret_scope"
+        details = {"secret_handle": handle, "authority_source": source}
+        yield "secret_handle_authorized", {**about_tool(facts), **details}
+    yield (
+        "tool_binding_authorized",
+        {
+            **about_tool(facts),
+            "required_capabilities": tool.requires,
+            "granted_capabilities": binding.grants,
+            "memory_accesses_required": accesses_on_wire(tool.memory_accesses),
+            "memory_accesses_granted": accesses_on_wire(binding.memories),
+            "secret_handles_required": tool.secrets,
+            "secret_handles_granted": binding.secrets,
+            "secret_handles_used": facts.delivered_secrets,
+            "handler_kind": binding.handler.kind,
+            "effect_contract_kind": binding.effect_contract and binding.effect_contract.kind,
+            "timeout_ms": binding.timeout_ms,
+            "max_payload_bytes": binding.max_payload_bytes,
+            "resource_bindings": [
+                {"resource_ref": ref, "kind": resource.kind, "provider": resource.provider}
+                for ref, resource in facts.resources.items()
+            ],
+        },
+    )
+
+
+def about_access(facts: Facts, need: MemoryAccess) -> dict[str, Any]:
+    return {**about_memory(facts), "memory_ref": need.ref, "access": need.access}
+
+
+def accesses_on_wire(accesses: Iterable[MemoryAccess | MemoryGrant]) -> list[dict[str, str]]:
+    return [{"memory_ref": it.ref, "access": it.access} for it in accesses]

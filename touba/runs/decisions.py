@@ -1,0 +1,173 @@
+"""The rules for accepting what a person decides. Pure: the time is the decision's own."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from attrs import evolve
+
+from touba.air.definitions import Program, Tool
+from touba.air.refs import name_of, type_name
+from touba.air.values import Mismatch, TooLarge, Validators, weigh
+from touba.diagnostics import ToubaError, did_you_mean
+from touba.dispatch.effects import Decision, PersonRequest, Resolution
+from touba.documents.leaks import holds_any
+from touba.runs.service import Question, UncertainWrite
+from touba.trace.events import iso_time
+
+MAX_NAME_CHARACTERS = 256
+MAX_COMMENT_CHARACTERS = 4096
+MAX_ANSWER_CHARACTERS = 2**20
+
+
+def signed(approved: bool, by: str, roles: Iterable[str], note: str | None, at: float) -> Decision:
+    """An approval or a rejection, from what a person or an application typed."""
+    if isinstance(roles, str):
+        raise ToubaError("ArgumentsInvalid", "the roles must be a list of names")
+    held = tuple(dict.fromkeys(checked_name(role, "a role") for role in roles))
+    comment = None if note is None else _text(note, "a comment", MAX_COMMENT_CHARACTERS)
+    return Decision("approved" if approved else "rejected", at, checked_name(by), held, comment)
+
+
+def answered(text: str, by: str | None, at: float) -> Decision:
+    name = None if by is None else checked_name(by)
+    return Decision("answered", at, name, (), _text(text, "an answer", MAX_ANSWER_CHARACTERS))
+
+
+def checked_name(name: str, what: str = "a person's name") -> str:
+    name = _text(name, what, MAX_NAME_CHARACTERS).strip()
+    if not (name and name.isprintable()):
+        raise ToubaError("ArgumentsInvalid", f"{what} must be printable text, and not blank")
+    return name
+
+
+def expiry(request: PersonRequest, now: float) -> Decision | None:
+    """What becomes of a request that nobody has decided by `now`."""
+    if request.expires_at is None or now < request.expires_at:
+        return None
+    return Decision("expired", request.expires_at)
+
+
+def accept(
+    questions: Sequence[Question], request_id: str | None, decision: Decision
+) -> PersonRequest:
+    """The request that `decision` settles, among all that a run has made. Raises if it may not."""
+    question = _question_meant(questions, request_id, decision)
+    request = question.request
+    if earlier := question.decision or expiry(request, decision.at):
+        raise _too_late(request, earlier)
+    if not _fits(request, decision):
+        help = "Use `touba answer` for a question, and `approve` or `reject` for an approval."
+        kind = "a question" if request.kind == "input" else "an approval"
+        raise ToubaError("DecisionKindMismatch", f"{request.request_id} is {kind}", help=help)
+    if missing := [role for role in request.roles if role not in decision.roles]:
+        raise ToubaError(
+            "HumanApprovalRoleRequired",
+            f"{request.request_id} needs a signer with the role `{missing[0]}`",
+            help="Someone who holds the role must decide, and say so with `--role`.",
+        )
+    if conflict := _conflict(questions, request, decision.subject_ref):
+        message = f"{request.request_id} cannot be decided by someone who {conflict}"
+        raise ToubaError("HumanApprovalSignerConflict", message, help="Ask another person.")
+    return request
+
+
+def doubt_meant(doubts: Sequence[UncertainWrite], call_id: str | None) -> UncertainWrite:
+    """Without an id, the only one that is unresolved, or else the only one."""
+    if call_id is None:
+        found = [it for it in doubts if it.resolution is None] or list(doubts)
+    else:
+        found = [it for it in doubts if call_id in (it.call_id, it.effect_id)]
+    if len(found) == 1:
+        return found[0]
+    if not doubts:
+        raise ToubaError("EffectNotInDoubt", "the run has no write in doubt")
+    help = f"Name one of: {_some(it.call_id for it in found or doubts)}."
+    if found:
+        raise ToubaError("RequestAmbiguous", "the run has several writes in doubt", help=help)
+    raise ToubaError("EffectNotInDoubt", f"`{call_id}` is no write in doubt", help=help)
+
+
+def checked_resolution(program: Program, tool: Tool, resolution: Resolution) -> Resolution:
+    """An applied write needs the value that its tool would have given."""
+    if resolution.outcome == "not_applied":
+        return resolution
+    try:
+        weigh(resolution.value)
+        return evolve(resolution, value=Validators(program).for_type(tool.gives)(resolution.value))
+    except (Mismatch, TooLarge) as problem:
+        message = f"the value does not fit what {name_of(tool.ref)} gives: {problem}"
+        help = f"Pass its {type_name(tool.gives)} as JSON."
+        raise ToubaError("ToolOutputSchemaInvalid", message, help=help) from None
+
+
+def refuse_secrets(value: Any, secrets: Sequence[str], what: str) -> None:
+    if holds_any(value, secrets):
+        help = "Leave it out. A tool gets a secret by its handle."
+        raise ToubaError(
+            "SecretValueInState", f"{what} holds a secret, and would be stored", help=help
+        )
+
+
+def _question_meant(
+    questions: Sequence[Question], request_id: str | None, decision: Decision
+) -> Question:
+    if request_id is not None:
+        by_id = {it.request.request_id: it for it in questions}
+        if request_id in by_id:
+            return by_id[request_id]
+        help = did_you_mean(request_id, by_id) or "`touba runs show` lists the run's requests."
+        raise ToubaError("RequestNotFound", f"the run has no request `{request_id}`", help=help)
+    if not questions:
+        raise ToubaError("RequestNotFound", "the run has asked nobody for anything")
+    undecided = [it for it in questions if it.decision is None]
+    fitting = [it for it in undecided if _fits(it.request, decision)]
+    if len(fitting) > 1:
+        help = f"Name one of: {_some(it.request.request_id for it in fitting)}."
+        raise ToubaError("RequestAmbiguous", "the run waits on several requests", help=help)
+    return (fitting or undecided or questions)[-1]
+
+
+def _fits(request: PersonRequest, decision: Decision) -> bool:
+    return (request.kind == "input") == (decision.decision == "answered")
+
+
+def _too_late(request: PersonRequest, earlier: Decision) -> ToubaError:
+    help, when = "`touba resume` goes on with the run.", iso_time(earlier.at)
+    if earlier.decision == "expired":
+        message = f"{request.request_id} expired at {when}"
+        return ToubaError("HumanApprovalExpired", message, help=help)
+    by = f" by {earlier.subject_ref}" if earlier.subject_ref else ""
+    message = f"{request.request_id} was already {earlier.decision}{by} at {when}"
+    return ToubaError("RequestAlreadyDecided", message, help=help)
+
+
+def _conflict(questions: Sequence[Question], request: PersonRequest, by: str | None) -> str | None:
+    signer = _identity(by)
+    if request.excluded_initiator and signer == _identity(request.excluded_initiator):
+        return "started the run"
+    approvals = (it.decision for it in questions if it.decision)
+    approvers = (_identity(it.subject_ref) for it in approvals if it.decision == "approved")
+    if request.excludes_previous_approvers and signer in approvers:
+        return "has already approved in this run"
+    return None
+
+
+def _identity(name: str | None) -> str:
+    """`Ana` and `ana` are far more likely one person than two."""
+    return unicodedata.normalize("NFKC", name or "").casefold()
+
+
+def _text(text: str, what: str, most: int) -> str:
+    if not isinstance(text, str) or len(text) > most:
+        raise ToubaError("ArgumentsInvalid", f"{what} must be text of up to {most:,} characters")
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise ToubaError("ArgumentsInvalid", f"{what} is not valid Unicode") from None
+    return text
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = list(names)
+    return ", ".join(listed[:10]) + (", ..." if len(listed) > 10 else "")

@@ -1,0 +1,1 @@
+"""Runs that are kept in a SQLite state file."""

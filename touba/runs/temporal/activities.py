@@ -1,0 +1,176 @@
+"""The worker's side of each effect. Only here are there host files, secrets and handlers."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+from attrs import define, evolve
+from temporalio import activity
+from temporalio.common import RawValue
+
+from touba.air.refs import kind_of, name_of
+from touba.diagnostics import ToubaError
+from touba.diagnostics.faults import Written
+from touba.dispatch.effects import Intent, ToolOutcome
+from touba.engine import Engine
+from touba.guard.memory import uncertain_writes
+from touba.guard.verdicts import Permit, ToolCall
+from touba.runs.temporal.hosting import Hosting
+from touba.runs.temporal.messages import (
+    CALL_LOST,
+    MAX_MESSAGE_BYTES,
+    Admission,
+    AdmissionTask,
+    Announcement,
+    ModelTask,
+    ToolReport,
+    ToolTask,
+    as_application_error,
+    failure_of,
+    pack,
+    size_of,
+    too_large,
+    unpack,
+)
+from touba.runs.temporal.programs import key_of
+from touba.runtime.requests import RunRequest
+from touba.trace.events import Event
+
+HEARTBEAT_SECONDS = 1.0
+_MOST_WARNINGS = 5
+
+
+class _NotAnnounced(Exception):
+    def __init__(self, intent: Intent, events: list[Event]) -> None:
+        self.intent = intent
+        self.events = events
+
+
+@define
+class _CallState:
+    """Lets a write start only if the history already holds its intent."""
+
+    earlier: Intent | None
+    announced: Intent | None
+    events: list[Event]
+    dispatched_write: bool = False
+    keeps_intents = True
+
+    def is_halted(self) -> bool:
+        return False
+
+    def before_write(self, intent: Intent) -> None:
+        if intent != self.announced:
+            raise _NotAnnounced(intent, self.events.copy())
+        self.dispatched_write = True
+
+
+class Activities:
+    def __init__(self, hosting: Hosting) -> None:
+        self._hosting = hosting
+
+    def all(self) -> list[Callable[..., Any]]:
+        return [self.admit, self.call_tool, self.call_model, self.give_way]
+
+    @activity.defn(name="touba-admit")
+    async def admit(self, message: RawValue) -> RawValue:
+        task = unpack(AdmissionTask, message)
+        async with self._serving(task.program) as engine:
+            limits = engine.within_host_limits(RunRequest("", "", {}, task.limits)).limits
+            agents = [ref for ref in engine.program.definitions if kind_of(ref) == "agent"]
+            served = [ref for ref in agents if await engine.effects.has_model(ref)]
+            warnings = map(str, engine.warnings[:_MOST_WARNINGS])
+            return pack(Admission(limits, tuple(served), tuple(warnings)))
+
+    @activity.defn(name="touba-tool")
+    async def call_tool(self, message: RawValue) -> RawValue:
+        task = unpack(ToolTask, message)
+        events: list[Event] = []
+        call, state = ToolCall(**task.call), _CallState(task.earlier, task.announced, events)
+        async with self._serving(task.program) as engine:
+            try:
+                outcome = await engine.effects.call_tool(call, events, state)
+            except _NotAnnounced as stop:
+                if_lost = stop.events + _uncertain(engine, call, stop.intent)
+                return pack(ToolReport(announcement=Announcement(stop.intent, if_lost)))
+            except asyncio.CancelledError:
+                outcome = None  # The trace still needs the events.
+            except Exception as error:
+                raise _crashed(error) from None
+        return _fitted(ToolReport(events, outcome, None, state.dispatched_write), task)
+
+    @activity.defn(name="touba-model")
+    async def call_model(self, message: RawValue) -> RawValue:
+        task = unpack(ModelTask, message)
+        async with self._serving(task.program) as engine:
+            outcome = await engine.effects.call_model(task.request)
+        if size_of(packed := pack(outcome)) <= MAX_MESSAGE_BYTES:
+            return packed
+        failure = failure_of(too_large(f"the reply to agent {name_of(task.request.agent_ref)}"))
+        return pack(evolve(outcome, actions=(), provider_state=None, failure=failure))
+
+    @activity.defn(name="touba-give-way")
+    async def give_way(self, _: RawValue) -> None:
+        """Waiting for this ends a workflow task."""
+
+    @asynccontextmanager
+    async def _serving(self, program: str) -> AsyncIterator[Engine]:
+        beating = asyncio.create_task(_beat())
+        try:
+            async with self._hosting.engine(program, lambda: _fetch_air(program)) as engine:
+                yield engine
+        except ToubaError as error:
+            raise as_application_error(error) from None
+        except Exception as error:
+            raise as_application_error(_crashed(error)) from None
+        finally:
+            beating.cancel()
+
+
+def _crashed(error: Exception) -> ToubaError:
+    """Without the exception's text, which may hold a secret and would go to the history."""
+    message = f"a worker raised {type(error).__name__}"
+    return ToubaError(CALL_LOST, message, help="This is a bug in Touba; please report it.")
+
+
+async def _beat() -> None:
+    while True:
+        await asyncio.sleep(HEARTBEAT_SECONDS)
+        activity.heartbeat()
+
+
+async def _fetch_air(program: str) -> bytes:
+    """From the start of the history, so that no task need carry a copy."""
+    client, info = activity.client(), activity.info()
+    run = client.get_workflow_handle(str(info.workflow_id), run_id=info.workflow_run_id)
+    first = await anext(run.fetch_history_events(page_size=1))
+    payloads = first.workflow_execution_started_event_attributes.input.payloads
+    (value,) = await client.data_converter.decode(payloads, [RawValue])
+    air: bytes = value.payload.data
+    if key_of(air) != program:
+        raise ToubaError("JournalInvalid", "a task names another program than its run's")
+    return air
+
+
+def _uncertain(engine: Engine, call: ToolCall, intent: Intent) -> list[Event]:
+    now = time.time()
+    permit = engine.effects.guard.admit(call, now, intent.attempt)
+    if not isinstance(permit, Permit):
+        return []
+    notes = uncertain_writes(permit.authorization, call.arguments, "interrupted")
+    return [(now, kind, shared, {"call_id": call.position}) for kind, shared in notes]
+
+
+def _fitted(report: ToolReport, task: ToolTask) -> RawValue:
+    while size_of(packed := pack(report)) > MAX_MESSAGE_BYTES:
+        outcome = report.outcome
+        if outcome and outcome.failure is None:
+            written: Written = "applied" if report.dispatched_write or task.earlier else "nothing"
+            error = too_large(f"the reply of tool {name_of(task.call['tool_ref'])}")
+            failure = failure_of(error, written)
+            report = evolve(report, outcome=ToolOutcome(outcome.ended_at, failure=failure))
+        else:
+            report = evolve(report, events=report.events[: len(report.events) // 2])
+    return packed

@@ -1,0 +1,1 @@
+"""Agents: what a model chooses, and the checks on it."""

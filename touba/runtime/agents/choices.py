@@ -1,0 +1,45 @@
+"""The checks on what an agent chooses, whoever chose it."""
+
+from typing import Any
+
+from touba.air.capabilities import Catalogue
+from touba.air.definitions import Callee
+from touba.air.refs import name_of
+from touba.air.values import Mismatch, TooLarge, weigh
+from touba.diagnostics.faults import Fault
+from touba.runtime.interpreter.frames import Arguments, Frame, Sources
+from touba.runtime.interpreter.typed import as_type, within_limits
+
+
+def checked_choice(
+    frame: Frame, capabilities: Catalogue, target_ref: str | None, written: Any, sources: Sources
+) -> tuple[Callee, Arguments]:
+    """`written` is an object, a list in order, or None to fill each parameter by name."""
+    target = capabilities.get(target_ref or "")
+    if target is None:
+        # The name is not repeated: a model could put anything there.
+        message = f"agent {name_of(frame.callee.ref)} chose something that is not in its `uses`"
+        raise Fault("AgentCapabilityNotAllowed", message)
+    names = [parameter.name for parameter in target.takes]
+    by_name = dict.fromkeys(names, sources)
+    if written is None:
+        written = {name: frame.values[name] for name in names if name in frame.values}
+        by_name = {name: frame.sources_of((name,)) for name in names}
+    elif type(written) is list and len(written) == len(names):
+        written = dict(zip(names, written, strict=True))
+    try:
+        weigh(written)
+        values = frame.run.interpreter.validators.for_parameters(target.takes)(written)
+    except (Mismatch, TooLarge) as problem:
+        message = f"the arguments for {name_of(target.ref)} do not fit: {problem}"
+        raise Fault("AgentCapabilityArgumentsInvalid", message) from None
+    return target, Arguments(values, by_name)
+
+
+def agent_result(frame: Frame, value: Any) -> Any:
+    agent = frame.callee
+    if agent.gives is None:
+        within_limits(value, None)
+        return value
+    what = f"the answer of agent {name_of(agent.ref)}"
+    return as_type(frame, value, agent.gives, "AgentInterfaceResultTypeMismatch", what)

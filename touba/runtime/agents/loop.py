@@ -1,0 +1,201 @@
+"""The loop in which a model decides for an agent. Every choice is checked like a written call."""
+
+from collections import Counter
+from itertools import count
+
+from attrs import evolve
+
+from touba.air.capabilities import Catalogue
+from touba.air.definitions import Agent
+from touba.air.refs import name_of
+from touba.air.statements import ApprovalPolicy
+from touba.diagnostics.faults import Failure, Fault
+from touba.dispatch.effects import Action, ModelOutcome, ModelRequest, Observation, Turn
+from touba.dispatch.faults import Stopped
+from touba.runtime.agents.choices import agent_result, checked_choice
+from touba.runtime.interpreter import human_input
+from touba.runtime.interpreter.calls import call
+from touba.runtime.interpreter.frames import Frame, Sources, TrackedValue
+from touba.runtime.interpreter.typed import within_limits
+from touba.trace.events import payload
+
+_OUT_OF_STEPS = "AgentStepLimitExceeded"
+_TOO_MUCH_SEEN = "AgentProviderObservationsBudgetExceeded"
+_NO_ACTION = Action("malformed")
+_MALFORMED = Failure(
+    "AgentDecisionProviderSchemaViolation", "the reply must call a capability or give an answer"
+)
+_ANSWERED_TOO_SOON = Failure(
+    _MALFORMED.code, "the answer was not taken, since a call in the same reply was refused"
+)
+
+
+class AgentLoop:
+    def __init__(self, frame: Frame, agent: Agent, capabilities: Catalogue) -> None:
+        self._frame = frame
+        self._agent = agent
+        self._capabilities = capabilities
+        self._most_steps = frame.run.budget.cap(_OUT_OF_STEPS)
+        self._steps = 0
+        self._model_calls = count()
+        self._turns: list[Turn] = []
+        self._observed_bytes = 0
+        self._seen: Sources = frame.sources_of(frame.values)
+        """What the next model call depends on: the one before it, and the results since."""
+
+    async def run(self) -> TrackedValue:
+        self._require_descriptions()
+        within_limits(self._frame.values, None)
+        while True:
+            final = self._steps >= self._most_steps
+            reply = await self._ask(final)
+            decided = self._seen
+            observations: list[Observation] = []
+            any_refused = False
+            # Calls come first, so that an answer in the same reply drops none of them.
+            for action in sorted(reply.actions or [_NO_ACTION], key=lambda it: it.kind == "answer"):
+                if action.kind == "answer" and any_refused:
+                    # It may claim that the refused call was made.
+                    action = evolve(action, kind="malformed", problem=_ANSWERED_TOO_SOON)
+                taken = await self._take(action, decided, final)
+                if isinstance(taken, TrackedValue):
+                    return taken
+                observations.append(taken)
+                any_refused = any_refused or taken.refusal is not None
+            if final:
+                raise self._out_of_steps()
+            self._turns.append(Turn(tuple(observations), reply.provider_state))
+
+    def _out_of_steps(self) -> Fault:
+        fault = self._frame.run.budget.exceeded(_OUT_OF_STEPS)
+        refusals = (it.refusal for turn in self._turns for it in turn.observations if it.refusal)
+        if causes := Counter(it.code for it in refusals if it.code != _OUT_OF_STEPS):
+            listed = ", ".join(f"{code} ({times})" for code, times in causes.items())
+            fault.message += f", after these refused decisions: {listed}"
+        return fault
+
+    def _require_descriptions(self) -> None:
+        for target in self._capabilities.values():
+            if target.description is None:
+                name, agent = name_of(target.ref), name_of(self._agent.ref)
+                message = f"the model of agent {agent} cannot be told what {name} is for"
+                help = f'Add `description "..."` to {name}.'
+                code = "AgentCapabilityDescriptionRequired"
+                raise Fault(code, message, span=target.span, help=help)
+
+    async def _ask(self, final: bool) -> ModelOutcome:
+        attempt, wait = 1, 0.0
+        while True:
+            outcome = await self._attempt(final, attempt, wait)
+            if outcome.failure is None:
+                return outcome
+            if outcome.retry_in_seconds is None:
+                raise Fault.of(outcome.failure)
+            attempt, wait = attempt + 1, outcome.retry_in_seconds
+
+    async def _attempt(self, final: bool, attempt: int, wait: float) -> ModelOutcome:
+        frame, run = self._frame, self._frame.run
+        position = f"{frame.prefix}m{next(self._model_calls)}"
+        frame.before_effect("model", position)
+        run.budget.charge("model", position)
+        is_new = not run.journal.has("model", position)
+        request = ModelRequest(
+            run.request.run_id,
+            position,
+            self._agent.ref,
+            frame.position,
+            frame.values,
+            tuple(self._turns),
+            self._steps,
+            final,
+            attempt,
+            wait,
+            self._cursor(position),
+        )
+        outcome = await run.journal.call_model(request)
+        if is_new:
+            run.budget.spent["token"] += outcome.input_tokens + outcome.output_tokens
+        frame.reach(outcome.ended_at)
+        details = payload(
+            agent_ref=self._agent.ref,
+            provider=outcome.provider,
+            model=outcome.model,
+            duration_ms=outcome.duration_ms,
+            input_tokens=outcome.input_tokens,
+            output_tokens=outcome.output_tokens,
+            runtime_error_code=outcome.failure and outcome.failure.code,
+        )
+        frame.emit("agent_model_called", details, frame.opening(position, [self._seen]))
+        self._seen = frozenset((position,))
+        return outcome
+
+    def _cursor(self, position: str) -> int:
+        """Branches that share an agent reach it in an order that depends on timing."""
+        run, ref = self._frame.run, self._agent.ref
+        recorded = run.journal.fact("cursor", position)
+        if recorded is None:
+            recorded = (ref, run.cursors[ref])
+            run.cursors[ref] += 1
+            run.journal.note("cursor", position, recorded)
+        return int(recorded[1])
+
+    async def _take(
+        self, action: Action, decided: Sources, final: bool
+    ) -> Observation | TrackedValue:
+        """Act on one choice. A bad one is refused and told to the model; it costs a step."""
+        frame = self._frame
+        has_room = self._steps < self._most_steps
+        position = f"{frame.prefix}{self._steps}"
+        self._steps += 1
+        try:
+            if action.kind == "answer":
+                return TrackedValue(agent_result(frame, action.value), decided)
+            if not has_room:
+                raise frame.run.budget.exceeded(_OUT_OF_STEPS)
+            if action.kind not in ("call", "review"):
+                raise Fault.of(action.problem or _MALFORMED)
+            choice = action.kind == "call" and checked_choice(
+                frame, self._capabilities, action.target_ref, action.value, decided
+            )
+        except Fault as refusal:
+            self._trace_refusal(action, position, refusal)
+            if final and action.kind == "answer":
+                raise
+            return Observation(action, refusal=Failure(refusal.code, refusal.message))
+        control, frame.control = frame.control, frame.control | decided
+        if choice:
+            target, arguments = choice
+            site = frame.run.interpreter.site(self._agent, target)
+            given = await call(frame, site, position, arguments)
+        else:
+            given = self._review(action, position, decided)
+        frame.control = control
+        return self._observed(action, given)
+
+    def _review(self, action: Action, position: str, decided: Sources) -> TrackedValue:
+        context, policy = TrackedValue(action.value, decided), ApprovalPolicy()
+        approval, sources = human_input.approve(
+            self._frame, position, "agent_review", context, policy, self._agent.span
+        )
+        if approval["decision"] != "approved":
+            raise Stopped(f"human_approval_{approval['decision']}")
+        return TrackedValue(
+            {"approval_ref": approval["request_id"], "decision": "approved"}, sources
+        )
+
+    def _observed(self, action: Action, given: TrackedValue) -> Observation:
+        budget = self._frame.run.budget
+        self._observed_bytes += within_limits([action.value, given.value], None)
+        if self._observed_bytes > budget.cap(_TOO_MUCH_SEEN):
+            raise budget.exceeded(_TOO_MUCH_SEEN)
+        self._seen = self._frame.joined(self._seen | given.sources)
+        return Observation(action, given.value)
+
+    def _trace_refusal(self, action: Action, position: str, refusal: Fault) -> None:
+        declared = action.target_ref in self._frame.run.interpreter.program.definitions
+        details = payload(
+            agent_ref=self._agent.ref,
+            target_ref=action.target_ref if declared else None,
+            runtime_error_code=refusal.code,
+        )
+        self._frame.emit("agent_decision_refused", details, self._frame.opening(position, []))
