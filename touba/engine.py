@@ -1,7 +1,6 @@
 """One program wired to one host in this process: interpreter, guard, handlers and models."""
 
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 from attrs import Factory, evolve, frozen
@@ -41,8 +40,7 @@ class Engine:
         raise_errors(found)
         self.warnings = tuple(found)
         self.interpreter = Interpreter(checked)
-        folder = host.paths.manifest.absolute().parent if host.paths.manifest else Path.cwd()
-        self._handlers = HandlerPool(self.program, folder)
+        self._handlers = HandlerPool(self.program, host)
         self.models = self._models(options)
         guard = Guard(self.program, self.interpreter.air_digest, host)
         self.effects = LocalEffects(guard, self._handlers, self.models)

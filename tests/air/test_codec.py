@@ -11,8 +11,9 @@ from touba.air.codec import digest, encode, read
 from touba.air.definitions import Callee, Definition, Routine
 from touba.air.evaluate import Evaluator
 from touba.air.expressions import Expression, Invalid
-from touba.air.statements import Statement, walk
+from touba.air.statements import Statement
 from touba.air.values import Validators
+from touba.air.walk import walk
 from touba.compiler.access import report
 from touba.diagnostics import ToubaError
 from touba.diagnostics.faults import Fault

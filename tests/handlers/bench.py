@@ -8,12 +8,14 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
+from attrs import evolve
 
 from touba.air.definitions import Parameter, Program, RunLimits, Tool
 from touba.diagnostics import NOWHERE
 from touba.dispatch.ports import HandlerFault
 from touba.guard.verdicts import Permit
 from touba.handlers import HandlerPool
+from touba.host.files import HostPaths, assemble_host
 from touba.host.handler_specs import ProcessSpec, PythonSpec, WorkerSpec
 from touba.host.manifest import Binding, NoEffect
 
@@ -23,7 +25,8 @@ class Bench:
         folder.mkdir(exist_ok=True)
         self.folder = folder
         self.run = runner.run
-        self.pool = HandlerPool(Program("module:app", {}, RunLimits()), folder)
+        host = evolve(assemble_host(), paths=HostPaths(folder / "touba.manifest.json"))
+        self.pool = HandlerPool(Program("module:app", {}, RunLimits()), host)
         self.kept = []
         self.spec = None
 

@@ -7,11 +7,13 @@ from typing import Literal, TypeAlias
 from attrs import field, frozen
 
 from touba.air.expressions import Expression, Named
-from touba.air.refs import MemoryAccess, Ref, TypeRef
+from touba.air.refs import EXTENSION, MemoryAccess, Ref, TypeRef
 from touba.air.statements import ApprovalPolicy, Block
 from touba.diagnostics import Span
 
 FailureFamily = Literal["authority", "provider", "handler", "business"]
+Setback = Literal["handler", "business", "authority", "rejected", "expired"]
+"""What an agent may continue after."""
 
 
 @frozen
@@ -30,6 +32,7 @@ class Field:
     constraints: Constraints | None
     default: Expression | None
     span: Span = field(eq=False)
+    description: str | None = field(default=None, metadata=EXTENSION)
 
 
 @frozen
@@ -44,6 +47,12 @@ class Enum:
     ref: Ref
     members: tuple[str, ...]
     span: Span = field(eq=False)
+    spellings: tuple[str, ...] = field(default=(), metadata=EXTENSION)
+    """The JSON form of each member in order, or empty if each is its own name."""
+
+    @property
+    def values(self) -> tuple[str, ...]:
+        return self.spellings or self.members
 
 
 @frozen
@@ -58,12 +67,35 @@ class Constant:
 class Memory:
     ref: Ref
     span: Span = field(eq=False)
+    per: str | None = field(default=None, metadata=EXTENSION)
+    """The key of the principal that partitions it."""
+    untrusted: bool = field(default=False, metadata=EXTENSION)
 
 
 @frozen
 class Parameter:
     name: str
     type: TypeRef
+    span: Span = field(eq=False)
+    description: str | None = field(default=None, metadata=EXTENSION)
+    untrusted: bool = field(default=False, metadata=EXTENSION)
+
+
+@frozen
+class Pin:
+    """`pins parameter as key`."""
+
+    parameter: str
+    key: str
+    span: Span = field(eq=False)
+
+
+@frozen
+class Protection:
+    """One `protects` clause. With no parameters it covers all, and the decision to call."""
+
+    parameters: tuple[str, ...]
+    known: bool
     span: Span = field(eq=False)
 
 
@@ -78,6 +110,12 @@ class Tool:
     secrets: tuple[str, ...]
     approval: ApprovalPolicy | None
     span: Span = field(eq=False)
+    approval_when: Expression | None = field(default=None, metadata=EXTENSION)
+    """Over its parameters, constants, and a Boolean local named `untrusted`."""
+    pins: tuple[Pin, ...] = field(default=(), metadata=EXTENSION)
+    untrusted: bool = field(default=False, metadata=EXTENSION)
+    protects: tuple[Protection, ...] = field(default=(), metadata=EXTENSION)
+    endorses: bool = field(default=False, metadata=EXTENSION)
 
 
 @frozen
@@ -88,6 +126,7 @@ class Function:
     gives: TypeRef
     body: Block
     span: Span = field(eq=False)
+    endorses: bool = field(default=False, metadata=EXTENSION)
 
 
 @frozen
@@ -109,6 +148,7 @@ class Skill:
     body: Block
     on_failure: OnFailure | None
     span: Span = field(eq=False)
+    endorses: bool = field(default=False, metadata=EXTENSION)
 
 
 @frozen
@@ -134,6 +174,7 @@ class Agent:
     memory_scopes: tuple[MemoryAccess, ...]
     callable_by: tuple[Ref, ...]
     span: Span = field(eq=False)
+    continues_after: tuple[Setback, ...] = field(default=(), metadata=EXTENSION)
 
 
 @frozen
@@ -166,6 +207,8 @@ class Trigger:
     max_runs_per_day: int
     timeout_ms: int
     span: Span = field(eq=False)
+    principal: tuple[PayloadArgument, ...] = field(default=(), metadata=EXTENSION)
+    """Each `for key as payload.a.b`."""
 
 
 @frozen

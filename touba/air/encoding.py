@@ -4,13 +4,13 @@ import json
 from collections.abc import Callable
 from functools import cache, partial
 from json.encoder import encode_basestring
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import attrs
 
 from touba.air.definitions import Definition, Program, Request, Schedule
 from touba.air.expressions import Expression
-from touba.air.refs import MemoryAccess
+from touba.air.refs import OMITTED_AT_DEFAULT, MemoryAccess
 from touba.air.statements import Approve, Branch, Case, For, If, Match, Statement, While
 from touba.documents.shapes import kind_tag
 
@@ -21,23 +21,36 @@ _TAGGED = {*_DEFINITIONS, *get_args(Statement), *get_args(Expression), Schedule,
 _SPREAD = {*_DEFINITIONS, If, Branch, Match, Case, For, While, Approve}
 
 
+class _Layout(NamedTuple):
+    tag: dict[str, Any]
+    """The `kind` key, if the class has one."""
+    names: tuple[str, ...]
+    extensions: tuple[str, ...]
+    """The fields that are written only when they are used."""
+    has_span: bool
+
+
 @cache
-def _layout(cls: Any) -> tuple[dict[str, Any], tuple[str, ...], bool]:
-    """A class's `kind` key if it has one, the fields that it writes, and whether it has a span."""
-    names = [field.name for field in attrs.fields(cls)]
-    left_out = ("span", "ref") if cls in _DEFINITIONS else ("span",)
-    return (
+def _layout(cls: Any) -> _Layout:
+    fields = attrs.fields_dict(cls)
+    extensions = tuple(name for name, it in fields.items() if it.metadata.get(OMITTED_AT_DEFAULT))
+    left_out = ("span", *extensions, *(["ref"] if cls in _DEFINITIONS else []))
+    return _Layout(
         {"kind": kind_tag(cls)} if cls in _TAGGED else {},
-        tuple(name for name in names if name not in left_out),
-        "span" in names and cls is not MemoryAccess,
+        tuple(name for name in fields if name not in left_out),
+        extensions,
+        "span" in fields and cls is not MemoryAccess,
     )
 
 
 def _keys(node: Any, placed: bool = True) -> dict[str, Any]:
-    tag, names, has_span = _layout(node.__class__)
+    tag, names, extensions, has_span = _layout(node.__class__)
     keys = tag.copy()
     for name in names:
         keys[name] = getattr(node, name)
+    for name in extensions:
+        if value := getattr(node, name):
+            keys[name] = value
     if has_span and placed:
         _, line, column, end_line, end_column = node.span
         keys["span"] = f"{line}:{column}-{end_line}:{end_column}"

@@ -22,11 +22,11 @@ from touba.air.expressions import (
     NewRecord,
     Template,
     Unary,
-    parts_of,
 )
 from touba.air.operations import MAX_WORK, Meter, in_range, spend
 from touba.air.refs import FLOAT, INT, LIST, TypeRef, name_of
 from touba.air.types import inside, record_of, unmet_constraint
+from touba.air.walk import parts_of
 from touba.diagnostics import Span
 from touba.diagnostics.faults import Fault
 

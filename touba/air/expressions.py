@@ -156,22 +156,3 @@ Expression: typing.TypeAlias = (
     | Copy
     | Invalid
 )
-
-
-def parts_of(node: Expression) -> tuple[Expression, ...]:
-    """The expressions directly inside one, in the order in which they are evaluated."""
-    match node:
-        case Chain():
-            return (node.first, *(link.operand for link in node.links))
-        case Template(parts=parts) | Builtin(arguments=parts) | ListOf(items=parts):
-            return parts
-        case Unary(operand=part) | FieldAccess(record=part):
-            return (part,)
-        case Comprehension():
-            return (node.source, *([node.condition] if node.condition else []), node.item)
-        case NewRecord():
-            return tuple(it.value for it in node.fields)
-        case Copy():
-            return (node.record, *(it.value for it in node.fields))
-        case _:
-            return ()

@@ -1,6 +1,6 @@
 """References to declarations and types, and the modes of memory access."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from attrs import field, frozen
 
@@ -28,6 +28,14 @@ UNRESOLVED = "unresolved:"
 """Stands for a ref or type whose fault was already reported. It never reaches emitted AIR."""
 
 MAX_INT = 2**53 - 1
+
+OMITTED_AT_DEFAULT = "omitted_at_default"
+EXTENSION: dict[str, Any] = {OMITTED_AT_DEFAULT: True}
+"""The metadata of a field that AIR leaves out while it has its default.
+
+So a program that does not use the feature keeps its bytes and its digest, and an older runtime
+refuses one that does.
+"""
 
 
 @frozen

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
 from attrs import field, frozen
 
 from touba.air.expressions import Expression, Member, Named
-from touba.air.refs import Ref, TypeRef
+from touba.air.refs import EXTENSION, Ref, TypeRef
 from touba.diagnostics import Span
 
 DistinctFrom = Literal["initiator", "previous", "initiator_and_previous"]
@@ -60,6 +59,12 @@ class Stop:
 
 
 @frozen
+class Fail:
+    message: Expression
+    span: Span = field(eq=False)
+
+
+@frozen
 class Branch:
     """`if condition`, or `if present condition as NAME` when `present_as` is set."""
 
@@ -88,6 +93,7 @@ class Match:
     subject: Expression
     cases: tuple[Case, ...]
     span: Span = field(eq=False)
+    otherwise: Block = field(default=(), metadata=EXTENSION)
 
 
 @frozen
@@ -142,30 +148,6 @@ class Approve:
 
 
 Statement: TypeAlias = (
-    Bind | Call | Parallel | Give | Stop | If | Match | For | While | Show | Ask | Approve
+    Bind | Call | Parallel | Give | Stop | Fail | If | Match | For | While | Show | Ask | Approve
 )
 Block: TypeAlias = tuple[Statement, ...]
-
-
-def blocks_of(statement: Statement) -> tuple[Block, ...]:
-    match statement:
-        case If():
-            return (*(branch.body for branch in statement.branches), statement.otherwise)
-        case Match():
-            return tuple(case.body for case in statement.cases)
-        case For() | While():
-            return (statement.body,)
-        case Approve():
-            return (statement.on_rejected, statement.on_expired)
-        case _:
-            return ()
-
-
-def walk(block: Block) -> Iterator[Statement]:
-    """Every statement of a block, nested ones included, in source order."""
-    pending = list(reversed(block))
-    while pending:
-        statement = pending.pop()
-        yield statement
-        for inner in reversed(blocks_of(statement)):
-            pending.extend(reversed(inner))

@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 
 import typer
 
@@ -33,6 +34,12 @@ TOUBA_COMMANDS = {
     "answer": "deciding:answer_command",
     "resume": "executing:resume_command",
     "worker": "worker:worker_command",
+    "serve": "serve:serve_command",
+    "token": "token:token_app",
+    "trigger": "trigger:trigger_app",
+    "seal": "seal:seal_app",
+    "erase": "erase:erase_command",
+    "python": "python:python_app",
     "mcp": "mcp:mcp_app",
     "sdk": "sdk:sdk_app",
     "compile": "compiling:compile_command",
@@ -69,6 +76,8 @@ def application(program: str, asked: str | None = None) -> typer.Typer:
     app.callback(help=summary)(version_option)
     for name in [asked] if asked and asked in commands else commands:
         module, _, attribute = commands[name].partition(":")
+        if not find_spec(f"{__name__}.commands.{module}"):
+            continue
         command = getattr(import_module(f"{__name__}.commands.{module}"), attribute)
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)

@@ -5,7 +5,8 @@ from functools import cache
 
 from touba.air.definitions import Agent, Definition, Function, Skill, Strategy, Tool
 from touba.air.refs import UNRESOLVED, Ref, kind_of, module_of, name_of, title
-from touba.air.statements import Call, Parallel, walk
+from touba.air.statements import Call, Parallel
+from touba.air.walk import walk
 from touba.compiler.declarations import Declaration, Declarations
 from touba.compiler.lower.callables import caller_ref
 from touba.compiler.names import CALLABLE_KINDS, Mention, Namespace

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from touba.air.definitions import Agent, Callee, Program, Skill, Strategy, Tool
 from touba.air.refs import Ref, module_of, name_of
-from touba.air.statements import Call, Parallel, walk
+from touba.air.walk import calls_of
 from touba.diagnostics import Diagnostic, Label, Severity, Span
 from touba.guard.advice import advise
 from touba.guard.composition import refuse_call
@@ -83,7 +83,7 @@ def reachable_calls(program: Program) -> Iterator[ReachableCall]:
     seen = {(it.ref, agent_ref) for it, agent_ref in pending}
     while pending:
         caller, agent_ref = pending.pop()
-        for ref, span in _targets(caller):
+        for ref, span in calls_of(caller):
             target = program.definitions[ref]
             if not isinstance(target, Callee):
                 continue
@@ -92,13 +92,3 @@ def reachable_calls(program: Program) -> Iterator[ReachableCall]:
             if (ref, active) not in seen and not refuse_call(caller, target):
                 seen.add((ref, active))
                 pending.append((target, active))
-
-
-def _targets(caller: Callee) -> Iterator[tuple[Ref, Span]]:
-    if isinstance(caller, Agent):
-        yield from ((ref, caller.span) for ref in caller.uses)
-    if isinstance(caller, Skill | Strategy):
-        calls = (it for it in walk(caller.body) if isinstance(it, Call | Parallel))
-        yield from ((call.target, call.span) for call in calls)
-    if isinstance(caller, Skill) and caller.on_failure and caller.on_failure.fallback:
-        yield caller.on_failure.fallback, caller.on_failure.span

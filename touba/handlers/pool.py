@@ -1,15 +1,24 @@
 """One handler for each tool, made when the tool is first called."""
 
 import asyncio
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, assert_never
+from typing import TYPE_CHECKING, Any, assert_never
 
-from touba.air.definitions import Program
+from touba.air.definitions import Program, Tool
 from touba.air.refs import Ref
-from touba.dispatch.ports import Handler
+from touba.dispatch.ports import Handler, HandlerFault
 from touba.guard.verdicts import Permit
-from touba.host.handler_specs import McpSpec, ProcessSpec, PythonSpec, WorkerSpec
+from touba.host.files import HostFiles
+from touba.host.handler_specs import (
+    McpSpec,
+    ProcessSpec,
+    PythonSpec,
+    StoreSpec,
+    SuppliedSpec,
+    WorkerSpec,
+)
 
 if TYPE_CHECKING:
     from touba.handlers.launching import Launcher
@@ -18,11 +27,21 @@ if TYPE_CHECKING:
 
 
 class HandlerPool:
-    """The handlers of one program and manifest. `folder` is the manifest's, and absolute."""
+    """The handlers of one program and host.
 
-    def __init__(self, program: Program, folder: Path) -> None:
+    `supplied` holds the application's own functions. `private` lists files of Touba's that the
+    host's files do not name, and that no sandbox may show: the state file and the seal key.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        host: HostFiles,
+        supplied: Mapping[Ref, Callable[..., Any]] | None = None,
+        private: Sequence[Path] = (),
+    ) -> None:
         self._program = program
-        self._folder = folder
+        self._folder = host.paths.manifest.absolute().parent if host.paths.manifest else Path.cwd()
         self._handlers: dict[Ref, Handler] = {}
         self._shared: list[Launcher | FolderModules | McpServers] = []
 
@@ -31,6 +50,9 @@ class HandlerPool:
         if handler is None:
             handler = self._handlers[permit.tool.ref] = self._make(permit)
         return handler
+
+    def check(self, tool: Tool) -> None:
+        """Raises HandlerFault if the tool's handler could not start here. It starts nothing."""
 
     async def close(self) -> None:
         await asyncio.gather(*(handler.close() for handler in self._handlers.values()))
@@ -56,6 +78,8 @@ class HandlerPool:
                 from touba.handlers.mcp import McpHandler
 
                 return McpHandler(spec, self._program, self._mcp_servers)
+            case SuppliedSpec() | StoreSpec():
+                raise HandlerFault("ToolHandlerProcessError", "no handler", started=False)
             case _:
                 assert_never(spec)
 

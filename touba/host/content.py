@@ -6,8 +6,9 @@ from typing import Any
 from attrs import frozen
 
 from touba.air.definitions import Program, Record, Tool
-from touba.air.refs import LIST, OPTIONAL, TEXT, type_name
+from touba.air.refs import LIST, OPTIONAL, TEXT, MemoryAccess, type_name
 from touba.diagnostics import did_you_mean
+from touba.host.manifest import Binding
 
 
 class BadContentPath(Exception):
@@ -30,6 +31,14 @@ class ContentPath:
             else:
                 values = [it[step] for it in values]
         return iter(values)
+
+
+def content_paths(
+    tool: Tool, binding: Binding, need: MemoryAccess, program: Program
+) -> list[ContentPath]:
+    """Where one access of a tool carries the content whose digests are recorded."""
+    grants = (it for it in binding.memories if (it.ref, it.access) == (need.ref, need.access))
+    return [content_path(it.content, tool, program) for it in grants if it.content]
 
 
 def content_path(written: str, tool: Tool, program: Program) -> ContentPath:

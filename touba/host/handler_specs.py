@@ -1,6 +1,6 @@
 """The `handler` of a manifest binding: what runs when a tool is called."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 from attrs import Factory, frozen
 
@@ -55,4 +55,20 @@ class McpSpec:
     """The server's spelling of each parameter, field or enum member that it spells differently."""
 
 
-HandlerSpec = ProcessSpec | WorkerSpec | PythonSpec | McpSpec
+@frozen
+class SuppliedSpec:
+    """The application passes the function, with `tools=`."""
+
+    kind: ClassVar[str] = "supplied"
+
+
+StoreOperation = Literal["get", "list", "search", "put", "append", "delete"]
+
+
+@frozen
+class StoreSpec:
+    kind: ClassVar[str] = "store"
+    operation: StoreOperation
+
+
+HandlerSpec = ProcessSpec | WorkerSpec | PythonSpec | McpSpec | SuppliedSpec | StoreSpec

@@ -44,6 +44,8 @@ class Resource:
     required_secrets: tuple[Handle, ...] = ()
     limits: ResourceLimits = ResourceLimits()
     integrity: IntegrityPolicy | None = None
+    paths: tuple[Text, ...] = ()
+    """Files and folders of a memory, which a sandbox mounts by the tool's mode."""
 
 
 @frozen

@@ -9,7 +9,8 @@ from attrs import astuple, evolve, frozen
 
 from touba.air.check import Checked
 from touba.air.definitions import Routine, Tool
-from touba.air.statements import Approve, Ask, walk
+from touba.air.statements import Approve, Ask
+from touba.air.walk import walk
 from touba.diagnostics import ToubaError
 from touba.engine import Engine, ModelOptions
 from touba.host.files import HostFiles, HostPaths, load_host

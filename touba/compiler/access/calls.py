@@ -12,8 +12,8 @@ from touba.air.statements import (
     Match,
     Parallel,
     Stop,
-    blocks_of,
 )
+from touba.air.walk import blocks_of
 
 Gate = frozenset[str]
 """What approvals demand: a decision, and each rule on who gives it. Empty for no approval."""

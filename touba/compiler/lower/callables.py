@@ -4,7 +4,8 @@ from typing import cast
 
 from touba.air.definitions import Agent, Function, OnFailure, Parameter, Skill, Strategy, Tool
 from touba.air.refs import ACCESSES, UNRESOLVED, Access, MemoryAccess, Ref, TypeRef, kind_of
-from touba.air.statements import Block, Call, Parallel, Stop, walk
+from touba.air.statements import Block, Call, Parallel, Stop
+from touba.air.walk import walk
 from touba.compiler.lower import literals
 from touba.compiler.lower.approvals import lower_tool_approval
 from touba.compiler.lower.clauses import Clauses

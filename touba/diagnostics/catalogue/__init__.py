@@ -1,6 +1,7 @@
 """Every code that Touba reports, with its family and explanation."""
 
 from touba.diagnostics.catalogue import (
+    access,
     audit,
     durable,
     editor,
@@ -8,11 +9,29 @@ from touba.diagnostics.catalogue import (
     models,
     running,
     scaffold,
+    server,
+    sessions,
     source,
+    store,
     temporal,
     typing,
 )
 from touba.diagnostics.catalogue.entry import Entry
 
-AREAS = (source, typing, running, handlers, models, durable, temporal, audit, scaffold, editor)
+AREAS = (
+    source,
+    typing,
+    running,
+    handlers,
+    models,
+    durable,
+    temporal,
+    audit,
+    scaffold,
+    editor,
+    access,
+    store,
+    server,
+    sessions,
+)
 CATALOGUE: dict[str, Entry] = {code: entry for area in AREAS for code, entry in area.CODES.items()}

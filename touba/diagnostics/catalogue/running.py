@@ -273,6 +273,10 @@ _PROVIDER = {
     ),
 }
 _BUSINESS = {
+    "ProgramFailed": (
+        "The program reached a `fail` statement. The error's message is that statement's text, "
+        "which the trace does not hold."
+    ),
     "RuntimeFailure": (
         "An expression failed (a zero divisor, an overflow, an unset parameter), or a result "
         "that the compiler could not check has the wrong type."

@@ -9,6 +9,7 @@ from touba.air.definitions import Callee, Program, Routine
 from touba.air.evaluate import Evaluator, free_names
 from touba.air.expressions import Expression, Named
 from touba.air.refs import TypeRef
+from touba.air.walk import blocks_of, walk
 from touba.diagnostics.faults import Fault
 from touba.dispatch.faults import Stopped
 from touba.dispatch.limits import MAX_WHILE_ITERATIONS
@@ -35,7 +36,7 @@ def prepare_body(
 
 
 def _nesting(block: air.Block) -> int:
-    return 1 + max((_nesting(inner) for it in block for inner in air.blocks_of(it)), default=0)
+    return 1 + max((_nesting(inner) for it in block for inner in blocks_of(it)), default=0)
 
 
 async def _count_step(frame: Frame) -> None:
@@ -49,7 +50,7 @@ class _Choice:
     """Tracks what fed the conditions of one compound statement."""
 
     def __init__(self, statement: air.Statement) -> None:
-        inside = {type(it) for it in air.walk((statement,))}
+        inside = {type(it) for it in walk((statement,))}
         self._may_stop = air.Stop in inside
         self._may_give = air.Give in inside
 
@@ -110,6 +111,8 @@ class _Preparer:
                 return self._give(statement)
             case air.Stop():
                 return _stop
+            case air.Fail():
+                return self._fail(statement)
             case air.Call():
                 return self._call(statement, number)
             case air.Parallel():
@@ -169,6 +172,14 @@ class _Preparer:
         async def run(frame: Frame) -> TrackedValue:
             result, sources = value(frame) if value else (None, NOTHING)
             return TrackedValue(result, frame.joined(sources | frame.control))
+
+        return run
+
+    def _fail(self, statement: air.Fail) -> Step:
+        message = self._value(statement.message)
+
+        async def run(frame: Frame) -> None:
+            raise Fault("ProgramFailed", message(frame).value)
 
         return run
 

@@ -1,0 +1,50 @@
+"""What a program needs to know about whom a run is for."""
+
+from collections.abc import Iterator
+
+from touba.air.definitions import Callee, Memory, Parameter, Program, Tool
+from touba.air.refs import Ref
+from touba.air.walk import calls_of
+
+Principal = dict[str, str]
+"""Such as `{"customer": "c-1"}`."""
+
+
+def partition_keys(tool: Tool, program: Program) -> dict[Ref, str]:
+    """The key of each `per` memory that a tool uses."""
+    memories = (program.definitions.get(need.ref) for need in tool.memory_accesses)
+    return {it.ref: it.per for it in memories if isinstance(it, Memory) and it.per}
+
+
+def keys_of(tool: Tool, program: Program) -> list[str]:
+    return sorted({*partition_keys(tool, program).values(), *(pin.key for pin in tool.pins)})
+
+
+def declared_keys(program: Program) -> set[str]:
+    definitions = program.definitions.values()
+    pinned = {pin.key for it in definitions if isinstance(it, Tool) for pin in it.pins}
+    return pinned | {it.per for it in definitions if isinstance(it, Memory) and it.per}
+
+
+def needed_keys(entry: Callee, program: Program) -> dict[str, Ref]:
+    """Each key that a run of `entry` may need, with a tool that needs it."""
+    tools = (it for it in _reachable(entry, program) if isinstance(it, Tool))
+    return {key: tool.ref for tool in tools for key in keys_of(tool, program)}
+
+
+def open_parameters(callee: Callee) -> tuple[Parameter, ...]:
+    """Those that a caller or a model supplies: all but the pinned ones."""
+    if not isinstance(callee, Tool) or not callee.pins:
+        return callee.takes
+    pinned = {pin.parameter for pin in callee.pins}
+    return tuple(it for it in callee.takes if it.name not in pinned)
+
+
+def _reachable(entry: Callee, program: Program) -> Iterator[Callee]:
+    pending, seen = [entry], {entry.ref}
+    while pending:
+        yield (caller := pending.pop())
+        for ref, _ in calls_of(caller):
+            if ref not in seen and isinstance(target := program.definitions.get(ref), Callee):
+                seen.add(ref)
+                pending.append(target)

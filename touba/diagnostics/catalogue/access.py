@@ -1,0 +1,5 @@
+"""The access report."""
+
+from touba.diagnostics.catalogue.entry import Entry
+
+CODES: dict[str, Entry] = {}

@@ -1,0 +1,5 @@
+"""The server, its triggers and its people."""
+
+from touba.diagnostics.catalogue.entry import Entry
+
+CODES: dict[str, Entry] = {}

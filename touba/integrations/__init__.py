@@ -1,0 +1,1 @@
+"""Touba inside other tools. Each module needs the extra of its own library."""
