@@ -6,10 +6,11 @@ import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from touba.air.definitions import Tool
 from touba.dispatch.ports import HandlerFault
 from touba.handlers.child import Child
 from touba.handlers.faults import cannot_start
@@ -36,7 +37,14 @@ class Launcher:
         self._children: set[Child] = set()
         self._watchdog: subprocess.Popen[bytes] | None = None
 
-    def start(self, spec: CommandSpec, variables: Mapping[str, str]) -> Child:
+    def confinement(self, tool: Tool) -> Hashable | None:
+        """What the tool's children may see and do, or None if its binding asks for no sandbox."""
+        return None
+
+    def start(
+        self, spec: CommandSpec, variables: Mapping[str, str], confinement: Hashable | None = None
+    ) -> Child:
+        assert spec.command is not None
         command = sys.executable if spec.command in ("python", "python3") else spec.command
         inherited = {name: os.environ[name] for name in os.environ if _INHERITED.fullmatch(name)}
         cwd = self._cwd(spec)
@@ -109,7 +117,7 @@ def _crash_advice(spec: CommandSpec, cwd: Path) -> str:
     script = [it for it in spec.args[:1] if it.endswith(_SCRIPT_SUFFIXES)]
     if script and not os.path.exists(cwd / script[0]):
         return f"There is no {script[0]} in {cwd}. Correct the handler's `args` or `cwd`."
-    command = shlex.join([spec.command, *script]) + " ..." * (len(spec.args) > len(script))
+    command = shlex.join([spec.command or "", *script]) + " ..." * (len(spec.args) > len(script))
     by_hand = f"cd {shlex.quote(str(cwd))} && {command}"
     return f"Its stderr may hold data, so it is not shown. To see it, run by hand: {by_hand}"
 

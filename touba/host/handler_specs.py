@@ -6,9 +6,10 @@ from attrs import Factory, frozen
 
 from touba.documents.leaks import looks_secret, names_a_secret
 from touba.documents.shapes import Rule
-from touba.host.scalars import NO_NUL, Text, pattern
+from touba.host.scalars import NO_NUL, Handle, Text, pattern
 
 Argument = Annotated[str, NO_NUL]
+FunctionPath = Annotated[str, pattern("`module:function`", r"\w+(?:\.\w+)*:\w+")]
 
 _NO_SECRET = "no secret here; grant it through `secrets` instead"
 Environment = dict[
@@ -18,6 +19,12 @@ Environment = dict[
         Rule(_NO_SECRET, lambda name: not names_a_secret(name)),
     ],
     Annotated[str, NO_NUL, Rule(_NO_SECRET, lambda value: not looks_secret(value))],
+]
+Url = Annotated[
+    str,
+    pattern("an http or https URL with no user or password", r"https?://[^\s/@?#]+(?:[/?]\S*)?"),
+    NO_NUL,
+    Rule("no secret here; name its handle in `bearer` instead", lambda url: not looks_secret(url)),
 ]
 
 
@@ -32,25 +39,30 @@ class ProcessSpec:
 @frozen
 class WorkerSpec:
     kind: ClassVar[str] = "worker"
-    command: Text
-    args: tuple[Argument, ...]
+    command: Text | None = None
+    args: tuple[Argument, ...] = ()
     cwd: Text | None = None
+    function: FunctionPath | None = None
 
 
 @frozen
 class PythonSpec:
     kind: ClassVar[str] = "python"
-    function: Annotated[str, pattern("`module:function`", r"\w+(?:\.\w+)*:\w+")]
+    function: FunctionPath
 
 
 @frozen
 class McpSpec:
     kind: ClassVar[str] = "mcp"
-    command: Text
-    args: tuple[Argument, ...]
     tool: Text
+    command: Text | None = None
+    args: tuple[Argument, ...] = ()
     cwd: Text | None = None
     env: Environment = Factory(dict)
+    url: Url | None = None
+    bearer: Handle | None = None
+    on_error: Literal["unknown"] | None = None
+    """With `unknown`, an error from a tool that can write is an uncertain write."""
     names: dict[Text, str] = Factory(dict)
     """The server's spelling of each parameter, field or enum member that it spells differently."""
 
@@ -71,4 +83,32 @@ class StoreSpec:
     operation: StoreOperation
 
 
-HandlerSpec = ProcessSpec | WorkerSpec | PythonSpec | McpSpec | SuppliedSpec | StoreSpec
+def _exactly_one(first: str, second: str) -> Rule:
+    return Rule(
+        f"exactly one of `{first}` and `{second}`",
+        lambda spec: (getattr(spec, first) is None) != (getattr(spec, second) is None),
+        {"oneOf": [{"required": [first]}, {"required": [second]}]},
+    )
+
+
+def _only_with(needed: str, *keys: str) -> Rule:
+    listed = ", ".join(f"`{key}`" for key in keys)
+    return Rule(
+        f"{listed} only beside `{needed}`",
+        lambda spec: getattr(spec, needed) or not any(getattr(spec, key) for key in keys),
+        {"dependencies": {key: [needed] for key in keys}},
+    )
+
+
+CheckedWorkerSpec = Annotated[
+    WorkerSpec, _exactly_one("command", "function"), _only_with("command", "args")
+]
+CheckedMcpSpec = Annotated[
+    McpSpec,
+    _exactly_one("command", "url"),
+    _only_with("command", "args", "cwd", "env"),
+    _only_with("url", "bearer"),
+]
+HandlerSpec = (
+    ProcessSpec | CheckedWorkerSpec | PythonSpec | CheckedMcpSpec | SuppliedSpec | StoreSpec
+)
