@@ -4,6 +4,7 @@ import json
 import pytest
 
 from tests.air.programs import compiled
+from touba.air.type_text import parse_type
 from touba.air.values import Mismatch, TooLarge, Validators, weigh
 
 PROGRAM = compiled("""
@@ -58,7 +59,7 @@ def mismatch(validate, value):
     ],
 )
 def test_a_value_is_normalised(type_ref, given, normal):
-    assert repr(VALIDATORS.for_type(type_ref)(given)) == repr(normal)
+    assert repr(VALIDATORS.for_type(parse_type(type_ref))(given)) == repr(normal)
 
 
 @pytest.mark.parametrize(
@@ -81,11 +82,11 @@ def test_a_value_is_normalised(type_ref, given, normal):
 )
 def test_a_wrong_value_is_refused(type_ref, values):
     for value in values:
-        assert mismatch(VALIDATORS.for_type(type_ref), value).expected
+        assert mismatch(VALIDATORS.for_type(parse_type(type_ref)), value).expected
 
 
 def test_the_result_shares_nothing_with_the_input():
-    assert VALIDATORS.for_type("type:app/Query")(QUERY)["tags"] is not QUERY["tags"]
+    assert VALIDATORS.for_type(parse_type("type:app/Query"))(QUERY)["tags"] is not QUERY["tags"]
 
 
 @pytest.mark.parametrize(
@@ -113,7 +114,7 @@ def chain(length):
 
 
 def test_nesting_stops_at_100_for_validating_and_weighing_alike():
-    validate = VALIDATORS.for_type("type:app/Node")
+    validate = VALIDATORS.for_type(parse_type("type:app/Node"))
     assert validate(chain(50)) == chain(50)
     assert weigh(chain(50)) > 0
     assert "100 deep" in mismatch(validate, chain(51)).expected

@@ -11,7 +11,8 @@ from touba.air import expressions as e
 from touba.air import statements as s
 from touba.air.check import Checked, check
 from touba.air.encoding import SCHEMA_VERSION
-from touba.air.refs import MAX_INT, kind_of
+from touba.air.refs import MAX_INT, TypeRef, kind_of
+from touba.air.type_text import parse_type
 from touba.diagnostics import Span, ToubaError
 from touba.documents.collector import collector_paused
 from touba.documents.files import MIB
@@ -26,6 +27,7 @@ _RECOMPILE = "Compile the source again: `toubac compile FILE.tb -o FILE.air.json
 _LOWER = r"[a-z_][A-Za-z0-9_]*"
 _MODULE = rf"{_LOWER}(?:\.{_LOWER})*"
 _PATH = rf"{_MODULE}/[A-Z][A-Za-z0-9_]*"
+_TYPE = re.compile(rf"(?:list:|optional:|map:)*(?:builtin:[A-Za-z]+|type:{_PATH})")
 _SPAN = re.compile(r"([0-9]{1,9}):([0-9]{1,9})-([0-9]{1,9}):([0-9]{1,9})")
 _PRECEDENCES = ({"or"}, {"and"}, {"+", "-", "++"}, {"*", "/", "//", "%"})
 
@@ -47,10 +49,7 @@ _Name: Any = _text("a lower-case name", _LOWER)
 _Ref: Any = _text("a ref, such as `tool:shop/Count`", rf"[a-z]+:{_PATH}")
 _Caller: Any = _text("the ref of a strategy or an agent", rf"(?:strategy|agent):{_PATH}")
 _Secret: Any = _text("a secret's name, in capitals", r"[A-Z][A-Z0-9_]*")
-_Type: Any = _text(
-    "a type, such as `builtin:Text` or `list:type:shop/Order`",
-    rf"(?:list:|optional:)*(?:builtin:[A-Za-z]+|type:{_PATH})",
-)
+_Type = NewType("_Type", str)
 _Positive: Any = _at_least(1)
 _Count: Any = _at_least(0)
 _TaggedMember = NewType("_TaggedMember", e.Member)
@@ -135,10 +134,12 @@ class _Reader:
         self.paths: list[JsonPath] = []
         self._document = document
         self._file = ""
+        self._types: dict[str, TypeRef] = {}
         custom: dict[Any, Decoder] = {
             Span: self._numbered_span if number_spans else self._span,
             e.Invalid: lambda value, path, faults: faults.add(path, "expected an expression"),
             d.Definition: self._definition,
+            _Type: self._type,
             _TaggedMember: lambda *place: self._shapes.tagged([e.Member])(*place),
         }
         self._shapes = Shapes(custom, stricter=_STRICTER)
@@ -168,6 +169,17 @@ class _Reader:
             if kind_of(definition.ref) != kind:
                 faults.add(path, f"expected a ref that starts with `{kind}:`")
         return definition
+
+    def _type(self, value: Any, path: JsonPath, faults: Faults) -> Any:
+        if type(value) is str and value in self._types:
+            return self._types[value]
+        if not (type(value) is str and _TYPE.fullmatch(value)):
+            example = "`builtin:Text` or `list:type:shop/Order`"
+            return faults.add(path, f"expected a type, such as {example}")
+        try:
+            return self._types.setdefault(value, parse_type(value))
+        except ValueError as error:
+            return faults.add(path, str(error))
 
     def _span(self, value: Any, path: JsonPath, faults: Faults) -> Any:
         if type(value) is str and (found := _SPAN.fullmatch(value)):

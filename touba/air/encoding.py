@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from json.encoder import encode_basestring
 from typing import Any, NamedTuple, get_args
 
@@ -10,15 +10,18 @@ import attrs
 
 from touba.air.definitions import Definition, Program, Request, Schedule
 from touba.air.expressions import Expression
-from touba.air.refs import OMITTED_AT_DEFAULT, MemoryAccess
+from touba.air.refs import OMITTED_AT_DEFAULT, MemoryAccess, TypeRef
 from touba.air.statements import Approve, Branch, Case, For, If, Match, Statement, While
+from touba.air.type_text import type_text
 from touba.documents.shapes import kind_tag
 
 SCHEMA_VERSION = "touba-air-tree-v1"
 
 _DEFINITIONS = get_args(Definition)
 _TAGGED = {*_DEFINITIONS, *get_args(Statement), *get_args(Expression), Schedule, Request}
+_TYPES = frozenset(get_args(TypeRef))
 _SPREAD = {*_DEFINITIONS, If, Branch, Match, Case, For, While, Approve}
+_type_text = lru_cache(maxsize=1024)(type_text)
 
 
 class _Layout(NamedTuple):
@@ -47,7 +50,8 @@ def _keys(node: Any, placed: bool = True) -> dict[str, Any]:
     tag, names, extensions, has_span = _layout(node.__class__)
     keys = tag.copy()
     for name in names:
-        keys[name] = getattr(node, name)
+        value = getattr(node, name)
+        keys[name] = _type_text(value) if type(value) in _TYPES else value
     for name in extensions:
         if value := getattr(node, name):
             keys[name] = value

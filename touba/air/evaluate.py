@@ -24,8 +24,8 @@ from touba.air.expressions import (
     Unary,
 )
 from touba.air.operations import MAX_WORK, Meter, in_range, spend
-from touba.air.refs import FLOAT, INT, LIST, TypeRef, name_of
-from touba.air.types import inside, record_of, unmet_constraint
+from touba.air.refs import FLOAT, INT, ListType, TypeRef, type_name
+from touba.air.types import enum_of, inside, record_of, unmet_constraint
 from touba.air.walk import parts_of
 from touba.diagnostics import Span
 from touba.diagnostics.faults import Fault
@@ -33,7 +33,11 @@ from touba.diagnostics.faults import Fault
 Locals: TypeAlias = dict[str, Any]
 Step: TypeAlias = Callable[[Locals, Meter], Any]
 
+NOW = "now()"
+"""The local that holds the time, as a DateTime, for an expression that calls `now()`."""
+
 _BUILDING_UNITS = 5
+_NUMBER_CLASSES: dict[TypeRef, type] = {INT: int, FLOAT: float}
 
 
 def free_names(expression: Expression) -> tuple[str, ...]:
@@ -45,6 +49,8 @@ def _free_names(node: Expression, bound: frozenset[str]) -> Iterator[str]:
     parts = parts_of(node)
     if type(node) is Local and node.name not in bound:
         yield node.name
+    elif type(node) is Builtin and node.name == "now":
+        yield NOW
     elif type(node) is Comprehension:
         yield from _free_names(node.source, bound)
         parts, bound = parts[1:], bound | {node.name}
@@ -73,11 +79,13 @@ class Evaluator:
         return (lambda values, meter: float(step(values, meter))) if expected == FLOAT else step
 
     def _literal(self, node: Literal) -> Step:
-        number = {INT: int, FLOAT: float}.get(node.type)
+        number = _NUMBER_CLASSES.get(node.type)
         return _always(number(node.value) if number else node.value)
 
     def _member(self, node: Member) -> Step:
-        return _always(node.name)
+        enum = enum_of(self._program, node.enum)
+        assert enum is not None
+        return _always(enum.values[enum.members.index(node.name)])
 
     def _absent(self, node: Absent) -> Step:
         return _always({"present": False})
@@ -130,7 +138,7 @@ class Evaluator:
         )
 
     def _list(self, node: ListOf) -> Step:
-        item_type = inside(LIST, self._types[id(node)])
+        item_type = inside(ListType, self._types[id(node)])
         items = [self._step(item, item_type) for item in node.items]
         return lambda values, meter: [item(values, meter) for item in items]
 
@@ -282,7 +290,7 @@ def _constrained(step: Step, field: Field, record: TypeRef, span: Span) -> Step:
         if constraints.digits:
             spend(meter, len(value) // operations.CHARACTERS_PER_UNIT, span)
         if unmet := unmet_constraint(constraints, value):
-            message = f"`{name_of(record)}.{field.name}` needs {unmet}"
+            message = f"`{type_name(record)}.{field.name}` needs {unmet}"
             raise Fault("RecordValueInvalid", message, span=span)
         return value
 

@@ -12,8 +12,44 @@ from touba.diagnostics import Span
 Operator = typing.Literal[
     "or", "and", "==", "!=", "<", "<=", ">", ">=", "+", "-", "++", "*", "/", "//", "%"
 ]
-BuiltinName = typing.Literal["text", "date", "some", "length", "concat", "join", "sum", "sort"]
-ARITY = dict.fromkeys(typing.get_args(BuiltinName), 1) | {"concat": 2, "join": 2}
+_TakesNone = typing.Literal["now"]
+_TakesOne = typing.Literal[
+    "text",
+    "date",
+    "decimal",
+    "some",
+    "length",
+    "sum",
+    "sort",
+    "abs",
+    "lower",
+    "upper",
+    "trim",
+    "first",
+    "keys",
+]
+_TakesTwo = typing.Literal[
+    "concat",
+    "join",
+    "round",
+    "min",
+    "max",
+    "contains",
+    "starts_with",
+    "ends_with",
+    "split",
+    "get",
+    "add_days",
+    "days_between",
+]
+_TakesThree = typing.Literal["replace"]
+BuiltinName = typing.Literal[_TakesNone, _TakesOne, _TakesTwo, _TakesThree]
+ARITY: dict[str, int] = {
+    name: count
+    for count, names in enumerate((_TakesNone, _TakesOne, _TakesTwo, _TakesThree))
+    for name in typing.get_args(names)
+}
+ARITY_IN_WORDS = ("no values", "one value", "two values", "three values")
 
 
 @frozen

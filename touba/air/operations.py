@@ -5,8 +5,8 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from touba.air.dates import is_date
 from touba.air.refs import MAX_INT
-from touba.air.types import is_date
 from touba.air.values import TooLarge, measure
 from touba.diagnostics import Span
 from touba.diagnostics.faults import Fault

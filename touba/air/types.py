@@ -1,54 +1,64 @@
 """What the checker, the validators and the evaluator all need to know about types."""
 
-import re
-from datetime import date
 from typing import Any
 
-from touba.air.definitions import Constraints, Field, Program, Record
-from touba.air.refs import APPROVAL, BOOLEAN, DATE, FLOAT, INT, LIST, OPTIONAL, TEXT, TypeRef
+from touba.air.definitions import Constraints, Enum, Field, Program, Record
+from touba.air.refs import (
+    APPROVAL,
+    BOOLEAN,
+    DATE,
+    DATETIME,
+    DECIMAL,
+    FLOAT,
+    INT,
+    TEXT,
+    Container,
+    DeclaredType,
+    ListType,
+    OptionalType,
+    TypeRef,
+)
 from touba.diagnostics import NOWHERE
 
-SCALARS = frozenset({TEXT, INT, FLOAT, BOOLEAN, DATE})
-NUMBERS = frozenset({INT, FLOAT})
+NUMBERS: frozenset[TypeRef] = frozenset({INT, FLOAT})
+SCALARS: frozenset[TypeRef] = NUMBERS | {TEXT, BOOLEAN, DATE, DATETIME, DECIMAL}
 DECISIONS = ("approved", "rejected", "expired")
 
-_APPROVAL_FIELDS = {
+_APPROVAL_FIELDS: dict[str, TypeRef] = {
     "decision": TEXT,
     "request_id": TEXT,
     "run_id": TEXT,
     "accepted_at": TEXT,
-    "subject_ref": OPTIONAL + TEXT,
-    "comment": OPTIONAL + TEXT,
-    "attested_roles": LIST + TEXT,
+    "subject_ref": OptionalType(TEXT),
+    "comment": OptionalType(TEXT),
+    "attested_roles": ListType(TEXT),
 }
 APPROVAL_RECORD = Record(
-    APPROVAL,
+    "builtin:Approval",
     tuple(Field(name, type, None, None, NOWHERE) for name, type in _APPROVAL_FIELDS.items()),
     NOWHERE,
 )
 
-_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
-
-def record_of(program: Program, type_ref: TypeRef) -> Record | None:
-    found = APPROVAL_RECORD if type_ref == APPROVAL else program.definitions.get(type_ref)
+def record_of(program: Program, type_ref: TypeRef | None) -> Record | None:
+    if type_ref is APPROVAL:
+        return APPROVAL_RECORD
+    found = program.definitions.get(type_ref.ref) if type(type_ref) is DeclaredType else None
     return found if isinstance(found, Record) else None
 
 
-def inside(wrapper: str, type_ref: TypeRef | None) -> TypeRef | None:
-    """The T of `List of T` or `Optional of T`, when the type has that wrapper."""
-    return type_ref[len(wrapper) :] if type_ref and type_ref.startswith(wrapper) else None
+def enum_of(program: Program, type_ref: TypeRef | None) -> Enum | None:
+    found = program.definitions.get(type_ref.ref) if type(type_ref) is DeclaredType else None
+    return found if isinstance(found, Enum) else None
+
+
+def inside(container: type[Container], type_ref: TypeRef | None) -> TypeRef | None:
+    """The T of `List of T`, `Optional of T` or `Map of T`, when the type is that container."""
+    return type_ref.item if isinstance(type_ref, container) else None
 
 
 def is_assignable(actual: TypeRef, expected: TypeRef) -> bool:
     return actual == expected or (actual == INT and expected == FLOAT)
-
-
-def is_date(text: str) -> bool:
-    try:
-        return bool(_DATE.fullmatch(text) and date.fromisoformat(text))
-    except ValueError:
-        return False
 
 
 def unmet_constraint(constraints: Constraints, value: Any) -> str | None:

@@ -4,21 +4,27 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
-from touba.air.definitions import Constraints, Enum, Field, Parameter, Program
+from touba.air import decimals
+from touba.air.dates import as_datetime, is_date
+from touba.air.definitions import Constraints, Field, Parameter, Program
 from touba.air.refs import (
     APPROVAL,
     BOOLEAN,
     DATE,
+    DATETIME,
+    DECIMAL,
     FLOAT,
     INT,
-    LIST,
+    JSON,
     MAX_INT,
-    OPTIONAL,
     TEXT,
+    ListType,
+    MapType,
+    OptionalType,
     TypeRef,
     type_name,
 )
-from touba.air.types import DECISIONS, inside, is_date, record_of, unmet_constraint
+from touba.air.types import DECISIONS, enum_of, inside, record_of, unmet_constraint
 from touba.diagnostics import nearest
 
 MAX_VALUE_BYTES = 64 * 2**20
@@ -26,6 +32,7 @@ MAX_VALUE_ITEMS = 2_000_000
 MAX_VALUE_DEPTH = 100
 
 _MIN_INT = -MAX_INT
+_JSON_INTS = range(-(2**63), 2**64)
 _MAX_FLOAT = sys.float_info.max
 _CHOICES_LISTED = 12
 
@@ -86,19 +93,21 @@ class Validators:
         return self._by_parameters[key]
 
     def _build(self, type_ref: TypeRef) -> Validator:
-        if item := inside(LIST, type_ref):
+        if item := inside(ListType, type_ref):
             return _list(f"a {type_name(type_ref)}", self.for_type(item))
-        if item := inside(OPTIONAL, type_ref):
+        if item := inside(OptionalType, type_ref):
             return _optional(self.for_type(item))
+        if item := inside(MapType, type_ref):
+            return _map(f"an object that is a {type_name(type_ref)}", self.for_type(item))
         if record := record_of(self._program, type_ref):
             special = {"decision": _choice(DECISIONS)} if type_ref == APPROVAL else {}
             return _object(
                 f"an object of type {type_name(type_ref)}",
                 lambda: {it.name: self._for_field(it) for it in record.fields} | special,
             )
-        enum = self._program.definitions[type_ref]
-        assert isinstance(enum, Enum)
-        return _choice(enum.members)
+        enum = enum_of(self._program, type_ref)
+        assert enum is not None
+        return _choice(enum.values)
 
     def _for_field(self, field: Field) -> Validator:
         validate = self.for_type(field.type)
@@ -147,7 +156,38 @@ def _date(value: Any, depth: int = 0) -> str:
     raise Mismatch('a Date (a real day as "YYYY-MM-DD")')
 
 
+def _decimal(value: Any, depth: int = 0) -> str:
+    if text := decimals.as_decimal(value):
+        return text
+    raise Mismatch(f'a Decimal (a string such as "12.50", with {decimals.LIMITS})')
+
+
+def _datetime(value: Any, depth: int = 0) -> str:
+    if text := as_datetime(value):
+        return text
+    raise Mismatch('a DateTime (RFC 3339 with an offset, such as "2026-03-02T09:30:00Z")')
+
+
+def _json(value: Any, depth: int = 0) -> Any:
+    if isinstance(value, str):
+        return _text(value)
+    if value is None or type(value) is bool:
+        return value
+    if isinstance(value, dict):
+        return _JSON_OBJECT(value, depth)
+    if isinstance(value, (list, tuple)):
+        return _JSON_ARRAY(value, depth)
+    if isinstance(value, int) and int(value) in _JSON_INTS:
+        return int(value)
+    if isinstance(value, float) and -_MAX_FLOAT <= value <= _MAX_FLOAT:
+        return float(value)
+    raise Mismatch("Json, whose numbers are finite and whose integers fit in 64 bits")
+
+
 _SCALARS: dict[TypeRef, Validator] = {
+    DECIMAL: _decimal,
+    DATETIME: _datetime,
+    JSON: _json,
     TEXT: _text,
     INT: _int,
     FLOAT: _float,
@@ -201,6 +241,27 @@ def _list(expected: str, item: Validator) -> Validator:
         return copy
 
     return validate
+
+
+def _map(expected: str, item: Validator) -> Validator:
+    def validate(value: Any, depth: int = 0) -> dict[str, Any]:
+        if not (isinstance(value, dict) and all(isinstance(key, str) for key in value)):
+            raise Mismatch(expected)
+        if depth >= MAX_VALUE_DEPTH:
+            raise _too_deep()
+        copy, depth = {}, depth + 1
+        try:
+            for key, it in value.items():
+                copy[_text(key)] = item(it, depth)
+        except Mismatch as mismatch:
+            raise mismatch.under(".*") from None  # A key is part of the value, so it is not named.
+        return copy
+
+    return validate
+
+
+_JSON_ARRAY = _list("an array", _json)
+_JSON_OBJECT = _map("an object whose keys are strings", _json)
 
 
 def _optional(inner: Validator) -> Validator:

@@ -5,8 +5,9 @@ from typing import Any
 
 import attrs
 
-from touba.air.definitions import Program, Record, Tool
-from touba.air.refs import APPROVAL, BOOLEAN, OPTIONAL, name_of
+from touba.air.definitions import Program, Tool
+from touba.air.refs import APPROVAL, BOOLEAN, JSON, MapType, OptionalType, TypeRef, name_of
+from touba.air.types import record_of
 from touba.diagnostics import did_you_mean
 from touba.host.manifest import PayloadConstraints, PayloadRule
 
@@ -72,14 +73,14 @@ def impossible_paths(
                 members = members and _members(members[name], program)
 
 
-def _members(type_ref: str, program: Program) -> dict[str, str] | None:
-    """The types under each key of a value, or None where this does not know them."""
-    if type_ref.startswith(OPTIONAL):
-        return {"present": BOOLEAN, "value": type_ref.removeprefix(OPTIONAL)}
-    record = program.definitions.get(type_ref)
-    if isinstance(record, Record):
-        return {it.name: it.type for it in record.fields}
-    return None if type_ref == APPROVAL else {}
+def _members(type_ref: TypeRef, program: Program) -> dict[str, TypeRef] | None:
+    """The types under each key of a value, or None where any key may be there."""
+    if isinstance(type_ref, OptionalType):
+        return {"present": BOOLEAN, "value": type_ref.item}
+    if type_ref in (APPROVAL, JSON) or isinstance(type_ref, MapType):
+        return None
+    record = record_of(program, type_ref)
+    return {it.name: it.type for it in record.fields} if record else {}
 
 
 def _names(path: str) -> list[str]:

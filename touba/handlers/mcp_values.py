@@ -6,9 +6,9 @@ from typing import Any
 
 import orjson
 
-from touba.air.definitions import Enum, Field, Parameter, Program, Tool
-from touba.air.refs import LIST, OPTIONAL, TEXT, TypeRef, type_name
-from touba.air.types import inside, record_of
+from touba.air.definitions import Field, Parameter, Program, Tool
+from touba.air.refs import TEXT, ListType, OptionalType, TypeRef, type_name
+from touba.air.types import enum_of, inside, record_of
 from touba.dispatch.ports import HandlerFault
 
 
@@ -52,26 +52,26 @@ class Translator:
         return {self._their(name): value for name, value in pairs if value is not None}
 
     def _outward(self, type_ref: TypeRef, value: Any) -> Any:
-        if item := inside(OPTIONAL, type_ref):
+        if item := inside(OptionalType, type_ref):
             return self._outward(item, value["value"]) if value["present"] else None
-        if item := inside(LIST, type_ref):
+        if item := inside(ListType, type_ref):
             return [self._outward(item, it) for it in value]
         if record := record_of(self._program, type_ref):
             return self._members_out(record.fields, value)
-        return self._their(value) if type_ref in self._program.definitions else value
+        return self._their(value) if enum_of(self._program, type_ref) else value
 
     def _inward(self, type_ref: TypeRef, value: Any) -> Any:
-        if item := inside(OPTIONAL, type_ref):
+        if item := inside(OptionalType, type_ref):
             if value is None:
                 return {"present": False}
             return {"present": True, "value": self._inward(item, value)}
-        if (item := inside(LIST, type_ref)) and type(value) is list:
+        if (item := inside(ListType, type_ref)) and type(value) is list:
             return [self._inward(item, it) for it in value]
         if (record := record_of(self._program, type_ref)) and type(value) is dict:
             return {
                 it.name: self._inward(it.type, value.get(self._their(it.name)))
                 for it in record.fields
             }
-        if isinstance(enum := self._program.definitions.get(type_ref), Enum):
+        if enum := enum_of(self._program, type_ref):
             return next((it for it in enum.members if self._their(it) == value), None)
         return value

@@ -12,7 +12,7 @@ from lsprotocol.types import CompletionItem, CompletionItemKind
 from touba.air.check.definitions import CAPABILITIES
 from touba.air.definitions import RunLimits
 from touba.air.expressions import ARITY
-from touba.air.refs import ACCESSES, UNRESOLVED, type_name
+from touba.air.refs import ACCESSES, is_unresolved, type_name
 from touba.compiler.declarations import lower_all
 from touba.compiler.lower.approvals import OPTIONS
 from touba.compiler.lower.triggers import METHODS, TRIGGER_LIMITS
@@ -130,7 +130,7 @@ def _values(analysis: Analysis, draft: Draft) -> Items:
     icon = CompletionItemKind.Field if draft.words[-1:] == ["."] else CompletionItemKind.Variable
     for name, value in choices_for(program, definition, HOLE).items():
         if name.isidentifier() and name != HOLE:
-            detail = None if value.type.endswith(UNRESOLVED) else type_name(value.type)
+            detail = None if is_unresolved(value.type) else type_name(value.type)
             yield CompletionItem(name, kind=icon, detail=detail)
 
 

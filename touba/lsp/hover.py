@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from touba.air.refs import UNRESOLVED, Ref, kind_of, module_of, name_of, type_name
+from touba.air.refs import UNRESOLVED, Ref, is_unresolved, kind_of, module_of, name_of, type_name
 from touba.compiler.access import Reach, Scope, report
 from touba.diagnostics import printable
 from touba.lsp.navigation import Target
@@ -20,7 +20,7 @@ def describe(analysis: Analysis, target: Target) -> str | None:
         code = _code(signature(analysis.declaration(target.ref)))
         home = f"From module `{module_of(target.ref)}`."
         return "\n\n".join([code, home, *_access(analysis, target.ref)])
-    if target.type and not target.type.endswith(UNRESOLVED):
+    if target.type and not is_unresolved(target.type):
         return _code([f"{target.token.value} as {type_name(target.type)}"])
     return None
 

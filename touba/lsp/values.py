@@ -14,6 +14,7 @@ from touba.air.check.definitions import check_definition
 from touba.air.definitions import Definition, Program
 from touba.air.expressions import FieldAccess, Local, Member, Named
 from touba.air.refs import TypeRef
+from touba.air.types import enum_of
 from touba.diagnostics import NOWHERE, Span
 from touba.lsp.text import Place
 from touba.syntax import Node, Token
@@ -74,7 +75,7 @@ def _ask(
     def hidden(node: Any) -> Any:
         if type(node) is tuple:
             return tuple(map(hidden, node))
-        if not attrs.has(type(node)):
+        if not attrs.has(type(node)) or isinstance(node, TypeRef):
             return node
         parts = attrs.asdict(node, recurse=False)
         for key, part in parts.items():  # A comprehension would double the depth of the stack.
@@ -107,6 +108,6 @@ class _Probe(Context):
 
     def _value(self, use: _Use, known: Any) -> Value:
         if isinstance(use, Member):
-            enum = self.definitions.get(use.enum)
+            enum = enum_of(self.program, use.enum)
             return Value(use.enum, enum.span if enum else NOWHERE)
         return Value(known.type, known.span)

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from touba.air.definitions import Program
-from touba.air.refs import LIST, OPTIONAL, TypeRef
+from touba.air.refs import ListType, OptionalType, TypeRef
 from touba.air.types import inside, record_of
 from touba.providers.schemas import nullable
 
 
 def to_model(program: Program, value: Any, type_ref: TypeRef | None) -> Any:
     """`value` is of its type, where that is known."""
-    if item := inside(LIST, type_ref):
+    if item := inside(ListType, type_ref):
         return [to_model(program, it, item) for it in value]
-    if type_ref and (item := inside(OPTIONAL, type_ref)):
+    if type_ref and (item := inside(OptionalType, type_ref)):
         if not value["present"]:
             return None if nullable(type_ref) else value
         inner = to_model(program, value["value"], item)
@@ -25,9 +25,9 @@ def to_model(program: Program, value: Any, type_ref: TypeRef | None) -> Any:
 
 def from_model(program: Program, value: Any, type_ref: TypeRef) -> Any:
     """Whatever does not fit the type is left as it is, for the type check to refuse."""
-    if (item := inside(LIST, type_ref)) and type(value) is list:
+    if (item := inside(ListType, type_ref)) and type(value) is list:
         return [from_model(program, it, item) for it in value]
-    if item := inside(OPTIONAL, type_ref):
+    if item := inside(OptionalType, type_ref):
         if value is None:
             return {"present": False}
         if _is_long_form(program, value, type_ref):
@@ -44,12 +44,12 @@ def object_from_model(program: Program, value: Any, types: Mapping[str, TypeRef]
     return value | {
         name: from_model(program, value.get(name), type_ref)
         for name, type_ref in types.items()
-        if name in value or inside(OPTIONAL, type_ref)
+        if name in value or inside(OptionalType, type_ref)
     }
 
 
 def _is_long_form(program: Program, value: Any, type_ref: TypeRef) -> bool:
-    record = record_of(program, nullable(type_ref) or "")
+    record = record_of(program, nullable(type_ref))
     if record and any(it.name == "present" for it in record.fields):
         return False
     return type(value) is dict and type(value.get("present")) is bool

@@ -8,9 +8,20 @@ has grown too large.
 from collections.abc import Mapping
 from typing import Any
 
-from touba.air.definitions import Constraints, Enum, Field, Program, Record
-from touba.air.refs import BOOLEAN, DATE, FLOAT, INT, LIST, OPTIONAL, TEXT, TypeRef, name_of
-from touba.air.types import inside, record_of
+from touba.air.definitions import Constraints, Field, Program, Record
+from touba.air.refs import (
+    BOOLEAN,
+    DATE,
+    FLOAT,
+    INT,
+    TEXT,
+    ListType,
+    OptionalType,
+    Ref,
+    TypeRef,
+    name_of,
+)
+from touba.air.types import enum_of, inside, record_of
 
 Schema = dict[str, Any]
 
@@ -41,8 +52,8 @@ def closed(properties: dict[str, Schema]) -> Schema:
 
 def nullable(type_ref: TypeRef) -> TypeRef | None:
     """The T of an Optional that a model writes as T or null. A nested one needs its long form."""
-    item = inside(OPTIONAL, type_ref)
-    return None if inside(OPTIONAL, item) else item
+    item = inside(OptionalType, type_ref)
+    return None if inside(OptionalType, item) else item
 
 
 class SchemaWriter:
@@ -52,7 +63,7 @@ class SchemaWriter:
         self._program = program
         self._nulls = nulls
         self._records_in_place = 0
-        self._shared_names: dict[TypeRef, str] = {}
+        self._shared_names: dict[Ref, str] = {}
         self._shared: list[Record] = []
 
     def object(self, types: Mapping[str, TypeRef]) -> Schema:
@@ -63,23 +74,23 @@ class SchemaWriter:
         shared = {self._shared_names[it.ref]: self._fields(it, ()) for it in self._shared}
         return root | {"$defs": shared} if shared else root
 
-    def _type(self, type_ref: TypeRef, within: tuple[TypeRef, ...]) -> Schema:
+    def _type(self, type_ref: TypeRef, within: tuple[Ref, ...]) -> Schema:
         if type_ref in _SCALARS:
             return dict(_SCALARS[type_ref])
-        if item := inside(LIST, type_ref):
+        if item := inside(ListType, type_ref):
             return {"type": "array", "items": self._type(item, within)}
         if self._nulls and (item := nullable(type_ref)):
             return {"anyOf": [self._type(item, within), {"type": "null"}]}
-        if item := inside(OPTIONAL, type_ref):
+        if item := inside(OptionalType, type_ref):
             present = closed({"present": _flag(True), "value": self._type(item, within)})
             return {"anyOf": [present, closed({"present": _flag(False)})]}
         if record := record_of(self._program, type_ref):
             return self._record(record, within)
-        enum = self._program.definitions[type_ref]
-        assert isinstance(enum, Enum)
-        return {"type": "string", "enum": list(enum.members)}
+        enum = enum_of(self._program, type_ref)
+        assert enum is not None
+        return {"type": "string", "enum": list(enum.values)}
 
-    def _record(self, record: Record, within: tuple[TypeRef, ...]) -> Schema:
+    def _record(self, record: Record, within: tuple[Ref, ...]) -> Schema:
         has_room = (
             self._records_in_place < _MOST_RECORDS_IN_PLACE and len(within) < _DEEPEST_IN_PLACE
         )
@@ -91,10 +102,10 @@ class SchemaWriter:
             self._shared_names[record.ref] = f"{name_of(record.ref)}_{len(self._shared)}"
         return {"$ref": f"#/$defs/{self._shared_names[record.ref]}"}
 
-    def _fields(self, record: Record, within: tuple[TypeRef, ...]) -> Schema:
+    def _fields(self, record: Record, within: tuple[Ref, ...]) -> Schema:
         return closed({it.name: self._field(it, (*within, record.ref)) for it in record.fields})
 
-    def _field(self, field: Field, within: tuple[TypeRef, ...]) -> Schema:
+    def _field(self, field: Field, within: tuple[Ref, ...]) -> Schema:
         schema = self._type(field.type, within)
         return schema | _keywords(field.constraints, field.type) if field.constraints else schema
 
@@ -104,7 +115,7 @@ def _flag(value: bool) -> Schema:
 
 
 def _keywords(constraints: Constraints, type_ref: TypeRef) -> Schema:
-    unit = "Items" if inside(LIST, type_ref) else "Length"
+    unit = "Items" if inside(ListType, type_ref) else "Length"
     keywords = {
         "pattern": "^[0-9]+$" if constraints.digits else None,
         f"min{unit}": constraints.min_length,

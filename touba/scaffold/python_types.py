@@ -10,18 +10,27 @@ from touba.air.refs import (
     DATE,
     FLOAT,
     INT,
-    LIST,
-    OPTIONAL,
     TEXT,
+    DeclaredType,
+    ListType,
+    OptionalType,
     TypeRef,
+    innermost,
     module_of,
     name_of,
+    type_name,
 )
-from touba.air.types import record_of
+from touba.air.types import enum_of, inside, record_of
 from touba.scaffold.python_file import PythonFile, numbered
 
 WIDTH = 88
-_SCALARS = {TEXT: "str", INT: "int", FLOAT: "float", BOOLEAN: "bool", DATE: "str"}
+_SCALARS: dict[TypeRef, str] = {
+    TEXT: "str",
+    INT: "int",
+    FLOAT: "float",
+    BOOLEAN: "bool",
+    DATE: "str",
+}
 _IMPORTED = ("Context", "Generic", "Literal", "TypedDict", "TypeVar", "Unpack")
 
 
@@ -64,32 +73,34 @@ class PythonTypes:
 
     def _define(self, type_ref: TypeRef) -> None:
         # A stack, since records may nest to any depth. Each is written after those that it holds.
-        pending: list[TypeRef | Record] = [_innermost(type_ref)]
+        pending: list[TypeRef | tuple[TypeRef, Record]] = [innermost(type_ref)]
         while pending:
             next_one = pending.pop()
-            if isinstance(next_one, Record):
-                self._file.append(self._typed_dict(self._names[next_one.ref], next_one.fields))
-                self._undefined.remove(next_one.ref)
+            if isinstance(next_one, tuple):
+                ready, fields = next_one[0], next_one[1].fields
+                self._file.append(self._typed_dict(self._names[ready], fields))
+                self._undefined.remove(ready)
             elif next_one in self._names:
                 continue
             elif record := record_of(self._program, next_one):
                 if self._name(next_one, [it.name for it in record.fields]):
                     self._undefined.add(next_one)
-                    pending += (record, *(_innermost(it.type) for it in reversed(record.fields)))
+                    pending.append((next_one, record))
+                    pending += (innermost(it.type) for it in reversed(record.fields))
             else:
                 self._define_enum(next_one)
 
     def _define_enum(self, ref: TypeRef) -> None:
-        enum = self._program.definitions[ref]
-        assert isinstance(enum, Enum)
+        enum = enum_of(self._program, ref)
+        assert enum is not None
         if self._name(ref, enum.members):
             opening = f"{self._names[ref]} = {self._typing('Literal')}["
             self._file.append(bracketed(opening, [f'"{it}"' for it in enum.members], "]"))
 
     def _name(self, ref: TypeRef, keys: Iterable[str]) -> bool:
         """Choose its Python name, and say whether it has yet to be defined."""
-        short = name_of(ref).removeprefix("builtin:")
-        module = module_of(ref) if "/" in ref else "touba"
+        short = type_name(ref)
+        module = module_of(ref.ref) if isinstance(ref, DeclaredType) else "touba"
         long = "".join(map(str.capitalize, module.replace(".", "_").split("_"))) + short
         names = numbered(long) if self._namesakes[short] > 1 else numbered(short, long)
         self._names[ref], is_new = self._claim(names, set(keys))
@@ -117,14 +128,14 @@ class PythonTypes:
 
     def _field_annotation(self, type_ref: TypeRef) -> str:
         spelt = self._spelt(type_ref)
-        return f'"{spelt}"' if _innermost(type_ref) in self._undefined else spelt
+        return f'"{spelt}"' if innermost(type_ref) in self._undefined else spelt
 
     def _spelt(self, type_ref: TypeRef) -> str:
-        if type_ref.startswith(LIST):
-            return f"list[{self._spelt(type_ref.removeprefix(LIST))}]"
-        if type_ref.startswith(OPTIONAL):
+        if item := inside(ListType, type_ref):
+            return f"list[{self._spelt(item)}]"
+        if item := inside(OptionalType, type_ref):
             present, absent = self._optional = self._optional or self._define_optional()
-            return f"{present}[{self._spelt(type_ref.removeprefix(OPTIONAL))}] | {absent}"
+            return f"{present}[{self._spelt(item)}] | {absent}"
         return self._names[type_ref]
 
     def _define_optional(self) -> tuple[str, str]:
@@ -144,7 +155,3 @@ class PythonTypes:
 
     def _typing(self, name: str) -> str:
         return self._file.imported("typing", name)
-
-
-def _innermost(type_ref: TypeRef) -> TypeRef:
-    return ":".join(type_ref.split(":")[-2:])

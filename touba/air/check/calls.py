@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from touba.air.check.context import Context, Visible, fits, listed, shown, unresolved
+from touba.air.check.context import Context, Visible, fits, listed, shown
 from touba.air.check.expressions import expect, infer
 from touba.air.definitions import (
     Agent,
@@ -14,7 +14,7 @@ from touba.air.definitions import (
     Strategy,
 )
 from touba.air.expressions import Named
-from touba.air.refs import UNRESOLVED, TypeRef, name_of, title
+from touba.air.refs import UNRESOLVED, UNRESOLVED_TYPE, TypeRef, name_of, title
 from touba.air.statements import Call, Parallel
 from touba.diagnostics import Label, Span
 
@@ -27,22 +27,22 @@ def check_call(context: Context, caller: Routine, call: Call | Parallel) -> Type
     callee = _callee(context, caller, call)
     if callee is None:
         for argument in call.arguments:
-            infer(context, argument.value, UNRESOLVED)
-        return UNRESOLVED
+            infer(context, argument.value, UNRESOLVED_TYPE)
+        return UNRESOLVED_TYPE
     if type(call) is Call and call.is_bare and not isinstance(callee, Agent | Strategy):
         _check_bare(context, call, callee)
     else:
         check_argument_names(context, callee, call.arguments, call.span, _CALL_CODES)
         for argument in call.arguments:
             expect_argument(context, callee, argument)
-    return context.usable_type(callee.gives or UNRESOLVED)
+    return context.usable_type(callee.gives or UNRESOLVED_TYPE)
 
 
 def _callee(context: Context, caller: Routine, call: Call | Parallel) -> Callee | None:
     """The target, unless it cannot be called like this."""
     callee = context.definitions.get(call.target)
     if not isinstance(callee, Callee):
-        if not unresolved(call.target):
+        if call.target != UNRESOLVED:
             context.report("UnknownReference", call.span, f"`{call.target}` cannot be called")
         return None
     if type(caller) is Function and (type(call) is Parallel or type(callee) is not Function):
@@ -96,7 +96,7 @@ def expect_argument(
 ) -> None:
     parameter = context.parameters(callee).by_name.get(argument.name)
     if parameter is None:
-        infer(context, argument.value, UNRESOLVED)
+        infer(context, argument.value, UNRESOLVED_TYPE)
     else:
         declared = Label(parameter.span, "declared here")
         expect(context, argument.value, context.usable_type(parameter.type), declared, code)
@@ -122,7 +122,7 @@ def _check_bare(context: Context, call: Call, callee: Callee) -> None:
 
 def check_fallback(context: Context, skill: Skill, values: Mapping[str, Visible]) -> None:
     handler = skill.on_failure
-    if handler is None or handler.fallback is None or unresolved(handler.fallback):
+    if handler is None or handler.fallback is None or handler.fallback == UNRESOLVED:
         return
     fallback = context.definitions.get(handler.fallback)
     if fallback is None:

@@ -6,12 +6,23 @@ from typing import Generic, NamedTuple, TypeVar
 
 from touba.air.definitions import Callee, Enum, Field, Parameter, Program, Record
 from touba.air.expressions import Named
-from touba.air.refs import APPROVAL, LIST, OPTIONAL, UNRESOLVED, Ref, TypeRef, type_name
-from touba.air.types import SCALARS, is_assignable, record_of
+from touba.air.refs import (
+    MAX_TYPE_NESTING,
+    UNRESOLVED_TYPE,
+    BuiltinType,
+    Ref,
+    TypeRef,
+    innermost,
+    is_unresolved,
+    type_name,
+    unwrapped,
+)
+from touba.air.type_text import type_text
+from touba.air.types import enum_of, is_assignable, record_of
 from touba.diagnostics import NOWHERE, Diagnostic, Label, Severity, Span, did_you_mean, nearest
 
 MAX_NESTING = 100
-"""Of one expression, and of one type."""
+"""Of one expression."""
 MAX_BLOCK_NESTING = 63
 
 _SUGGESTION_BUDGET = 100_000
@@ -40,13 +51,9 @@ class Visible(NamedTuple):
     span: Span
 
 
-def unresolved(ref: Ref) -> bool:
-    return ref.endswith(UNRESOLVED)
-
-
 def fits(actual: TypeRef, expected: TypeRef) -> bool:
     """Assignable, or already reported."""
-    return is_assignable(actual, expected) or unresolved(actual) or unresolved(expected)
+    return is_assignable(actual, expected) or is_unresolved(actual) or is_unresolved(expected)
 
 
 def shown(type_ref: TypeRef) -> str:
@@ -100,7 +107,7 @@ class Context:
         placed = tuple(it for it in related if it.span != NOWHERE)
         found = Diagnostic(code, message, Label(span, label), placed, help, severity)
         self.diagnostics.append(found)
-        return UNRESOLVED
+        return UNRESOLVED_TYPE
 
     def clauses(self, header: Span, clause: str, word: str = "") -> list[Span]:
         """The `clause` lines under a header, or each `word` in them. Failing that, the header."""
@@ -129,26 +136,26 @@ class Context:
         return self._suggestions_left >= 0
 
     def declared_type(self, type_ref: TypeRef, span: Span) -> TypeRef:
-        """A written type, or UNRESOLVED when it is faulty."""
-        if type_ref in SCALARS:
+        """A written type, or UNRESOLVED_TYPE when it is faulty."""
+        if type(type_ref) is BuiltinType:
             return type_ref
-        if type_ref.count(":") > MAX_NESTING + 1:
-            message = f"this type nests more than {MAX_NESTING} deep"
+        if len(unwrapped(type_ref)[0]) > MAX_TYPE_NESTING:
+            message = f"this type nests more than {MAX_TYPE_NESTING} deep"
             return self.report("SourceComplexityExceeded", span, message, "Use a record.")
-        if not (unresolved(type_ref) or self._exists(type_ref)):
-            message = f"`{type_ref}` is not a type"
+        if not (is_unresolved(type_ref) or self._exists(type_ref)):
+            message = f"`{type_text(type_ref)}` is not a type"
             return self.report("UnknownTypeReference", span, message, "Name a declared type.")
         return self.usable_type(type_ref)
 
     def usable_type(self, type_ref: TypeRef) -> TypeRef:
         """The same, for a type that is reported where it is declared."""
-        return type_ref if type_ref in SCALARS or self._exists(type_ref) else UNRESOLVED
+        return type_ref if self._exists(type_ref) else UNRESOLVED_TYPE
 
     def _exists(self, type_ref: TypeRef) -> bool:
-        while type_ref.startswith((LIST, OPTIONAL)):
-            type_ref = type_ref.partition(":")[2]
-        declared = isinstance(self.definitions.get(type_ref), Record | Enum)
-        return declared or type_ref in SCALARS or type_ref == APPROVAL
+        named = innermost(type_ref)
+        if isinstance(named, BuiltinType):
+            return True
+        return isinstance(self.definitions.get(named.ref), Record | Enum)
 
     def fields(self, type_ref: TypeRef) -> Slots[Field] | None:
         if type_ref not in self._fields and (record := record_of(self.program, type_ref)):
@@ -162,7 +169,7 @@ class Context:
 
     def members(self, type_ref: TypeRef) -> dict[str, None] | None:
         """An enum's members as an ordered set, or None for any other type."""
-        if type_ref not in self._members and type(enum := self.definitions.get(type_ref)) is Enum:
+        if type_ref not in self._members and (enum := enum_of(self.program, type_ref)):
             self._members[type_ref] = dict.fromkeys(enum.members)
         return self._members.get(type_ref)
 

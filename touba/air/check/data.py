@@ -3,13 +3,13 @@
 import sys
 from collections import Counter
 
-from touba.air.check.context import Context, repeats, shown, unresolved
+from touba.air.check.context import Context, repeats, shown
 from touba.air.check.expressions import expect, misplaced_constraint, unmet_by_literal
 from touba.air.check.operators import literal_value
+from touba.air.dates import is_date
 from touba.air.definitions import Constant, Enum, Field, Record
 from touba.air.expressions import Absent, Builtin, Expression, Invalid, ListOf, Literal, Member
-from touba.air.refs import INT, LIST, MAX_INT, name_of
-from touba.air.types import is_date
+from touba.air.refs import INT, MAX_INT, ListType, is_unresolved, name_of
 
 
 def check_enum(context: Context, enum: Enum) -> None:
@@ -34,7 +34,7 @@ def check_record(context: Context, record: Record) -> None:
         message = f"`{name_of(record.ref)}` already has a field `{again.name}`"
         context.report("DuplicateField", again.span, message, "Rename or remove one.", first)
     for field in record.fields:
-        if unresolved(context.declared_type(field.type, field.span)):
+        if is_unresolved(context.declared_type(field.type, field.span)):
             continue
         if misplaced := misplaced_constraint(field):
             message = f"{misplaced}, and `{field.name}` is {shown(field.type)}"
@@ -66,7 +66,7 @@ def _check_default(context: Context, field: Field, default: Expression) -> None:
     if not (is_empty or _is_plain(default)):
         help = 'A default is a scalar literal, `date("...")`, `none(TYPE)` or `[]`.'
         context.report(code, default.span, "this cannot be a default", help)
-    elif type(default) is ListOf and not field.type.startswith(LIST):
+    elif type(default) is ListOf and not isinstance(field.type, ListType):
         context.report(code, default.span, f"`[]` is not {shown(field.type)}", "Remove it.")
     elif (text := _date_text(default)) is not None and not is_date(text):
         context.report(code, default.span, "this is not a date", 'Write it as "YYYY-MM-DD".')

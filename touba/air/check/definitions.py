@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from touba.air.check.approvals import check_policy
 from touba.air.check.calls import check_argument_names, expect_argument
-from touba.air.check.context import Context, repeats, unresolved
+from touba.air.check.context import Context, repeats
 from touba.air.check.data import check_constant, check_enum, check_record
 from touba.air.check.operators import literal_value
 from touba.air.check.statements import Body
@@ -27,7 +27,7 @@ from touba.air.definitions import (
     Trigger,
 )
 from touba.air.expressions import ConstantUse, Invalid, Named
-from touba.air.refs import MemoryAccess, name_of, title
+from touba.air.refs import UNRESOLVED, MemoryAccess, name_of, title
 from touba.diagnostics import NOWHERE, Span
 
 CAPABILITIES = (
@@ -86,7 +86,7 @@ def _check_callee(context: Context, callee: Callee) -> None:
     if isinstance(callee, Owner):
         _check_memories(context, callee.memory_scopes, callee.span)
         for ref in callee.uses:
-            if ref not in context.definitions and not unresolved(ref):
+            if ref not in context.definitions and ref != UNRESOLVED:
                 message = f"`uses` names `{ref}`, which is not declared"
                 context.report("UnknownReference", callee.span, message, "Remove it.")
     if isinstance(callee, Routine):
@@ -95,7 +95,7 @@ def _check_callee(context: Context, callee: Callee) -> None:
 
 def _check_memories(context: Context, accesses: Iterable[MemoryAccess], span: Span) -> None:
     for access in accesses:
-        if not (type(context.definitions.get(access.ref)) is Memory or unresolved(access.ref)):
+        if not (type(context.definitions.get(access.ref)) is Memory or access.ref == UNRESOLVED):
             message = f"`{access.ref}` is not a declared memory"
             context.report("UnknownMemoryReference", _place(access, span), message, "Remove it.")
 
@@ -134,7 +134,7 @@ def _check_needs(context: Context, tool: Tool) -> None:
     accounted_for = set(tool.requires)
     for need in tool.memory_accesses:
         span, capability = _place(need, tool.span), f"memory_{need.access}"
-        if need in seen and not unresolved(need.ref):
+        if need in seen and need.ref != UNRESOLVED:
             message = f"{title(tool.ref)} already uses `{name_of(need.ref)} {need.access}`"
             context.report("DuplicateToolMemoryAccess", span, message, "Remove one.")
         if capability not in accounted_for:
@@ -156,7 +156,7 @@ def _check_trigger(context: Context, trigger: Trigger) -> None:
             context.report(code, payload.span, "a schedule has no payload", help)
     strategy = context.definitions.get(trigger.runs)
     if not isinstance(strategy, Strategy):
-        if not unresolved(trigger.runs):
+        if trigger.runs != UNRESOLVED:
             message = f"`{trigger.runs}` is not a strategy"
             context.report("UnknownTriggerTarget", trigger.span, message)
         return

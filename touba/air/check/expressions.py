@@ -17,12 +17,13 @@ from touba.air.check.context import (
     listed,
     repeats,
     shown,
-    unresolved,
 )
 from touba.air.check.operators import binary_type, literal_value, unary_type
+from touba.air.dates import is_date
 from touba.air.definitions import Constant, Field
 from touba.air.expressions import (
     ARITY,
+    ARITY_IN_WORDS,
     Absent,
     Builtin,
     Chain,
@@ -46,23 +47,33 @@ from touba.air.refs import (
     DATE,
     FLOAT,
     INT,
-    LIST,
     MAX_INT,
-    OPTIONAL,
     TEXT,
     UNRESOLVED,
+    UNRESOLVED_TYPE,
+    Container,
+    ListType,
+    OptionalType,
     TypeRef,
+    innermost,
+    is_unresolved,
+    unwrapped,
 )
-from touba.air.types import NUMBERS, SCALARS, inside, is_date, unmet_constraint
+from touba.air.type_text import type_text
+from touba.air.types import NUMBERS, SCALARS, inside, unmet_constraint
 from touba.diagnostics import Label
 
 Hint = TypeRef | None
 
 _OPEN_IT = "Open it with `if present VALUE as NAME`."
 # JSON tools write 3 as 3.0, and 3.0 as 3.
-_LITERAL_CLASSES = {TEXT: (str,), DATE: (str,), BOOLEAN: (bool,)} | dict.fromkeys(
-    NUMBERS, (int, float)
-)
+_LITERAL_CLASSES: dict[TypeRef, tuple[type, ...]] = {
+    TEXT: (str,),
+    DATE: (str,),
+    BOOLEAN: (bool,),
+    INT: (int, float),
+    FLOAT: (int, float),
+}
 
 
 def infer(context: Context, expression: Expression, hint: Hint = None) -> TypeRef:
@@ -88,7 +99,9 @@ def expect(
     actual = infer(context, expression, expected)
     if not fits(actual, expected):
         _mismatch(context, expression, actual, expected, because, code)
-    return len(context.diagnostics) == before and not (unresolved(actual) or unresolved(expected))
+    return len(context.diagnostics) == before and not (
+        is_unresolved(actual) or is_unresolved(expected)
+    )
 
 
 def _mismatch(
@@ -101,7 +114,7 @@ def _mismatch(
 ) -> TypeRef:
     wanted, found = shown(expected), shown(actual)
     if wanted == found:  # Two modules declare the same name.
-        wanted, found = f"`{expected}`", f"`{actual}`"
+        wanted, found = f"`{type_text(expected)}`", f"`{type_text(actual)}`"
     return context.report(
         code,
         expression.span,
@@ -119,11 +132,15 @@ def _conversion(actual: TypeRef, expected: TypeRef) -> str | None:
         return "Convert it with `date(...)`."
     if (actual, expected) == (FLOAT, INT):
         return "A Float never becomes an Int. To divide Ints to an Int, use `//`."
-    if expected == OPTIONAL + actual:
+    if expected == OptionalType(actual):
         return "Wrap it in `some(...)`."
-    if actual == OPTIONAL + expected:
+    if actual == OptionalType(expected):
         return _OPEN_IT
-    if actual.replace(INT, FLOAT) == expected:
+    if (unwrapped(actual)[0], innermost(actual), FLOAT) == (
+        unwrapped(expected)[0],
+        INT,
+        innermost(expected),
+    ):
         return "Int widens to Float only outside a List or Optional. Multiply each Int by `1.0`."
     return None
 
@@ -131,21 +148,21 @@ def _conversion(actual: TypeRef, expected: TypeRef) -> str | None:
 def item_type(context: Context, collection: Expression) -> TypeRef:
     """The type of what a loop, comprehension or `parallel` goes through."""
     actual = infer(context, collection)
-    if unresolved(actual):
-        return UNRESOLVED
-    return inside(LIST, actual) or context.report(
+    if is_unresolved(actual):
+        return UNRESOLVED_TYPE
+    return inside(ListType, actual) or context.report(
         "InvalidLoopCollection",
         collection.span,
         f"cannot go through {shown(actual)} item by item",
-        _OPEN_IT if actual.startswith(OPTIONAL) else "Use a List.",
+        _OPEN_IT if isinstance(actual, OptionalType) else "Use a List.",
     )
 
 
 def bad_operand(
     context: Context, form: str, operand: Expression, actual: TypeRef, help: str
 ) -> TypeRef:
-    if unresolved(actual):
-        return UNRESOLVED
+    if is_unresolved(actual):
+        return UNRESOLVED_TYPE
     message = f"{form} cannot take {shown(actual)}"
     return context.report("InvalidExpressionOperandType", operand.span, message, help)
 
@@ -165,7 +182,7 @@ def misplaced_constraint(field: Field) -> str | None:
         return None
     if it.digits and field.type != TEXT:
         return "`format` needs a Text"
-    has_length = field.type == TEXT or field.type.startswith(LIST)
+    has_length = field.type == TEXT or isinstance(field.type, ListType)
     if (it.min_length, it.max_length) != (None, None) and not has_length:
         return "`length` needs a Text or a List"
     if (it.min, it.max) != (None, None) and field.type not in NUMBERS:
@@ -176,7 +193,7 @@ def misplaced_constraint(field: Field) -> str | None:
 def _literal(context: Context, node: Literal, hint: Hint) -> TypeRef:
     value: Any = node.value
     if type(value) not in _LITERAL_CLASSES.get(node.type, ()) or (node.type == INT and value % 1):
-        message = f"this literal's value is not of type `{node.type}`"
+        message = f"this literal's value is not of type `{type_text(node.type)}`"
         return context.report("IncompatibleExpressionType", node.span, message)
     if node.type in NUMBERS:
         largest = MAX_INT if node.type == INT else sys.float_info.max
@@ -204,14 +221,14 @@ def _local(context: Context, node: Local, hint: Hint) -> TypeRef:
 def _constant(context: Context, node: ConstantUse, hint: Hint) -> TypeRef:
     if isinstance(constant := context.definitions.get(node.ref), Constant):
         return context.usable_type(constant.type)
-    if unresolved(node.ref):
-        return UNRESOLVED
+    if node.ref == UNRESOLVED:
+        return UNRESOLVED_TYPE
     return context.report("UnknownReference", node.span, f"`{node.ref}` is not a constant")
 
 
 def _member(context: Context, node: Member, hint: Hint) -> TypeRef:
-    if unresolved(context.declared_type(node.enum, node.span)):
-        return UNRESOLVED
+    if is_unresolved(context.declared_type(node.enum, node.span)):
+        return UNRESOLVED_TYPE
     members = context.members(node.enum)
     if members is None:
         message, help = f"{shown(node.enum)} is not an enum", "Only an enum has members."
@@ -245,7 +262,7 @@ def _chain(context: Context, node: Chain, hint: Hint) -> TypeRef:
 def _field_access(context: Context, node: FieldAccess, hint: Hint) -> TypeRef:
     record = infer(context, node.record)
     if (fields := context.fields(record)) is None:
-        help = _OPEN_IT if record.startswith(OPTIONAL) else "Only a record has fields."
+        help = _OPEN_IT if isinstance(record, OptionalType) else "Only a record has fields."
         return bad_operand(context, f"`.{node.name}`", node.record, record, help)
     if (field := fields.by_name.get(node.name)) is not None:
         return context.usable_type(field.type)
@@ -255,15 +272,15 @@ def _field_access(context: Context, node: FieldAccess, hint: Hint) -> TypeRef:
 
 
 def _absent(context: Context, node: Absent, hint: Hint) -> TypeRef:
-    return OPTIONAL + context.declared_type(node.type, node.span)
+    return OptionalType(context.declared_type(node.type, node.span))
 
 
-def _inner_hint(wrapper: str, hint: Hint) -> Hint:
-    return UNRESOLVED if hint and unresolved(hint) else inside(wrapper, hint)
+def _inner_hint(wrapper: type[Container], hint: Hint) -> Hint:
+    return UNRESOLVED_TYPE if hint and is_unresolved(hint) else inside(wrapper, hint)
 
 
 def _list(context: Context, node: ListOf, hint: Hint) -> TypeRef:
-    wanted = _inner_hint(LIST, hint)
+    wanted = _inner_hint(ListType, hint)
     if wanted is None and not node.items:
         message = "nothing here says what this empty list holds"
         help = "Give it a type first: `bind empty as List of Text = []`."
@@ -278,8 +295,8 @@ def _list(context: Context, node: ListOf, hint: Hint) -> TypeRef:
     for item, actual in zip(node.items, found, strict=True):
         if not fits(actual, wanted):
             wanted = _mismatch(context, item, actual, wanted)
-    context.types[id(node)] = LIST + wanted
-    return LIST + wanted
+    context.types[id(node)] = ListType(wanted)
+    return ListType(wanted)
 
 
 def _comprehension(context: Context, node: Comprehension, hint: Hint) -> TypeRef:
@@ -287,15 +304,15 @@ def _comprehension(context: Context, node: Comprehension, hint: Hint) -> TypeRef
     context.locals[node.name] = Visible(item_type(context, node.source), node.span)
     if node.condition is not None:
         expect(context, node.condition, BOOLEAN)
-    item = infer(context, node.item, _inner_hint(LIST, hint))
+    item = infer(context, node.item, _inner_hint(ListType, hint))
     context.restore(node.name, hidden)
-    return LIST + item
+    return ListType(item)
 
 
 def _new_record(context: Context, node: NewRecord, hint: Hint) -> TypeRef:
     record = context.declared_type(node.type, node.span)
     if (fields := _record_fields(context, node, record)) is None:
-        return UNRESOLVED
+        return UNRESOLVED_TYPE
     if missing := context.left_out(fields, dict.fromkeys(it.name for it in node.fields)):
         message = f"this {shown(record)} lacks {listed(missing)}"
         help = "Give every field that has no default."
@@ -305,14 +322,14 @@ def _new_record(context: Context, node: NewRecord, hint: Hint) -> TypeRef:
 
 def _copy(context: Context, node: Copy, hint: Hint) -> TypeRef:
     record = context.types[id(node)] = infer(context, node.record)
-    return record if _record_fields(context, node, record) else UNRESOLVED
+    return record if _record_fields(context, node, record) else UNRESOLVED_TYPE
 
 
 def _record_fields(
     context: Context, node: NewRecord | Copy, record: TypeRef
 ) -> Slots[Field] | None:
     fields = context.fields(record)
-    if fields is None and not unresolved(record):
+    if fields is None and not is_unresolved(record):
         message, help = f"{shown(record)} is not a record", "Use a type declared with `type`."
         context.report("UnknownRecordType", node.span, message, help)
     for again, first in repeats(node.fields):
@@ -321,7 +338,7 @@ def _record_fields(
     for given in node.fields:
         field = fields.by_name.get(given.name) if fields else None
         if field is None:
-            infer(context, given.value, UNRESOLVED)
+            infer(context, given.value, UNRESOLVED_TYPE)
             if fields:
                 message = f"{shown(record)} has no field `{given.name}`"
                 help = context.suggest(given.name, fields.by_name, "fields")
@@ -343,7 +360,7 @@ def _within_constraints(context: Context, field: Field, given: Named, declared: 
 def _builtin(context: Context, node: Builtin, hint: Hint) -> TypeRef:
     count = ARITY[node.name]
     if len(node.arguments) != count:
-        message = f"`{node.name}` takes {'one value' if count == 1 else 'two values'}"
+        message = f"`{node.name}` takes {ARITY_IN_WORDS[count]}"
         return context.report("InvalidExpressionOperandType", node.span, message)
     return _BUILTINS[node.name](context, node, hint)
 
@@ -364,12 +381,12 @@ def _date(context: Context, node: Builtin, hint: Hint) -> TypeRef:
 
 
 def _some(context: Context, node: Builtin, hint: Hint) -> TypeRef:
-    return OPTIONAL + infer(context, node.arguments[0], _inner_hint(OPTIONAL, hint))
+    return OptionalType(infer(context, node.arguments[0], _inner_hint(OptionalType, hint)))
 
 
 def _length(context: Context, node: Builtin, hint: Hint) -> TypeRef:
     actual = infer(context, node.arguments[0])
-    if actual != TEXT and not actual.startswith(LIST):
+    if actual != TEXT and not isinstance(actual, ListType):
         bad_operand(context, "`length`", node.arguments[0], actual, "It takes a Text or a List.")
     return INT
 
@@ -380,35 +397,37 @@ def _concat(context: Context, node: Builtin, hint: Hint) -> TypeRef:
         first, second = second, first
     help = "It takes two Lists of the same type."
     one = infer(context, first, hint)
-    if not one.startswith(LIST):
+    if not isinstance(one, ListType):
         one = bad_operand(context, "`concat`", first, one, help)
     other = infer(context, second, one)
-    if one == other or unresolved(one):
+    if one == other or is_unresolved(one):
         return one
     return bad_operand(context, f"`concat` with {shown(one)}", second, other, help)
 
 
 def _join(context: Context, node: Builtin, hint: Hint) -> TypeRef:
-    expect(context, node.arguments[0], LIST + TEXT)
+    expect(context, node.arguments[0], ListType(TEXT))
     expect(context, node.arguments[1], TEXT)
     return TEXT
 
 
 def _sum(context: Context, node: Builtin, hint: Hint) -> TypeRef:
     [numbers] = node.arguments
-    actual = infer(context, numbers, LIST + hint if hint in (INT, FLOAT, UNRESOLVED) else None)
-    item = inside(LIST, actual)
+    actual = infer(
+        context, numbers, ListType(hint) if hint and hint in (INT, FLOAT, UNRESOLVED_TYPE) else None
+    )
+    item = inside(ListType, actual)
     if item is None or item not in NUMBERS:
         return bad_operand(context, "`sum`", numbers, actual, "It takes a List of Int or Float.")
     if (item, hint) == (INT, FLOAT):
-        return _mismatch(context, numbers, actual, LIST + FLOAT)
+        return _mismatch(context, numbers, actual, ListType(FLOAT))
     context.types[id(node)] = item
     return item
 
 
 def _sort(context: Context, node: Builtin, hint: Hint) -> TypeRef:
     actual = infer(context, node.arguments[0], hint)
-    if inside(LIST, actual) in (INT, FLOAT, TEXT):
+    if inside(ListType, actual) in (INT, FLOAT, TEXT):
         return actual
     help = "It takes a List of Int, Float or Text."
     return bad_operand(context, "`sort`", node.arguments[0], actual, help)
@@ -439,5 +458,5 @@ _RULES: dict[type, Callable[[Context, Any, Hint], TypeRef]] = {
     Comprehension: _comprehension,
     NewRecord: _new_record,
     Copy: _copy,
-    Invalid: lambda context, node, hint: UNRESOLVED,
+    Invalid: lambda context, node, hint: UNRESOLVED_TYPE,
 }

@@ -1,8 +1,18 @@
 """The types of operators, given the types of their operands."""
 
-from touba.air.check.context import Context, shown, unresolved
+from touba.air.check.context import Context, shown
 from touba.air.expressions import Chain, Expression, Literal, Unary
-from touba.air.refs import BOOLEAN, DATE, FLOAT, INT, OPTIONAL, TEXT, UNRESOLVED, TypeRef
+from touba.air.refs import (
+    BOOLEAN,
+    DATE,
+    FLOAT,
+    INT,
+    TEXT,
+    UNRESOLVED_TYPE,
+    OptionalType,
+    TypeRef,
+    is_unresolved,
+)
 from touba.air.types import NUMBERS
 from touba.diagnostics import Label
 
@@ -50,9 +60,9 @@ def binary_type(
             help = "Divide by something else."
             context.report("StaticExpressionDivisionByZero", span, "this divides by zero", help)
         return result
-    if unresolved(left) or unresolved(right):
-        return UNRESOLVED
-    if operator in _EQUALITIES and left == right and not left.startswith(OPTIONAL):
+    if is_unresolved(left) or is_unresolved(right):
+        return UNRESOLVED_TYPE
+    if operator in _EQUALITIES and left == right and not isinstance(left, OptionalType):
         return BOOLEAN
     end = (chain.links[index - 1].operand if index else chain.first).span
     left_span = chain.first.span._replace(end_line=end.end_line, end_column=end.end_column)
@@ -67,7 +77,7 @@ def binary_type(
 
 
 def _advice(operator: str, left: TypeRef, right: TypeRef) -> str:
-    if left.startswith(OPTIONAL) or right.startswith(OPTIONAL):
+    if isinstance(left, OptionalType) or isinstance(right, OptionalType):
         return " Open an Optional with `if present VALUE as NAME`."
     if operator == "+" and TEXT in (left, right):
         return " Join Texts with `++`."
@@ -78,7 +88,7 @@ def _advice(operator: str, left: TypeRef, right: TypeRef) -> str:
 
 def unary_type(context: Context, unary: Unary, operand: TypeRef) -> TypeRef:
     negates = unary.operator == "-"
-    if unresolved(operand) or (operand in NUMBERS if negates else operand == BOOLEAN):
+    if is_unresolved(operand) or (operand in NUMBERS if negates else operand == BOOLEAN):
         return operand
     return context.report(
         "InvalidExpressionOperandType",

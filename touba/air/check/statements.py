@@ -11,7 +11,6 @@ from touba.air.check.context import (
     Visible,
     listed,
     shown,
-    unresolved,
 )
 from touba.air.check.expressions import bad_operand, expect, infer, item_type
 from touba.air.definitions import Function, Routine, Skill
@@ -19,13 +18,14 @@ from touba.air.expressions import Literal
 from touba.air.refs import (
     APPROVAL,
     BOOLEAN,
-    LIST,
-    OPTIONAL,
     TEXT,
-    UNRESOLVED,
+    UNRESOLVED_TYPE,
+    ListType,
+    OptionalType,
     TypeRef,
-    name_of,
+    is_unresolved,
     title,
+    type_name,
 )
 from touba.air.statements import (
     Approve,
@@ -72,7 +72,7 @@ class Body:
         help = "End every path with `give VALUE`. An `if` needs an `else`; a loop may not run."
         if type(routine) is Function:
             report("MissingFunctionReturn", routine.span, message, help)
-        elif self.gives is not None and not unresolved(self.gives):
+        elif self.gives is not None and not is_unresolved(self.gives):
             report("ImplicitResult", routine.span, message, help, severity="warning")
 
     def declare(
@@ -93,7 +93,7 @@ class Body:
             help = "A value never changes. Choose another name."
             first = Label(hidden.span, "first here")
             context.report(code, place, f"`{name}` already names a value", help, first)
-            type_ref = type_ref if type_ref == hidden.type else UNRESOLVED
+            type_ref = type_ref if type_ref == hidden.type else UNRESOLVED_TYPE
         self._hidden.append((name, hidden))
         context.locals[name] = Visible(type_ref, span)
         self.ever_declared.setdefault(name, context.locals[name])
@@ -156,13 +156,13 @@ def _parallel(body: Body, node: Parallel) -> bool:
     body.declare(node.item, item_type(body.context, node.items), node.span, clause="each")
     result = check_call(body.context, body.routine, node)
     body.forget_since(mark)
-    body.declare(node.into, LIST + result, node.span, clause="into")
+    body.declare(node.into, ListType(result), node.span, clause="into")
     return False
 
 
 def _give(body: Body, node: Give) -> bool:
     if node.value is None:
-        if body.gives is not None and not unresolved(body.gives):
+        if body.gives is not None and not is_unresolved(body.gives):
             message = f"{title(body.routine.ref)} must give {shown(body.gives)}"
             body.context.report("MissingGiveValue", node.span, message, "Write `give VALUE`.")
     elif body.gives is None:
@@ -180,7 +180,7 @@ def _if(body: Body, node: If) -> bool:
             expect(context, branch.condition, BOOLEAN)
         else:
             actual = infer(context, branch.condition)
-            opened = inside(OPTIONAL, actual) or bad_operand(
+            opened = inside(OptionalType, actual) or bad_operand(
                 context, "`if present`", branch.condition, actual, "It opens an Optional."
             )
             body.declare(branch.present_as, opened, branch.span, "DuplicateLocalBinding")
@@ -199,13 +199,13 @@ def _match(body: Body, node: Match) -> bool:
 def _check_cases(context: Context, node: Match) -> None:
     subject = infer(context, node.subject)
     members = context.members(subject)
-    if members is None and not unresolved(subject):
+    if members is None and not is_unresolved(subject):
         message, help = f"cannot match on {shown(subject)}", "Match on an enum, or use `if`."
         context.report("MatchRequiresEnum", node.subject.span, message, help)
     covered: dict[str, Span] = {}
     all_understood = True
     for member in (case.member for case in node.cases):
-        if unresolved(infer(context, member)) or members is None:
+        if is_unresolved(infer(context, member)) or members is None:
             all_understood = False
         elif member.enum != subject:
             all_understood = False
@@ -219,7 +219,7 @@ def _check_cases(context: Context, node: Match) -> None:
         else:
             covered[member.name] = member.span
     if members and all_understood and len(covered) < len(members):
-        missing = listed(f"{name_of(subject)}.{it}" for it in members if it not in covered)
+        missing = listed(f"{type_name(subject)}.{it}" for it in members if it not in covered)
         help = "Add a `case` for each member; there is no default."
         context.report("NonExhaustiveMatch", node.span, f"this match lacks {missing}", help)
 

@@ -3,7 +3,16 @@
 from typing import cast
 
 from touba.air.definitions import Agent, Function, OnFailure, Parameter, Skill, Strategy, Tool
-from touba.air.refs import ACCESSES, UNRESOLVED, Access, MemoryAccess, Ref, TypeRef, kind_of
+from touba.air.refs import (
+    ACCESSES,
+    UNRESOLVED,
+    UNRESOLVED_TYPE,
+    Access,
+    MemoryAccess,
+    Ref,
+    TypeRef,
+    kind_of,
+)
 from touba.air.statements import Block, Call, Parallel, Stop
 from touba.air.walk import walk
 from touba.compiler.lower import literals
@@ -96,7 +105,7 @@ class _Callable:
 
     def gives(self) -> TypeRef:
         line = self.clauses.required("gives", "MissingSignatureOutput", "gives Text")
-        return lower_type(line.children[1], self._names) if line else UNRESOLVED
+        return lower_type(line.children[1], self._names) if line else UNRESOLVED_TYPE
 
     def optional_gives(self) -> TypeRef | None:
         line = self.clauses.optional("gives")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from touba.air.expressions import (
     ARITY,
+    ARITY_IN_WORDS,
     Absent,
     Builtin,
     Chain,
@@ -23,13 +24,27 @@ from touba.air.expressions import (
     Template,
     Unary,
 )
-from touba.air.refs import BOOLEAN, FLOAT, INT, LIST, OPTIONAL, TEXT, UNRESOLVED, TypeRef, kind_of
+from touba.air.refs import (
+    BOOLEAN,
+    FLOAT,
+    INT,
+    TEXT,
+    UNRESOLVED,
+    UNRESOLVED_TYPE,
+    BuiltinType,
+    Container,
+    DeclaredType,
+    ListType,
+    OptionalType,
+    TypeRef,
+    kind_of,
+)
 from touba.compiler.lower import literals
 from touba.compiler.names import BUILTIN_TYPES, Namespace
 from touba.diagnostics.phrases import either, quoted
 from touba.syntax import Node, Token
 
-_WRAPPERS = {"List": LIST, "Optional": OPTIONAL}
+_WRAPPERS: dict[str, type[Container]] = {"List": ListType, "Optional": OptionalType}
 _TYPE_ADVICE = {
     **{name: f"Write `{name} of Text`, or of any other type." for name in _WRAPPERS},
     **dict.fromkeys(("String", "Str"), "The type of strings is `Text`."),
@@ -45,16 +60,18 @@ def lower_type(node: Node, names: Namespace) -> TypeRef:
     if head.value not in _WRAPPERS:
         message = f"expected `List` or `Optional` before `of`, found {quoted(head.value)}"
         names.report.error("ParseError", message, head.span)
-        return UNRESOLVED
-    return inner if inner == UNRESOLVED else _WRAPPERS[head.value] + inner
+        return UNRESOLVED_TYPE
+    return inner if inner == UNRESOLVED_TYPE else _WRAPPERS[head.value](inner)
 
 
 def named_type(name: Token, names: Namespace, code: str) -> TypeRef:
     symbol = names.visible.get(name.value)
     # A declared type hides the built-in of its name.
     if name.value in BUILTIN_TYPES and not (symbol and kind_of(symbol.ref) == "type"):
-        return f"builtin:{name.value}"
-    return names.resolve(name, ("type",), "type", code, _TYPE_ADVICE.get(name.value, ""))
+        return BuiltinType(name.value)
+    return DeclaredType(
+        names.resolve(name, ("type",), "type", code, _TYPE_ADVICE.get(name.value, ""))
+    )
 
 
 def lower_expression(node: Node, names: Namespace) -> Expression:
@@ -137,7 +154,11 @@ def _access(node: Node, names: Namespace) -> Expression:
         symbol = names.visible.get(subject.children[0].value)
         if symbol is None or kind_of(symbol.ref) != "constant":
             enum = named_type(subject.children[0], names, "UnknownTypeReference")
-            return Invalid(node.span) if enum == UNRESOLVED else Member(enum, name.value, node.span)
+            return (
+                Invalid(node.span)
+                if enum == UNRESOLVED_TYPE
+                else Member(enum, name.value, node.span)
+            )
     return FieldAccess(lower_expression(subject, names), name.value, node.span)
 
 
@@ -152,15 +173,14 @@ def _builtin(node: Node, names: Namespace) -> Expression:
         help = f"The built-ins are {either(map(quoted, sorted([*ARITY, 'none'])))}."
         names.report.error("ParseError", message, name.span, help=help)
     else:
-        wanted = "one value" if arity == 1 else "two values"
-        message = f"`{name.value}` takes {wanted}, not {len(arguments)}"
+        message = f"`{name.value}` takes {ARITY_IN_WORDS[arity]}, not {len(arguments)}"
         names.report.error("ParseError", message, node.span)
     return Invalid(node.span)
 
 
 def _none(node: Node, names: Namespace) -> Expression:
     inner = lower_type(node.children[2], names)
-    return Invalid(node.span) if inner == UNRESOLVED else Absent(inner, node.span)
+    return Invalid(node.span) if inner == UNRESOLVED_TYPE else Absent(inner, node.span)
 
 
 def _list(node: Node, names: Namespace) -> Expression:

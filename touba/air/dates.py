@@ -1,0 +1,31 @@
+"""Dates and date-times. At run time each is its one canonical text, so `==` compares texts."""
+
+import re
+from datetime import UTC, date, datetime
+
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_DATETIME = re.compile(
+    rf"({_DATE.pattern})[Tt ]((?:[01][0-9]|2[0-3]):[0-9]{{2}}:[0-9]{{2}})"
+    r"(?:(\.[0-9]{1,9})[0-9]*)?([Zz]|[+-][0-9]{2}:[0-5][0-9])"
+)
+
+
+def is_date(text: str) -> bool:
+    try:
+        return bool(_DATE.fullmatch(text) and date.fromisoformat(text))
+    except ValueError:
+        return False
+
+
+def as_datetime(value: object) -> str | None:
+    """The DateTime that RFC 3339 text or an aware `datetime` stands for, or None."""
+    text = value.isoformat() if isinstance(value, datetime) else value
+    if not (isinstance(text, str) and (parts := _DATETIME.fullmatch(text))):
+        return None
+    day, time, fraction, offset = parts.groups("")
+    try:
+        moment = datetime.fromisoformat(f"{day}T{time}{offset.upper()}").astimezone(UTC)
+    except (ValueError, OverflowError):
+        return None
+    # The fraction stays text, since `datetime` would drop nanoseconds.
+    return f"{moment.replace(tzinfo=None).isoformat()}{fraction.rstrip('0').rstrip('.')}Z"
