@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
@@ -20,6 +21,7 @@ VERSION_KEY = "trace_protocol_version"
 _LINKING_TEXTS = ("call_id", "parent_call_id", "memory_ref", "operation", "digest")
 _TEXT_OR_NULL = (str, type(None))
 _LARGEST_NUMBER = 2**53
+_START_OF_A_TRACE = re.compile(rb'\W*"%b"' % VERSION_KEY.encode())
 
 
 class RecordedEvent(NamedTuple):
@@ -90,10 +92,25 @@ def trace_within(value: Any) -> Any | None:
     for candidate in (value, value.get("trace")) if isinstance(value, dict) else ():
         # A trace that lost its version key is a damaged trace, and not some other file.
         if isinstance(candidate, dict) and (
-            VERSION_KEY in candidate or {"run", "events"} <= candidate.keys()
+            VERSION_KEY in candidate
+            or ({"run", "events"} <= candidate.keys() and "schema_version" not in candidate)
         ):
             return candidate
     return None
+
+
+def holds_trace(path: Path) -> bool:
+    """Whether a file is a trace, or a `.json` file too damaged to tell."""
+    if not os.path.isfile(path):
+        return False
+    is_json = path.suffix.lower() == ".json"
+    try:
+        with path.open("rb") as file:
+            if _START_OF_A_TRACE.match(file.read(256)):
+                return True
+        return is_json and trace_within(read_json(path)) is not None
+    except (OSError, ToubaError):
+        return is_json
 
 
 def trace_from(value: Any, name: str = "the trace") -> RecordedTrace:

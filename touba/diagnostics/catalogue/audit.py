@@ -1,4 +1,4 @@
-"""Faults in reading traces."""
+"""Faults in reading, sealing and exporting traces."""
 
 from touba.diagnostics.catalogue.entry import Entry
 
@@ -30,5 +30,45 @@ CODES: dict[str, Entry] = {
         "setup",
         "None of the paths given to `touba lineage` holds a trace. It searches folders at any "
         "depth for `.json` files. Write traces with `touba exec --trace-out FILE`.",
+    ),
+    "SealLibraryMissing": Entry(
+        "setup",
+        'Seals need the cryptography and PyJWT libraries. Run `pip install "touba[seal]"`.',
+    ),
+    "SealKeyExists": Entry(
+        "setup",
+        "`touba seal keygen FILE` never replaces FILE or FILE.pub, because a log cannot be "
+        "continued or checked without its key. Choose another name.",
+    ),
+    "SealKeyUnreadable": Entry(
+        "setup",
+        "The file given to `--seal-key` or `--key` is missing, is not a regular file, or may not "
+        "be read by this user. Check the path, or make a key with `touba seal keygen FILE`.",
+    ),
+    "SealKeyInvalid": Entry(
+        "setup",
+        "The file is not the right kind of key. `--seal-key` takes the unencrypted Ed25519 "
+        "private key that `touba seal keygen FILE` wrote, and `--key` takes FILE.pub.",
+    ),
+    "SealKeyExposed": Entry(
+        "setup",
+        "Users other than its owner have access to the private key, so they could forge seals. "
+        "Run `chmod 600` on it. If somebody may have copied it, make another key.",
+    ),
+    "SealKeyMismatch": Entry(
+        "setup",
+        "The folder's `seals.log` was signed with another key. A log has one key: give that key "
+        "to `--seal-key`, or write the traces to another folder.",
+    ),
+    "SealLogUnusable": Entry(
+        "setup",
+        "A line could not be added to `seals.log`. It must be a regular file, and not a link, "
+        "that this user can write and that no process keeps locked, on a disk with room. If the "
+        "run had already ended, its trace was written without a seal.",
+    ),
+    "TelemetryUnavailable": Entry(
+        "setup",
+        'Spans cannot be exported. Run `pip install "touba[otel]"`, and check the `OTEL_` '
+        "variables. Touba exports OTLP over HTTP, or prints to the console.",
     ),
 }

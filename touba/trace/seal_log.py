@@ -1,0 +1,102 @@
+"""`seals.log`: one signed line for each trace that was written, chained to the line before."""
+
+import errno
+import fcntl
+import os
+import stat
+import time
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from contextlib import contextmanager
+from hashlib import sha256
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from touba.trace.seal_keys import PrivateKey, PublicKey
+
+LOG_NAME = "seals.log"
+MAX_LINE_BYTES = 4096
+"""More than a seal of the longest file name takes."""
+LOCK_WAIT_SECONDS = 30
+
+
+class Seal(NamedTuple):
+    file: str
+    sha256: str
+    previous: str | None
+    iat: int
+
+
+class NotASeal(Exception):
+    """A line that this key did not sign as a seal. Its text says why."""
+
+
+class OtherSigner(NotASeal):
+    """A line that has a seal's form, but not this key's signature."""
+
+
+def sign(seal: Seal, key: PrivateKey) -> bytes:
+    import jwt
+
+    return jwt.encode(seal._asdict(), key, algorithm="EdDSA").encode()
+
+
+def verify(line: bytes, key: PublicKey) -> Seal:
+    import jwt
+
+    try:
+        # The clock of the machine that checks may be behind that of the one that sealed.
+        claims = jwt.decode(line, key, algorithms=["EdDSA"], options={"verify_iat": False})
+    except jwt.InvalidSignatureError:
+        raise OtherSigner("changed, or signed with another key") from None
+    except (jwt.PyJWTError, RecursionError, ValueError):
+        raise NotASeal("not a seal") from None
+    match claims:
+        case {"file": str(file), "sha256": str(digest), "iat": int(at)} if _is_plain_name(file):
+            return Seal(file, digest, claims.get("previous"), at)
+    raise NotASeal("not the seal of a file in this folder")
+
+
+def _is_plain_name(name: str) -> bool:
+    try:
+        encoded = os.fsencode(name)
+    except UnicodeError:
+        return False
+    return name not in ("", ".", "..", LOG_NAME) and b"/" not in encoded and b"\0" not in encoded
+
+
+def bare(line: bytes) -> bytes:
+    """A line without what an editor or a checkout may have put around it."""
+    return line.removeprefix(BOM_UTF8).strip()
+
+
+def line_digest(line: bytes) -> str:
+    return sha256(line).hexdigest()
+
+
+def open_regular(path: Path, flags: int = os.O_RDONLY) -> BinaryIO:
+    """Open a file, and refuse a pipe or a device, which might never end."""
+    descriptor = os.open(path, flags | os.O_NONBLOCK, 0o666)
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise OSError(errno.EINVAL, "it is not a regular file")
+    return open(descriptor, "r+b", 0) if flags & os.O_RDWR else open(descriptor, "rb")
+
+
+@contextmanager
+def locked(log: BinaryIO, *, exclusive: bool) -> Iterator[None]:
+    """`flock` belongs to the open file, so it keeps out threads too, and a kill releases it."""
+    deadline = time.monotonic() + LOCK_WAIT_SECONDS
+    while True:
+        try:
+            fcntl.flock(log, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+            break
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                cause = f"another process has kept it locked for {LOCK_WAIT_SECONDS} seconds"
+                raise OSError(errno.ETIMEDOUT, cause) from None
+            time.sleep(0.002)
+    try:
+        yield
+    finally:
+        fcntl.flock(log, fcntl.LOCK_UN)
