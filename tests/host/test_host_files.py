@@ -101,6 +101,8 @@ def test_a_bad_binding(desk, changes, code, told):
             for key in (
                 *("payload", "database_url", "accessToken", "API-KEY", "client secret", "DSN"),
                 *("db_password", "Passwd", "credentials", "privateKey", "Connection.String"),
+                *("rawPayload", "PayloadRaw", "raw-payloads", "secretValue", "SECRET_VALUES"),
+                *("databaseUrl", "Value", "tokenValue", "api_keys", "password2", "privateKeyPem"),
             )
         ],
     ],
@@ -120,6 +122,7 @@ def test_a_secret_pasted_in_the_place_of_its_name_is_refused_unquoted(desk, key)
 
 def test_settings_that_only_sound_like_secrets_pass(desk):
     names = ["max_tokens", "default_value", "tokenizer", "key", "password_policy", "secrets_dir"]
+    names += ["maxTokens", "maxPayload", "max_payload_bytes", "payload_format", "token_url"]
     desk.backends[NOTES]["config"] = dict.fromkeys(names, "http://127.0.0.1:8080/v1?user=a@b.c")
     assert desk.check() == []
 

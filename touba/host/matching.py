@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from touba.air.definitions import Program, Tool
+from touba.air.definitions import Memory, Program, Tool
 from touba.air.refs import Ref, kind_of
 from touba.diagnostics import Diagnostic, did_you_mean
 from touba.documents.json_text import JsonPath
@@ -11,6 +11,7 @@ from touba.documents.shapes import MAX_FAULTS, Fault
 from touba.host.content import BadContentPath, content_path
 from touba.host.files import INVALID_MANIFEST, HostFiles, diagnose
 from touba.host.manifest import Manifest
+from touba.host.resources import Resources
 
 # Each gets a search for its nearest match among all the program's names.
 _MOST_UNKNOWN = 20
@@ -23,6 +24,8 @@ def mismatches(program: Program, host: HostFiles) -> list[Diagnostic]:
         for ref in islice(unknown, _MOST_UNKNOWN):
             fault = _unknown(ref, ("resources", ref), program)
             found.append(diagnose(host.resources_document, "ResourceBindingUnknownResource", fault))
+        for fault in islice(_partitioned_paths(host.resources, program), MAX_FAULTS):
+            found.append(diagnose(host.resources_document, "ResourceBindingsSchemaMismatch", fault))
     if host.manifest and host.manifest_document:
         for fault in islice(_bad_content_paths(host.manifest, program), MAX_FAULTS):
             found.append(diagnose(host.manifest_document, INVALID_MANIFEST, fault))
@@ -41,6 +44,16 @@ def _unknown(ref: Ref, path: JsonPath, program: Program) -> Fault:
     way_out = "Remove it, declare it in the program, or give this program its own host folder."
     help = did_you_mean(ref, known) or way_out
     return Fault(path, f"the program has no such {kind}", help)
+
+
+def _partitioned_paths(resources: Resources, program: Program) -> Iterator[Fault]:
+    for ref, resource in resources.resources.items():
+        memory = program.definitions.get(ref)
+        if resource.paths and isinstance(memory, Memory) and memory.per:
+            message = (
+                f"a memory `per {memory.per}` has no paths: a handler would see every partition"
+            )
+            yield Fault(("resources", ref, "paths"), message, "Remove them, or use the store.")
 
 
 def _manifest_refs(manifest: Manifest) -> Iterator[tuple[Ref, JsonPath]]:

@@ -1,5 +1,6 @@
 """What a resources file must not hold, beyond its shape."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -27,6 +28,13 @@ FORBIDDEN_KEYS = frozenset(
         "value",
     }
 )
+# For a key without its case or punctuation. The second group only says what form the value has.
+_FORBIDDEN_SETTING = re.compile(
+    r"(?:token|(?:access|api|auth|bearer|refresh)tokens|secret|passwords?|passwd"
+    r"|passphrase|credentials?|(?:api|private|secret|secretaccess)keys?|dsns?"
+    r"|conn(?:ection)?str(?:ings?)?|databaseur[il]s?|(?<!max)payloads?)"
+    r"(?:values?|raw|text|string|data|json|body|base64|b64|hex|pem|[0-9])*$"
+)
 _USE_A_HANDLE = (
     'Remove it. For a secret, list a handle under "secrets", here and in the manifest, '
     "and put the value in the environment or a secrets file."
@@ -46,7 +54,7 @@ def _forbidden(document: Any, secret_values: Sequence[str]) -> Iterator[Fault]:
         for path, value in trail[-1]:
             key, in_config = path[-1], len(path) > 3 and path[2] == "config"
             looks_bad = in_config and (is_secret(key) or is_secret(value))
-            if key in FORBIDDEN_KEYS or (in_config and type(key) is str and names_a_secret(key)):
+            if key in FORBIDDEN_KEYS or (in_config and type(key) is str and _is_forbidden(key)):
                 yield Fault(path, "this key is for a secret or a raw payload", _USE_A_HANDLE)
             elif looks_bad or _is_traced_secret(path, value):
                 yield Fault(path, "this looks like a secret or a connection string", _USE_A_HANDLE)
@@ -55,6 +63,11 @@ def _forbidden(document: Any, secret_values: Sequence[str]) -> Iterator[Fault]:
                 break
         else:
             trail.pop()
+
+
+def _is_forbidden(setting: str) -> bool:
+    plain = "".join(filter(str.isalnum, setting)).lower()
+    return plain == "value" or names_a_secret(plain) or bool(_FORBIDDEN_SETTING.search(plain))
 
 
 def _children(path: JsonPath, value: Any) -> Iterator[tuple[JsonPath, Any]]:
@@ -79,6 +92,8 @@ def inconsistencies(resources: Resources) -> Iterator[tuple[str, Fault]]:
             yield mismatch, Fault((*at, "kind"), f"this kind is for a `{suited}:` ref")
         if resource.integrity and resource.kind != "memory_backend":
             yield mismatch, Fault((*at, "integrity"), "only a memory has this policy", "Remove it.")
+        if resource.paths and resource.kind != "memory_backend":
+            yield mismatch, Fault((*at, "paths"), "only a memory has paths", "Remove them.")
         if not _can_send(resource.config):
             message = "expected at most 100 levels of nesting, and numbers within 64 bits"
             yield mismatch, Fault((*at, "config"), message)
