@@ -1,12 +1,15 @@
-"""A manifest's `content` path: where in a call the stored or recalled Text is."""
+"""Where in a call the stored or recalled content is: by a `content` path, or as the store knows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
+import orjson
 from attrs import frozen
 
 from touba.air.definitions import Program, Tool
 from touba.air.refs import (
+    JSON,
     TEXT,
     Container,
     DeclaredType,
@@ -19,6 +22,7 @@ from touba.air.refs import (
 )
 from touba.air.types import record_of
 from touba.diagnostics import did_you_mean
+from touba.host.handler_specs import StoreSpec
 from touba.host.manifest import Binding
 
 
@@ -31,6 +35,8 @@ class ContentPath:
     in_arguments: bool
     steps: tuple[str | Container, ...]
     """Field names, and a container where the path passes through one."""
+    texts_of: Callable[[Any], Iterable[str]] | None = None
+    """For a path that ends at a whole value, and not at Text."""
 
     def texts(self, root: Any) -> Iterator[str]:
         values = [root]
@@ -43,6 +49,8 @@ class ContentPath:
                 values = [it["value"] for it in values if it["present"]]
             else:
                 values = [it[step] for it in values]
+        if self.texts_of:
+            return (text for it in values for text in self.texts_of(it))
         return iter(values)
 
 
@@ -51,7 +59,53 @@ def content_paths(
 ) -> list[ContentPath]:
     """Where one access of a tool carries the content whose digests are recorded."""
     grants = (it for it in binding.memories if (it.ref, it.access) == (need.ref, need.access))
-    return [content_path(it.content, tool, program) for it in grants if it.content]
+    paths = [content_path(it.content, tool, program) for it in grants if it.content]
+    if isinstance(binding.handler, StoreSpec):
+        paths.append(_stored_content(tool, need, program))
+    return paths
+
+
+def _stored_content(tool: Tool, need: MemoryAccess, program: Program) -> ContentPath:
+    if need.access == "read" and isinstance(tool.gives, Container):
+        return ContentPath(False, (tool.gives,), partial(_texts, tool.gives.item, program))
+    for parameter in tool.takes:
+        if parameter.name == "value":
+            return ContentPath(True, ("value",), partial(_texts, parameter.type, program))
+    return ContentPath(True, (), lambda _: ())  # A deletion is known to carry nothing.
+
+
+def _texts(value_type: TypeRef, program: Program, value: Any) -> Iterator[str]:
+    """The whole value links a write to its reads, and each Text in it can be asked for alone."""
+    yield whole_text(value)
+    if type(value) is not str:
+        leaves = leaves_of(value, value_type, program)
+        yield from (it for leaf_type, it in leaves if leaf_type is TEXT and it)
+
+
+def whole_text(value: Any) -> str:
+    """What a stored value's digest is taken of: a string itself, or else its sorted JSON."""
+    return (
+        value if type(value) is str else orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
+    )
+
+
+def leaves_of(value: Any, value_type: TypeRef, program: Program) -> Iterator[tuple[TypeRef, Any]]:
+    """Each scalar of a valid value. Inside Json, a string is Text; a key of data is only Json."""
+    pending = [(value_type, value)]
+    while pending:
+        part_type, part = pending.pop()
+        inner = part_type.item if isinstance(part_type, Container) else JSON
+        if isinstance(part_type, OptionalType):
+            pending += [(inner, part["value"])] if part["present"] else []
+        elif record := record_of(program, part_type):
+            pending += ((it.type, part[it.name]) for it in record.fields)
+        elif type(part) is list:
+            pending += ((inner, item) for item in part)
+        elif type(part) is dict:
+            yield from ((JSON, key) for key in part)
+            pending += ((inner, item) for item in part.values())
+        else:
+            yield TEXT if part_type is JSON and type(part) is str else part_type, part
 
 
 def content_path(written: str, tool: Tool, program: Program) -> ContentPath:

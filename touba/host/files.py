@@ -15,7 +15,7 @@ from touba.documents.json_text import Document, JsonPath, read_document
 from touba.documents.shapes import MAX_FAULTS, Fault, Shapes
 from touba.host import resource_checks, secrets
 from touba.host.manifest import Binding, Manifest
-from touba.host.resources import Resource, Resources
+from touba.host.resources import SQLITE_STORE, Resource, Resources
 from touba.host.secrets import SecretsFile, Vault
 
 T = TypeVar("T")
@@ -75,6 +75,16 @@ class HostFiles:
 
     def resource(self, ref: Ref) -> Resource | None:
         return self.resources.resources.get(ref) if self.resources else None
+
+    def store_file(self, memory: Ref) -> Path | None:
+        """The bundled store's SQLite file, if the memory's resource names one."""
+        resource = self.resource(memory)
+        if resource is None or resource.provider != SQLITE_STORE or self.paths.resources is None:
+            return None
+        written = (resource.config or {}).get("path")
+        if type(written) is not str or not written.strip() or "\0" in written:
+            return None
+        return self.paths.resources.absolute().parent / written
 
 
 def load_host(paths: HostPaths) -> HostFiles:

@@ -16,6 +16,9 @@ Evidence = Literal[
 ]
 ResourceRef = Annotated[str, ref_rule("memory", "trigger", "agent")]
 REF_KIND_OF = {"memory_backend": "memory", "event_source": "trigger", "decision_provider": "agent"}
+SQLITE_STORE = "touba.sqlite"
+POSTGRES_STORE = "touba.postgres"
+STORE_PROVIDERS = (SQLITE_STORE, POSTGRES_STORE)
 
 
 @frozen

@@ -76,14 +76,16 @@ def _union(members: tuple[Any, ...]) -> Schema:
     return schema if len(present) == len(members) else {"anyOf": [schema, {"type": "null"}]}
 
 
-def _tagged(classes: list[type]) -> Schema:
+def _tagged(members: list[Any]) -> Schema:
     """With `if` and `then`, an editor complains only about the kind that was written."""
-    cases = []
-    for cls in classes:
+    cases, classes = [], []
+    for member in members:
+        cls, *rules = typing.get_args(member) or (member,)
+        classes.append(cls)
         kind, case = {"kind": {"const": kind_tag(cls)}}, _object(cls)
         case["properties"] = kind | case["properties"]
         condition = {"type": "object", "properties": kind, "required": ["kind"]}
-        cases.append({"if": condition, "then": case})
+        cases.append({"if": condition, "then": _ruled(case, tuple(rules))})
     kinds = {"kind": {"enum": [kind_tag(cls) for cls in classes]}}
     return {"type": "object", "properties": kinds, "required": ["kind"], "allOf": cases}
 
