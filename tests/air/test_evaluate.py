@@ -7,9 +7,9 @@ from hypothesis import given
 from tests.air import naive_expressions as naive
 from tests.air.programs import RANDOMS, compiled, reloaded
 from tests.fuzz.profile import cases
+from touba.air.builtins import as_text
 from touba.air.check import check
 from touba.air.evaluate import Evaluator, free_names
-from touba.air.operations import as_text
 from touba.diagnostics.faults import Fault
 
 TYPES = """

@@ -54,11 +54,12 @@ _Positive: Any = _at_least(1)
 _Count: Any = _at_least(0)
 _TaggedMember = NewType("_TaggedMember", e.Member)
 _FILLED = Rule("at least one entry", len)
+_DISTINCT = Rule("each entry once", lambda it: len(set(it)) == len(it))
 
 # What the model's annotations leave unsaid: by class and field, or else by field.
 _STRICTER: dict[Any, Any] = {
-    **dict.fromkeys(("name", "into", (s.Parallel, "item")), _Name),
-    **dict.fromkeys(("present_as", (s.Call, "into")), _Name | None),
+    **dict.fromkeys(("name", "into", "parameter", "key", (s.Parallel, "item")), _Name),
+    **dict.fromkeys(("present_as", "per", (s.Call, "into")), _Name | None),
     **dict.fromkeys(("type", "enum", "gives"), _Type),
     **dict.fromkeys(((d.Strategy, "gives"), (d.Agent, "gives")), _Type | None),
     **dict.fromkeys(("ref", "target", "runs"), _Ref),
@@ -71,6 +72,8 @@ _STRICTER: dict[Any, Any] = {
     (e.Builtin, "name"): e.BuiltinName,
     (d.Trigger, "timeout_ms"): _Positive,
     (d.PayloadArgument, "path"): tuple[_Name, ...],
+    (d.Protection, "parameters"): tuple[_Name, ...],
+    "continues_after": Annotated[tuple[d.Setback, ...], _DISTINCT],
     "module": _text("a module's ref, such as `module:shop`", rf"module:{_MODULE}"),
     "fallback": _Ref | None,
     "uses": tuple[_Ref, ...],

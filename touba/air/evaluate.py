@@ -1,9 +1,10 @@
 """Expressions, turned once into closures. Pure, and safe to call from several threads."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, assert_never
 
-from touba.air import operations
+from touba.air import decimals, operations
+from touba.air.builtins import implementation
 from touba.air.check import Checked
 from touba.air.definitions import Constant, Field
 from touba.air.expressions import (
@@ -15,6 +16,7 @@ from touba.air.expressions import (
     Copy,
     Expression,
     FieldAccess,
+    Invalid,
     ListOf,
     Literal,
     Local,
@@ -23,8 +25,8 @@ from touba.air.expressions import (
     Template,
     Unary,
 )
-from touba.air.operations import MAX_WORK, Meter, in_range, spend
-from touba.air.refs import FLOAT, INT, ListType, TypeRef, type_name
+from touba.air.operations import MAX_WORK, Meter, decimal_in_range, in_range, spend
+from touba.air.refs import DECIMAL, FLOAT, INT, ListType, TypeRef, type_name
 from touba.air.types import enum_of, inside, record_of, unmet_constraint
 from touba.air.walk import parts_of
 from touba.diagnostics import Span
@@ -38,6 +40,7 @@ NOW = "now()"
 
 _BUILDING_UNITS = 5
 _NUMBER_CLASSES: dict[TypeRef, type] = {INT: int, FLOAT: float}
+_WIDENED: dict[TypeRef | None, type] = {FLOAT: float, DECIMAL: str}
 
 
 def free_names(expression: Expression) -> tuple[str, ...]:
@@ -62,6 +65,7 @@ class Evaluator:
     """The locals must be of their declared types, a Float being a `float`; some may be unset."""
 
     def __init__(self, checked: Checked, max_loop_iterations: int | None) -> None:
+        self._checked = checked
         self._program = checked.program
         self._types = checked.types
         self._max_loop_iterations = max_loop_iterations
@@ -75,8 +79,43 @@ class Evaluator:
         return lambda values: step(values, [MAX_WORK])
 
     def _step(self, node: Expression, expected: TypeRef | None = None) -> Step:
-        step = _BUILDERS[type(node)](self, node)
-        return (lambda values, meter: float(step(values, meter))) if expected == FLOAT else step
+        widened = _WIDENED.get(expected)
+        if widened is not None:
+            step = self._step(node)
+            return lambda values, meter: widened(step(values, meter))
+        match node:
+            case Local():
+                return self._local(node)
+            case Literal():
+                return self._literal(node)
+            case Chain():
+                return self._chain(node)
+            case FieldAccess():
+                return self._field_access(node)
+            case ConstantUse():
+                return self._constant(node)
+            case Member():
+                return self._member(node)
+            case Template():
+                return self._template(node)
+            case Unary():
+                return self._unary(node)
+            case Builtin():
+                return self._builtin(node)
+            case ListOf():
+                return self._list(node)
+            case Comprehension():
+                return self._comprehension(node)
+            case NewRecord():
+                return self._new_record(node)
+            case Copy():
+                return self._copy(node)
+            case Absent():
+                return _always({"present": False})
+            case Invalid():
+                raise ValueError("a program with errors cannot be evaluated")
+            case _:
+                assert_never(node)
 
     def _literal(self, node: Literal) -> Step:
         number = _NUMBER_CLASSES.get(node.type)
@@ -86,9 +125,6 @@ class Evaluator:
         enum = enum_of(self._program, node.enum)
         assert enum is not None
         return _always(enum.values[enum.members.index(node.name)])
-
-    def _absent(self, node: Absent) -> Step:
-        return _always({"present": False})
 
     def _constant(self, node: ConstantUse) -> Step:
         constant = self._program.definitions[node.ref]
@@ -118,6 +154,8 @@ class Evaluator:
         operand = self._step(node.operand)
         if node.operator == "not":
             return lambda values, meter: not operand(values, meter)
+        if self._types.get(id(node)) is DECIMAL:
+            return lambda values, meter: decimals.negated(operand(values, meter))
         return lambda values, meter: -operand(values, meter)
 
     def _chain(self, node: Chain) -> Step:
@@ -127,15 +165,27 @@ class Evaluator:
             return _short_circuit(operands, decisive=operator == "or")
         if operator == "++":
             return _joining(operands, span)
+        types = [self._types.get(id(part)) for part in parts_of(node)]
         if operator in operations.ARITHMETIC:
-            return _arithmetic(node, operands)
-        left, right = operands
+            return _arithmetic(node, operands, types)
         if compare := operations.ORDERINGS.get(operator):
+            left, right = operands
+            if key := operations.order_key(*types):
+                left, right = _keyed(left, key, span), _keyed(right, key, span)
             return lambda values, meter: compare(left(values, meter), right(values, meter))
-        wanted, equal = operator == "==", operations.equal
-        return lambda values, meter: (
-            equal(left(values, meter), right(values, meter), meter, span) is wanted
-        )
+        return self._equality(operands, types[0] or types[1], operator == "==", span)
+
+    def _equality(
+        self, operands: list[Step], type_ref: TypeRef | None, wanted: bool, span: Span
+    ) -> Step:
+        (left, right), program = operands, self._program
+
+        def compare(values: Locals, meter: Meter) -> bool:
+            a, b = left(values, meter), right(values, meter)
+            operations.spend_on_equality(a, b, meter, span)
+            return (operations.equal(program, type_ref, a, b) if type_ref else a == b) is wanted
+
+        return compare
 
     def _list(self, node: ListOf) -> Step:
         item_type = inside(ListType, self._types[id(node)])
@@ -176,29 +226,17 @@ class Evaluator:
         return capped
 
     def _builtin(self, node: Builtin) -> Step:
-        span, goes_through = node.span, node.name in ("sum", "sort")
-        first = (
-            self._capped(node.arguments[0], span) if goes_through else self._step(node.arguments[0])
-        )
-        match node.name:
-            case "text":
-                return lambda values, meter: operations.as_text(first(values, meter))
-            case "date":
-                return lambda values, meter: operations.as_date(first(values, meter), span)
-            case "some":
-                return lambda values, meter: {"present": True, "value": first(values, meter)}
-            case "length":
-                return lambda values, meter: len(first(values, meter))
-            case "sort":
-                return lambda values, meter: operations.ordered(first(values, meter), meter, span)
-            case "sum":
-                zero, total = 0.0 if self._types[id(node)] == FLOAT else 0, operations.total
-                return lambda values, meter: total(first(values, meter), zero, meter, span)
-        second = self._step(node.arguments[1])
-        combine = operations.joined if node.name == "join" else operations.concatenated
-        return lambda values, meter: combine(
-            first(values, meter), second(values, meter), meter, span
-        )
+        span, apply = node.span, implementation(node, self._checked)
+        if node.name == "now":
+            arguments = [self._local(Local(NOW, span))]
+        elif node.name in ("sum", "sort"):
+            arguments = [self._capped(node.arguments[0], span)]
+        else:
+            arguments = [self._step(it) for it in node.arguments]
+        if len(arguments) == 1:
+            [only] = arguments
+            return lambda values, meter: apply(only(values, meter), meter, span)
+        return lambda values, meter: apply(*[it(values, meter) for it in arguments], meter, span)
 
     def _new_record(self, node: NewRecord) -> Step:
         if node.type not in self._blanks:
@@ -262,18 +300,33 @@ def _short_circuit(operands: list[Step], *, decisive: bool) -> Step:
     return decide
 
 
-def _arithmetic(node: Chain, operands: list[Step]) -> Step:
+def _keyed(step: Step, key: Callable[[Any], Any], span: Span) -> Step:
+    def keyed(values: Locals, meter: Meter) -> Any:
+        spend(meter, _BUILDING_UNITS, span)
+        return key(step(values, meter))
+
+    return keyed
+
+
+def _arithmetic(node: Chain, operands: list[Step], types: list[TypeRef | None]) -> Step:
     first, span = operands[0], node.span
+    # What stands before the first Decimal is Int arithmetic.
+    decimals_from = types.index(DECIMAL) if DECIMAL in types else len(types)
     rest = [
-        (operations.ARITHMETIC[link.operator], operand)
-        for link, operand in zip(node.links, operands[1:], strict=True)
+        (link.operator, operands[index], index >= decimals_from)
+        for index, link in enumerate(node.links, 1)
     ]
 
     def calculate(values: Locals, meter: Meter) -> Any:
         result = first(values, meter)
         try:
-            for apply, operand in rest:
-                result = in_range(apply(result, operand(values, meter)), span)
+            for operator, operand, is_decimal in rest:
+                value = operand(values, meter)
+                if is_decimal:
+                    spend(meter, operations.DECIMAL_UNITS, span)
+                    result = decimal_in_range(decimals.calculate(operator, result, value), span)
+                else:
+                    result = in_range(operations.ARITHMETIC[operator](result, value), span)
         except ZeroDivisionError:
             raise Fault("RuntimeFailure", "division by zero", span=span) from None
         return result
@@ -295,21 +348,3 @@ def _constrained(step: Step, field: Field, record: TypeRef, span: Span) -> Step:
         return value
 
     return constrained
-
-
-_BUILDERS: dict[type, Callable[[Evaluator, Any], Step]] = {
-    Literal: Evaluator._literal,
-    Local: Evaluator._local,
-    ConstantUse: Evaluator._constant,
-    Member: Evaluator._member,
-    Template: Evaluator._template,
-    Unary: Evaluator._unary,
-    Chain: Evaluator._chain,
-    FieldAccess: Evaluator._field_access,
-    Builtin: Evaluator._builtin,
-    Absent: Evaluator._absent,
-    ListOf: Evaluator._list,
-    Comprehension: Evaluator._comprehension,
-    NewRecord: Evaluator._new_record,
-    Copy: Evaluator._copy,
-}

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from touba.air import decimals
 from touba.air.definitions import Constraints, Enum, Field, Program, Record
 from touba.air.refs import (
     APPROVAL,
@@ -11,6 +12,7 @@ from touba.air.refs import (
     DECIMAL,
     FLOAT,
     INT,
+    JSON,
     TEXT,
     Container,
     DeclaredType,
@@ -20,8 +22,10 @@ from touba.air.refs import (
 )
 from touba.diagnostics import NOWHERE
 
-NUMBERS: frozenset[TypeRef] = frozenset({INT, FLOAT})
-SCALARS: frozenset[TypeRef] = NUMBERS | {TEXT, BOOLEAN, DATE, DATETIME, DECIMAL}
+NUMBERS: frozenset[TypeRef] = frozenset({INT, FLOAT, DECIMAL})
+MOMENTS: frozenset[TypeRef] = frozenset({DATE, DATETIME})
+SCALARS: frozenset[TypeRef] = NUMBERS | MOMENTS | {TEXT, BOOLEAN}
+_WIDENINGS = {(INT, FLOAT), (INT, DECIMAL), *((it, JSON) for it in (TEXT, INT, FLOAT, BOOLEAN))}
 DECISIONS = ("approved", "rejected", "expired")
 
 _APPROVAL_FIELDS: dict[str, TypeRef] = {
@@ -58,7 +62,7 @@ def inside(container: type[Container], type_ref: TypeRef | None) -> TypeRef | No
 
 
 def is_assignable(actual: TypeRef, expected: TypeRef) -> bool:
-    return actual == expected or (actual == INT and expected == FLOAT)
+    return actual == expected or (actual, expected) in _WIDENINGS
 
 
 def unmet_constraint(constraints: Constraints, value: Any) -> str | None:
@@ -70,10 +74,17 @@ def unmet_constraint(constraints: Constraints, value: Any) -> str | None:
         longest is not None and len(value) > longest
     ):
         return f"a length of {_range_in_words(shortest, longest)}"
-    least, most = constraints.min, constraints.max
-    if (least is not None and value < least) or (most is not None and value > most):
-        return f"a value of {_range_in_words(least, most)}"
+    if not is_within(value, constraints.min, constraints.max):
+        return f"a value of {_range_in_words(constraints.min, constraints.max)}"
     return None
+
+
+def is_within(number: Any, least: Any, most: Any) -> bool:
+    """For an Int, a Float or a Decimal. A bound may be None."""
+    if type(number) is str and (least, most) != (None, None):
+        number = decimals.comparable(number)
+        least, most = (it and decimals.comparable(it) for it in (least, most))
+    return (least is None or number >= least) and (most is None or number <= most)
 
 
 def _range_in_words(low: float | None, high: float | None) -> str:

@@ -90,3 +90,13 @@ def calls_of(caller: Callee) -> Iterator[Target]:
                 yield Target(caller.on_failure.fallback, caller.on_failure.span)
         case _:
             assert_never(caller)
+
+
+def use_of_now(node: e.Expression) -> e.Builtin | None:
+    pending = [node]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, e.Builtin) and part.name == "now":
+            return part
+        pending += parts_of(part)
+    return None

@@ -19,7 +19,7 @@ class Checked:
     program: Program
     diagnostics: tuple[Diagnostic, ...]
     types: dict[int, TypeRef]
-    """By `id`, the type of each list literal, `sum` and `copy`, which their values do not show."""
+    """By `id`, the types that values do not show: of built-ins, and of all but plain scalars."""
 
     @property
     def errors(self) -> list[Diagnostic]:

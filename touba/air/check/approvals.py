@@ -3,12 +3,15 @@
 import re
 from typing import get_args
 
-from touba.air.check.context import Context, listed
+from touba.air.check.context import Context, Visible, listed
 from touba.air.check.expressions import expect
 from touba.air.check.operators import literal_value
+from touba.air.definitions import Tool
 from touba.air.expressions import Expression
-from touba.air.refs import INT
+from touba.air.labels import UNTRUSTED
+from touba.air.refs import BOOLEAN, INT
 from touba.air.statements import MAX_APPROVAL_TIMEOUT_MS, ApprovalPolicy, DistinctFrom
+from touba.air.walk import use_of_now
 from touba.diagnostics import Span
 
 _CODE = "InvalidHumanApprovalPolicy"
@@ -36,6 +39,22 @@ def check_policy(
     if isinstance(milliseconds, int | float) and not 1 <= milliseconds <= MAX_APPROVAL_TIMEOUT_MS:
         help = f"Use 1 to {MAX_APPROVAL_TIMEOUT_MS}, which is 30 days."
         context.report(_CODE, span, "`timeout_ms` is out of range", help)
+
+
+def check_condition(context: Context, tool: Tool) -> None:
+    """A tool's `when`."""
+    if (condition := tool.approval_when) is None:
+        return
+    if tool.approval is None:
+        context.report(_CODE, condition.span, "`when` needs a `human.approve`", "Add one.")
+    context.locals = {UNTRUSTED: Visible(BOOLEAN, condition.span)}
+    for name, parameter in context.parameters(tool).by_name.items():
+        context.locals[name] = Visible(context.usable_type(parameter.type), parameter.span)
+    expect(context, condition, BOOLEAN)
+    context.locals = {}
+    if now := use_of_now(condition):
+        help = "It judges only the call's arguments. Pass the time as one."
+        context.report(_CODE, now.span, "`when` cannot use `now()`", help)
 
 
 def _is_role(text: str) -> bool:

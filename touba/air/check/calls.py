@@ -102,20 +102,21 @@ def expect_argument(
         expect(context, argument.value, context.usable_type(parameter.type), declared, code)
 
 
-def _unfilled(callee: Callee, values: Mapping[str, Visible]) -> str | None:
+def _unfilled(context: Context, callee: Callee, values: Mapping[str, Visible]) -> str | None:
     """In words, the first parameter that same-named values cannot fill."""
     for parameter in callee.takes:
         needs = f"{title(callee.ref)} takes `{parameter.name}`"
         if (value := values.get(parameter.name)) is None:
-            return f"{needs}, and no value here has that name"
-        if not fits(value.type, parameter.type):
+            if parameter.name not in context.parameters(callee).pinned:
+                return f"{needs}, and no value here has that name"
+        elif not fits(value.type, parameter.type):
             return f"{needs} as {shown(parameter.type)}, and here it is {shown(value.type)}"
     return None
 
 
 def _check_bare(context: Context, call: Call, callee: Callee) -> None:
     is_affordable = len(callee.takes) <= _FEW_PARAMETERS or context.can_compare(callee.takes)
-    if is_affordable and (message := _unfilled(callee, context.locals)):
+    if is_affordable and (message := _unfilled(context, callee, context.locals)):
         help = "A bare call passes values of the same name. Pass each with `with NAME as VALUE`."
         context.report("BareCallValueMissing", call.span, message, help, severity="warning")
 
@@ -134,7 +135,7 @@ def check_fallback(context: Context, skill: Skill, values: Mapping[str, Visible]
     elif fallback.gives is None or not fits(fallback.gives, skill.gives):
         message = f"{title(fallback.ref)} does not give what {title(skill.ref)} gives"
     else:
-        message = _unfilled(fallback, values)
+        message = _unfilled(context, fallback, values)
     if message:
         help = "A fallback takes the skill's values by name, and its result becomes the skill's."
         declared = Label(fallback.span, "declared here")

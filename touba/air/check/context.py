@@ -1,15 +1,28 @@
 """The checker's state: findings, visible locals, and each declaration's names."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Sized
+from functools import cached_property
 from itertools import islice
 from typing import Generic, NamedTuple, TypeVar
 
-from touba.air.definitions import Callee, Enum, Field, Parameter, Program, Record
+from touba.air.definitions import (
+    Callee,
+    Enum,
+    Field,
+    Parameter,
+    PayloadArgument,
+    Program,
+    Record,
+    Tool,
+)
+from touba.air.endings import may_end_a_run
 from touba.air.expressions import Named
+from touba.air.principals import declared_keys
 from touba.air.refs import (
     MAX_TYPE_NESTING,
     UNRESOLVED_TYPE,
     BuiltinType,
+    Container,
     Ref,
     TypeRef,
     innermost,
@@ -18,7 +31,7 @@ from touba.air.refs import (
     unwrapped,
 )
 from touba.air.type_text import type_text
-from touba.air.types import enum_of, is_assignable, record_of
+from touba.air.types import enum_of, inside, is_assignable, record_of
 from touba.diagnostics import NOWHERE, Diagnostic, Label, Severity, Span, did_you_mean, nearest
 
 MAX_NESTING = 100
@@ -31,18 +44,24 @@ _NAMES_LISTED = 6
 ClauseFinder = Callable[[Span, str, str], list[Span]]
 """With the source at hand: see `Context.clauses`."""
 
+Hint = TypeRef | None
+"""The type that a place expects. It gives a list literal its item type."""
+
 SlotT = TypeVar("SlotT", Field, Parameter)
 
 
 class Slots(Generic[SlotT]):
     """The fields of a record or the parameters of a callee, by name."""
 
-    def __init__(self, slots: Iterable[SlotT]) -> None:
+    def __init__(self, slots: Iterable[SlotT], pinned: Collection[str] = ()) -> None:
         self.by_name: dict[str, SlotT] = {}
         for slot in slots:
             self.by_name.setdefault(slot.name, slot)
+        self.pinned = pinned
         self.required: list[str] = [
-            name for name, slot in self.by_name.items() if getattr(slot, "default", None) is None
+            name
+            for name, slot in self.by_name.items()
+            if getattr(slot, "default", None) is None and name not in pinned
         ]
 
 
@@ -56,6 +75,10 @@ def fits(actual: TypeRef, expected: TypeRef) -> bool:
     return is_assignable(actual, expected) or is_unresolved(actual) or is_unresolved(expected)
 
 
+def inner_hint(container: type[Container], hint: Hint) -> Hint:
+    return UNRESOLVED_TYPE if hint and is_unresolved(hint) else inside(container, hint)
+
+
 def shown(type_ref: TypeRef) -> str:
     return f"`{type_name(type_ref)}`"
 
@@ -66,7 +89,7 @@ def listed(names: Iterable[str]) -> str:
     return ", ".join(first[:_NAMES_LISTED]) + (" and more" if len(first) > _NAMES_LISTED else "")
 
 
-NamedT = TypeVar("NamedT", Field, Parameter, Named)
+NamedT = TypeVar("NamedT", Field, Parameter, Named, PayloadArgument)
 
 
 def repeats(items: Sequence[NamedT]) -> Iterator[tuple[NamedT, Label]]:
@@ -92,6 +115,14 @@ class Context:
         self._parameters: dict[Ref, Slots[Parameter]] = {}
         self._members: dict[TypeRef, dict[str, None]] = {}
         self._suggestions_left = _SUGGESTION_BUDGET
+
+    @cached_property
+    def may_end_a_run(self) -> set[Ref]:
+        return may_end_a_run(self.program)
+
+    @cached_property
+    def principal_keys(self) -> set[str]:
+        return declared_keys(self.program)
 
     def report(
         self,
@@ -164,7 +195,8 @@ class Context:
 
     def parameters(self, callee: Callee) -> Slots[Parameter]:
         if callee.ref not in self._parameters:
-            self._parameters[callee.ref] = Slots(callee.takes)
+            pinned = {it.parameter for it in callee.pins} if isinstance(callee, Tool) else ()
+            self._parameters[callee.ref] = Slots(callee.takes, pinned)
         return self._parameters[callee.ref]
 
     def members(self, type_ref: TypeRef) -> dict[str, None] | None:

@@ -3,13 +3,16 @@
 import sys
 from collections import Counter
 
+from touba.air.check.constraints import misplaced_constraint, unmet_by_literal
 from touba.air.check.context import Context, repeats, shown
-from touba.air.check.expressions import expect, misplaced_constraint, unmet_by_literal
-from touba.air.check.operators import literal_value
+from touba.air.check.expressions import expect
+from touba.air.check.operators import converted_text, literal_value
 from touba.air.dates import is_date
+from touba.air.decimals import as_decimal
 from touba.air.definitions import Constant, Enum, Field, Record
-from touba.air.expressions import Absent, Builtin, Expression, Invalid, ListOf, Literal, Member
+from touba.air.expressions import Absent, Builtin, Expression, Invalid, ListOf, Member
 from touba.air.refs import INT, MAX_INT, ListType, is_unresolved, name_of
+from touba.diagnostics import Label
 
 
 def check_enum(context: Context, enum: Enum) -> None:
@@ -17,6 +20,25 @@ def check_enum(context: Context, enum: Enum) -> None:
         if count > 1:
             message = f"`{name_of(enum.ref)}` lists `{member}` more than once"
             context.repeated("DuplicateEnumVariant", message, context.clauses(enum.span, member))
+    if enum.spellings:
+        _check_spellings(context, enum)
+
+
+def _check_spellings(context: Context, enum: Enum) -> None:
+    if len(enum.spellings) != len(enum.members):
+        message = f"`{name_of(enum.ref)}` needs one spelling for each member"
+        context.report("UnknownEnumVariant", enum.span, message)
+        return
+    members: dict[str, str] = {}
+    for member, spelling in zip(enum.members, enum.spellings, strict=True):
+        if (first := members.setdefault(spelling, member)) != member:
+            context.report(
+                "DuplicateEnumVariant",
+                context.clauses(enum.span, member)[0],
+                f"`{member}` has the same spelling as `{first}`",
+                "Give each member a spelling of its own.",
+                Label(context.clauses(enum.span, first)[0], "first here"),
+            )
 
 
 def check_constant(context: Context, constant: Constant) -> None:
@@ -25,7 +47,7 @@ def check_constant(context: Context, constant: Constant) -> None:
         expect(context, value, declared)
     else:
         message = f"the value of `{name_of(constant.ref)}` is not a literal"
-        help = 'Use a scalar literal, `date("...")` or an enum member. A function can compute.'
+        help = 'Use a scalar literal, `date("...")`, `decimal("...")` or an enum member.'
         context.report("UnsupportedModuleConstantExpression", value.span, message, help)
 
 
@@ -64,12 +86,16 @@ def _check_default(context: Context, field: Field, default: Expression) -> None:
     code = "InvalidFieldDefault"
     is_empty = type(default) is Absent or (type(default) is ListOf and not default.items)
     if not (is_empty or _is_plain(default)):
-        help = 'A default is a scalar literal, `date("...")`, `none(TYPE)` or `[]`.'
+        help = (
+            'A default is a scalar literal, `date("...")`, `decimal("...")`, `none(TYPE)` or `[]`.'
+        )
         context.report(code, default.span, "this cannot be a default", help)
     elif type(default) is ListOf and not isinstance(field.type, ListType):
         context.report(code, default.span, f"`[]` is not {shown(field.type)}", "Remove it.")
-    elif (text := _date_text(default)) is not None and not is_date(text):
+    elif (text := converted_text(default, "date")) is not None and not is_date(text):
         context.report(code, default.span, "this is not a date", 'Write it as "YYYY-MM-DD".')
+    elif (text := converted_text(default, "decimal")) is not None and not as_decimal(text):
+        context.report(code, default.span, "this is not a decimal", 'Write one such as "12.50".')
     elif expect(context, default, field.type, code=code) and (
         unmet := unmet_by_literal(field, default)
     ):
@@ -77,15 +103,9 @@ def _check_default(context: Context, field: Field, default: Expression) -> None:
         context.report(code, default.span, message, "Change the default, or the constraint.")
 
 
-def _date_text(value: Expression) -> str | None:
-    match value:
-        case Builtin("date", (Literal(value=str(text)),)):
-            return text
-    return None
-
-
 def _is_plain(value: Expression) -> bool:
-    return literal_value(value) is not None or _date_text(value) is not None or _is_reported(value)
+    forms = literal_value(value), converted_text(value, "date"), converted_text(value, "decimal")
+    return forms != (None, None, None) or _is_reported(value)
 
 
 def _is_reported(value: Expression) -> bool:

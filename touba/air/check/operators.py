@@ -1,10 +1,11 @@
 """The types of operators, given the types of their operands."""
 
 from touba.air.check.context import Context, shown
-from touba.air.expressions import Chain, Expression, Literal, Unary
+from touba.air.check.mismatches import NO_FLOATS
+from touba.air.expressions import Builtin, BuiltinName, Chain, Expression, Literal, Unary
 from touba.air.refs import (
     BOOLEAN,
-    DATE,
+    DECIMAL,
     FLOAT,
     INT,
     TEXT,
@@ -13,25 +14,31 @@ from touba.air.refs import (
     TypeRef,
     is_unresolved,
 )
-from touba.air.types import NUMBERS
+from touba.air.types import MOMENTS, NUMBERS
 from touba.diagnostics import Label
 
 _ORDERINGS = ("<", "<=", ">", ">=")
 _EQUALITIES = ("==", "!=")
-_NUMBER_PAIRS = [(left, right) for left in NUMBERS for right in NUMBERS]
+_FLOAT_PAIRS = [(INT, INT), (INT, FLOAT), (FLOAT, INT), (FLOAT, FLOAT)]
+_DECIMAL_PAIRS = [(DECIMAL, DECIMAL), (DECIMAL, INT), (INT, DECIMAL)]
 
 _RESULTS: dict[tuple[str, TypeRef, TypeRef], TypeRef] = {
-    **{(it, *pair): FLOAT for it in "+-*/" for pair in _NUMBER_PAIRS},
+    **{(it, *pair): FLOAT for it in "+-*/" for pair in _FLOAT_PAIRS},
+    **{(it, *pair): DECIMAL for it in "+-*/" for pair in _DECIMAL_PAIRS},
     **{(it, INT, INT): INT for it in ("+", "-", "*", "//", "%")},
-    **{(it, *pair): BOOLEAN for it in _ORDERINGS + _EQUALITIES for pair in _NUMBER_PAIRS},
-    **{(it, DATE, DATE): BOOLEAN for it in _ORDERINGS},
+    **{
+        (it, *pair): BOOLEAN
+        for it in _ORDERINGS + _EQUALITIES
+        for pair in (*_FLOAT_PAIRS, *_DECIMAL_PAIRS)
+    },
+    **{(it, moment, moment): BOOLEAN for it in _ORDERINGS for moment in MOMENTS},
     **{(it, BOOLEAN, BOOLEAN): BOOLEAN for it in ("and", "or")},
     ("++", TEXT, TEXT): TEXT,
 }
 _WANTS = {
     **dict.fromkeys("+-*/", "two numbers"),
     **dict.fromkeys(("//", "%"), "two Ints"),
-    **dict.fromkeys(_ORDERINGS, "two numbers or two Dates"),
+    **dict.fromkeys(_ORDERINGS, "two numbers, two Dates or two DateTimes"),
     **dict.fromkeys(_EQUALITIES, "two values of one type, which is not Optional"),
     **dict.fromkeys(("and", "or"), "two Booleans"),
     "++": "two Texts",
@@ -45,6 +52,14 @@ def literal_value(expression: Expression) -> str | bool | int | float | None:
             return value
         case Unary("-", Literal(value=int() | float() as number)) if type(number) is not bool:
             return -number
+    return None
+
+
+def converted_text(expression: Expression, by: BuiltinName) -> str | None:
+    """The literal text in `date("...")` or `decimal("...")`."""
+    match expression:
+        case Builtin(name, (Literal(value=str(text)),)) if name == by:
+            return text
     return None
 
 
@@ -79,6 +94,10 @@ def binary_type(
 def _advice(operator: str, left: TypeRef, right: TypeRef) -> str:
     if isinstance(left, OptionalType) or isinstance(right, OptionalType):
         return " Open an Optional with `if present VALUE as NAME`."
+    if {left, right} == {FLOAT, DECIMAL}:
+        return f" {NO_FLOATS}"
+    if {left, right} == MOMENTS:
+        return " `date(...)` gives the day of a DateTime."
     if operator == "+" and TEXT in (left, right):
         return " Join Texts with `++`."
     if operator == "++":

@@ -1,7 +1,6 @@
 """The body of a function, skill or strategy. Each rule says whether its statement terminates."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import assert_never
 
 from touba.air.check.approvals import check_policy
 from touba.air.check.calls import check_call, check_fallback
@@ -12,9 +11,11 @@ from touba.air.check.context import (
     listed,
     shown,
 )
-from touba.air.check.expressions import bad_operand, expect, infer, item_type
+from touba.air.check.expressions import expect, infer, item_type
+from touba.air.check.mismatches import bad_operand
 from touba.air.definitions import Function, Routine, Skill
-from touba.air.expressions import Literal
+from touba.air.endings import ENDINGS
+from touba.air.expressions import Invalid, Literal
 from touba.air.refs import (
     APPROVAL,
     BOOLEAN,
@@ -33,16 +34,19 @@ from touba.air.statements import (
     Bind,
     Block,
     Call,
+    Fail,
     For,
     Give,
     If,
     Match,
     Parallel,
     Show,
+    Statement,
     Stop,
     While,
 )
 from touba.air.types import inside
+from touba.air.walk import as_call, use_of_now, walk
 from touba.diagnostics import Label, Span
 
 
@@ -117,7 +121,7 @@ class Body:
         self.depth += 1
         ending = None
         for index, statement in enumerate(block):
-            if _RULES[type(statement)](self, statement) and ending is None:
+            if _check(self, statement) and ending is None:
                 ending = index
         self.depth -= 1
         self.forget_since(mark)
@@ -135,6 +139,39 @@ class Body:
         if type(self.routine) is Function:
             message = f"{title(self.routine.ref)} cannot involve a person"
             self.context.report(code, span, message, "Do this in a skill or a strategy.")
+
+
+def _check(body: Body, node: Statement) -> bool:
+    match node:
+        case Bind():
+            return _bind(body, node)
+        case Call():
+            return _call(body, node)
+        case Parallel():
+            return _parallel(body, node)
+        case Give():
+            return _give(body, node)
+        case If():
+            return _if(body, node)
+        case Match():
+            return _match(body, node)
+        case For():
+            return _for(body, node)
+        case While():
+            return _while(body, node)
+        case Show():
+            return _show(body, node)
+        case Ask():
+            return _ask(body, node)
+        case Approve():
+            return _approve(body, node)
+        case Stop():
+            return True
+        case Fail():
+            expect(body.context, node.message, TEXT)
+            return True
+        case _:
+            assert_never(node)
 
 
 def _bind(body: Body, node: Bind) -> bool:
@@ -193,6 +230,8 @@ def _match(body: Body, node: Match) -> bool:
     terminates = True
     for case in node.cases:
         terminates &= body.block(case.body)
+    if node.otherwise:
+        terminates &= body.block(node.otherwise)
     return terminates
 
 
@@ -218,9 +257,9 @@ def _check_cases(context: Context, node: Match) -> None:
             context.report("DuplicateMatchCase", member.span, message, "Remove one.", first)
         else:
             covered[member.name] = member.span
-    if members and all_understood and len(covered) < len(members):
+    if members and all_understood and len(covered) < len(members) and not node.otherwise:
         missing = listed(f"{type_name(subject)}.{it}" for it in members if it not in covered)
-        help = "Add a `case` for each member; there is no default."
+        help = "Add a `case` for each member, or end with `else`."
         context.report("NonExhaustiveMatch", node.span, f"this match lacks {missing}", help)
 
 
@@ -235,8 +274,23 @@ def _while(body: Body, node: While) -> bool:
     if expect(body.context, node.condition, BOOLEAN) and type(node.condition) is Literal:
         message, help = "this loop's condition is a literal", "Use `for` or `if`."
         body.context.report("InvariantLoopCondition", node.condition.span, message, help)
+    elif not _can_end(body.context, node):
+        message = "this loop never ends once it starts, since a value never changes"
+        help = "Leave it with `give`, `stop` or `fail`, or go through a list with `for`."
+        body.context.report("EndlessLoop", node.condition.span, message, help, severity="warning")
     body.block(node.body)
     return False
+
+
+def _can_end(context: Context, node: While) -> bool:
+    """Otherwise than by a failure or a limit. A loop with a reported fault is left alone."""
+    if not node.body or type(node.condition) is Invalid or use_of_now(node.condition):
+        return True
+    return any(
+        isinstance(it, (Give, *ENDINGS))
+        or ((call := as_call(it)) is not None and call.target in context.may_end_a_run)
+        for it in walk(node.body)
+    )
 
 
 def _show(body: Body, node: Show) -> bool:
@@ -265,19 +319,3 @@ def _approve(body: Body, node: Approve) -> bool:
             message = f"`{heading}` can run on into what needs the approval"
             body.context.report(code, block[-1].span, message, "End it with `give` or `stop`.")
     return False
-
-
-_RULES: dict[type, Callable[[Body, Any], bool]] = {
-    Bind: _bind,
-    Call: _call,
-    Parallel: _parallel,
-    Give: _give,
-    Stop: lambda body, node: True,
-    If: _if,
-    Match: _match,
-    For: _for,
-    While: _while,
-    Show: _show,
-    Ask: _ask,
-    Approve: _approve,
-}

@@ -1,4 +1,4 @@
-"""Faults that the type checker and the AIR loader find."""
+"""Faults of types, values and labels, and those that the AIR loader finds."""
 
 from touba.diagnostics.catalogue.entry import Entry
 
@@ -16,14 +16,15 @@ CODES: dict[str, Entry] = {
     ),
     "IncompatibleExpressionType": Entry(
         "compile",
-        "The value's type is not the one that its place expects. Only Int widens, to Float, and "
-        "never inside a List or Optional. Convert the value, or change the declared type.",
+        "The value's type is not the one that its place expects. An Int widens to a Float or a "
+        "Decimal, but never inside a List or Optional. Convert the value, or change the declared "
+        "type.",
     ),
     "InvalidExpressionOperandType": Entry(
         "compile",
         "An operator, built-in, f-string hole, `.` or `present` got a value that it cannot "
-        "take; or a date literal is no real day; or nothing says what `[]` holds. Convert the "
-        "value, or give the list a type with `bind`.",
+        "take; or a literal date or decimal is not one; or nothing says what `[]` holds. Convert "
+        "the value, or give the list a type with `bind`.",
     ),
     "InvalidNumericLiteral": Entry(
         "compile",
@@ -90,12 +91,12 @@ CODES: dict[str, Entry] = {
     ),
     "InvalidFieldDefault": Entry(
         "compile",
-        'A default is a scalar literal, `date("...")`, `none(TYPE)` or `[]`, of the field\'s '
-        "type and within its constraints. Change or remove the default.",
+        'A default is a scalar literal, `date("...")`, `decimal("...")`, `none(TYPE)` or `[]`, of '
+        "the field's type and within its constraints. Change or remove the default.",
     ),
     "DuplicateEnumVariant": Entry(
         "compile",
-        "An enum lists a member twice. Keep one.",
+        "An enum lists a member twice, or gives two members one spelling. Keep one.",
     ),
     "UnknownEnumVariant": Entry(
         "compile",
@@ -104,8 +105,8 @@ CODES: dict[str, Entry] = {
     ),
     "UnsupportedModuleConstantExpression": Entry(
         "compile",
-        'The value of `define` is one scalar literal, `date("...")` or an enum member. Write '
-        "the value out, or compute it in a function.",
+        'The value of `define` is one scalar literal, `date("...")`, `decimal("...")` or an enum '
+        "member. Write the value out, or compute it in a function.",
     ),
     "MatchRequiresEnum": Entry(
         "compile",
@@ -122,7 +123,7 @@ CODES: dict[str, Entry] = {
     ),
     "NonExhaustiveMatch": Entry(
         "compile",
-        "A `match` needs a case for every member, and has no default. Add the missing cases.",
+        "A `match` needs a case for every member, or an `else`. Add what is missing.",
     ),
     "DuplicateLocalBinding": Entry(
         "compile",
@@ -145,8 +146,8 @@ CODES: dict[str, Entry] = {
     ),
     "UnreachableStatement": Entry(
         "compile",
-        "Every path has ended with `give` or `stop` before this statement. Remove it, or move "
-        "it up.",
+        "Every path has ended with `give`, `stop` or `fail` before this statement. Remove it, or "
+        "move it up.",
     ),
     "FunctionNotPure": Entry(
         "compile",
@@ -227,7 +228,7 @@ CODES: dict[str, Entry] = {
         "An approval's option has a bad value. `role` and `exclude_signers` are string literals "
         "of 1 to 128 bytes, `timeout_ms` is an Int from 1 to 2592000000, and `distinct_from` is "
         '"initiator", "previous" or "initiator_and_previous". A tool\'s approval takes only '
-        "these, as literals. Correct the option.",
+        "these, as literals, and a `when` that does not use `now()`. Correct the option.",
     ),
     "HumanApprovalRejectionMustTerminate": Entry(
         "compile",
@@ -250,7 +251,8 @@ CODES: dict[str, Entry] = {
     ),
     "DuplicateTriggerArgument": Entry(
         "compile",
-        "A trigger passes one parameter twice. Remove one line.",
+        "A trigger passes one parameter, or names one key of its principal, twice. Remove one "
+        "line.",
     ),
     "InvalidTriggerArgument": Entry(
         "compile",
@@ -276,6 +278,33 @@ CODES: dict[str, Entry] = {
     "ScheduleUnusable": Entry(
         "compile",
         "A warning. A schedule is `every`, then a number directly followed by s, m, h or d, for "
-        'at most 2147483647 ms. Write it like "every 15m".',
+        'at most 2147483647 ms, or `cron` and five fields. Write it like "every 15m" or '
+        '"cron 0 9 * * 1-5".',
+    ),
+    "TriggerPrincipalMissing": Entry(
+        "compile",
+        "A warning. The trigger's strategy can reach a `per` memory or a pinned parameter, and "
+        "the trigger does not say whom its run is for, so the run would be refused. Add `for KEY "
+        "as payload.NAME`.",
+    ),
+    "EndlessLoop": Entry(
+        "compile",
+        "A warning. A value never changes, so a `while` that starts goes on until something "
+        "inside it ends it, and here nothing does but a failure or a limit. Leave it with `give`, "
+        "`stop` or `fail`, or use `for`.",
+    ),
+    "InvalidPin": Entry(
+        "compile",
+        "`pins` names a Text parameter of its tool, once. Correct the name or the type.",
+    ),
+    "InvalidProtection": Entry(
+        "compile",
+        "`protects` names parameters of its tool, each once, and `known` follows at least one. A "
+        "tool's own parameter is never `untrusted`. Correct the clause.",
+    ),
+    "DecimalValueInvalid": Entry(
+        "business",
+        "`decimal(...)` was given text that is not a decimal number, or a Decimal has too many "
+        "digits: the limit is 100 on each side of the point. Check the value first.",
     ),
 }
