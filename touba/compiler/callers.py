@@ -5,13 +5,13 @@ from functools import cache
 
 from touba.air.definitions import Agent, Definition, Function, Skill, Strategy, Tool
 from touba.air.refs import UNRESOLVED, Ref, kind_of, module_of, name_of, title
-from touba.air.statements import Call, Parallel
-from touba.air.walk import walk
+from touba.air.walk import calls_of
 from touba.compiler.declarations import Declaration, Declarations
 from touba.compiler.lower.callables import caller_ref
 from touba.compiler.names import CALLABLE_KINDS, Mention, Namespace
 from touba.compiler.report import Report
 from touba.diagnostics import Label, Span
+from touba.syntax import nodes as n
 
 Calls = dict[Ref, dict[Ref, Span]]
 """For each skill, strategy and agent, what it can call directly, and the first place it does."""
@@ -31,15 +31,12 @@ def find_calls(declarations: Declarations) -> Calls:
 def _call_sites(declaration: Declaration) -> Iterator[tuple[Ref, Span]]:
     owner = declaration.definition
     if isinstance(owner, Skill | Strategy):
-        for statement in walk(owner.body):
-            if isinstance(statement, Call | Parallel):
-                yield statement.target, statement.span
-        if isinstance(owner, Skill) and owner.on_failure and owner.on_failure.fallback:
-            yield owner.on_failure.fallback, owner.on_failure.span
-    else:
-        for line in declaration.lines("uses"):
-            if symbol := declaration.names.visible.get(line.children[1].value):
-                yield symbol.ref, line.span
+        yield from calls_of(owner)
+        return
+    # AIR keeps no span for an agent's `uses`.
+    for line in declaration.lines(n.Uses):
+        if symbol := declaration.names.visible.get(line.name.value):
+            yield symbol.ref, line.span
 
 
 def check_callers(declarations: Declarations, calls: Calls, report: Report) -> None:
@@ -74,10 +71,10 @@ def check_callers(declarations: Declarations, calls: Calls, report: Report) -> N
 
 def _check_idle_fallbacks(skill: Declaration, called: Container[Ref], report: Report) -> None:
     """A fallback that can never be called is no call, but must be in `uses` all the same."""
-    used = {line.children[1].value for line in skill.lines("uses")}
-    for line in skill.lines("on_failure")[0].lines:
-        name = line.children[1].value
-        symbol = skill.names.visible.get(name) if line.type == "fallback" else None
+    used = {line.name.value for line in skill.lines(n.Uses)}
+    for line in skill.lines(n.OnFailure)[0].lines:
+        name = line.name.value if isinstance(line, n.Fallback) else ""
+        symbol = skill.names.visible.get(name)
         if symbol is None or symbol.ref in called or kind_of(symbol.ref) == "function":
             continue
         if name not in used:
@@ -128,10 +125,10 @@ def check_qualified_callers(
     """A caller named in full need not be loaded, unless its agent is linked from a library."""
     entry = next(iter(namespaces.values()))
     for ref, agent in declarations.items():
-        for line in agent.lines("callable_by") if kind_of(ref) == "agent" else ():
-            caller, span = caller_ref(line), line.children[2].span
+        for line in agent.lines(n.CallableBy) if kind_of(ref) == "agent" else ():
+            caller, span = caller_ref(line), line.caller.span
             if caller in declarations:
-                agent.names.mentions.append(Mention(caller, line.children[2].children[-1].span))
+                agent.names.mentions.append(Mention(caller, line.caller.name.span))
             elif kind_of(caller) in ("strategy", "agent"):
                 home = namespaces.get(module_of(caller))
                 required = ref in linked and agent.names is not entry

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 
 from touba.compiler.modules import Module
 from touba.diagnostics import Span
-from touba.syntax import Node, Token
+from touba.syntax import Node
+from touba.syntax import nodes as n
 
 _Index = dict[tuple[int, str, str], list[Span]]
 """By the line of a block's header, a clause's first word, and any later word or else ""."""
 
 
-class Places:
+class ClauseSpans:
     def __init__(self, modules: Iterable[Module]) -> None:
         self._modules = {module.file: module for module in modules}
         self._indexes: dict[str, _Index] = {}
@@ -23,24 +24,18 @@ class Places:
         return self._indexes[header.file].get((header.line, clause, word), [])
 
 
-def _index(declarations: list[Node]) -> _Index:
+def _index(declarations: Iterable[Node]) -> _Index:
     index: _Index = defaultdict(list)
-    pending = declarations.copy()
+    pending = list(declarations)
     while pending:
         node = pending.pop()
-        if node.type == "if":
-            pending += node.children
+        if isinstance(node, n.If):
+            pending += node.nodes
         lines = node.lines
         pending += lines
         for line in lines:
-            header, clause = node.span.line, _first_word(line).value
-            index[header, clause, ""].append(line.span)
-            for word in map(_first_word, line.children[1:-1]):
-                index[header, clause, word.value].append(word.span)
+            header, (clause, *words) = node.first.line, line.heads
+            index[header, clause.value, ""].append(line.span)
+            for word in words:
+                index[header, clause.value, word.value].append(word.span)
     return index
-
-
-def _first_word(part: Node | Token) -> Token:
-    while isinstance(part, Node):
-        part = part.children[0]
-    return part

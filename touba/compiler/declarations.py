@@ -1,6 +1,7 @@
 """Lowers every declaration of a project, and links those that the entry module needs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from typing import assert_never
 
 from attrs import astuple, frozen
 
@@ -13,34 +14,22 @@ from touba.compiler.lower.callables import (
     lower_strategy,
     lower_tool,
 )
+from touba.compiler.lower.clauses import Line
 from touba.compiler.lower.data import lower_define, lower_enum, lower_memory, lower_record
 from touba.compiler.lower.triggers import lower_run_limits, lower_trigger
 from touba.compiler.names import CALLABLE_KINDS, Mention, Namespace
-from touba.syntax import Node
-
-_LOWER: dict[str, Callable[[Ref, Node, Namespace], Definition]] = {
-    "memory": lower_memory,
-    "enum": lower_enum,
-    "type": lower_record,
-    "define": lower_define,
-    "function": lower_function,
-    "tool": lower_tool,
-    "skill": lower_skill,
-    "agent": lower_agent,
-    "strategy": lower_strategy,
-    "trigger": lower_trigger,
-}
+from touba.syntax import nodes as n
 
 
 @frozen
 class Declaration:
     definition: Definition
-    node: Node
+    node: n.Declaration
     names: Namespace
     mentions: list[Mention]
 
-    def lines(self, rule: str) -> list[Node]:
-        return [line for line in self.node.lines if line.type == rule]
+    def lines(self, kind: type[Line]) -> list[Line]:
+        return [line for line in self.node.lines if isinstance(line, kind)]
 
 
 Declarations = dict[Ref, Declaration]
@@ -51,9 +40,35 @@ def lower_all(namespaces: Iterable[Namespace]) -> Declarations:
     for names in namespaces:
         for ref, node in names.declarations.items():
             start = len(names.mentions)
-            definition = _LOWER[node.type](ref, node, names)
+            definition = _lower(ref, node, names)
             declarations[ref] = Declaration(definition, node, names, names.mentions[start:])
     return declarations
+
+
+def _lower(ref: Ref, node: n.Declaration, names: Namespace) -> Definition:
+    match node:
+        case n.Memory():
+            return lower_memory(ref, node, names)
+        case n.Enum():
+            return lower_enum(ref, node, names)
+        case n.Type():
+            return lower_record(ref, node, names)
+        case n.Define():
+            return lower_define(ref, node, names)
+        case n.Function():
+            return lower_function(ref, node, names)
+        case n.Tool():
+            return lower_tool(ref, node, names)
+        case n.Skill():
+            return lower_skill(ref, node, names)
+        case n.Agent():
+            return lower_agent(ref, node, names)
+        case n.Strategy():
+            return lower_strategy(ref, node, names)
+        case n.Trigger():
+            return lower_trigger(ref, node, names)
+        case _:
+            assert_never(node)
 
 
 def link(namespaces: dict[str, Namespace], declarations: Declarations) -> Program:

@@ -10,7 +10,8 @@ from touba.compiler.report import Report
 from touba.compiler.sources import Loader, ParseCache, source_root
 from touba.diagnostics import Diagnostic, Label, Span, ToubaError
 from touba.diagnostics.phrases import either, quoted, route
-from touba.syntax import Node, SyntaxTree
+from touba.syntax import SyntaxTree
+from touba.syntax import nodes as n
 from touba.syntax.scanner import ITEM_WORDS
 
 
@@ -21,9 +22,9 @@ class Module:
     """The path from its source root, as spans name it."""
     tree: SyntaxTree
     header: Span
-    imports: list[Node] = Factory(list)
-    run_limits: Node | None = None
-    declarations: list[Node] = Factory(list)
+    imports: list[n.Import] = Factory(list)
+    run_limits: n.RunLimits | None = None
+    declarations: list[n.Declaration] = Factory(list)
 
 
 @define
@@ -36,14 +37,6 @@ class Project:
     @property
     def entry(self) -> Module:
         return next(iter(self.modules.values()))
-
-
-def dotted(path: Node) -> str:
-    return "".join(token.value for token in path.children)
-
-
-def imported_module(line: Node) -> str:
-    return dotted(line.children[-2])
 
 
 def load_project(
@@ -69,12 +62,12 @@ class _Search:
         self._add(self._loader.find(entry) or entry, entry, file, tree, "main")
         for module in self._pending:  # It grows as imports are found.
             for line in module.imports:
-                name = imported_module(line)
+                name = line.path.text
                 if name not in self._candidates:
                     self._candidates[name] = list(self._seek(name))
         for module in self.project.modules.values():
             for line in module.imports:
-                if imported_module(line) not in self.project.modules:
+                if line.path.text not in self.project.modules:
                     self._not_found(line)
 
     def _seek(self, name: str) -> Iterator[Module]:
@@ -113,14 +106,14 @@ class _Search:
             )
         return module
 
-    def _not_found(self, line: Node) -> None:
-        name = imported_module(line)
+    def _not_found(self, line: n.Import) -> None:
+        name = line.path.text
         others = self._candidates[name]
         places = either(str(root / _file_of(name)) for root in self._roots)
         self._report.error(
             "ImportModuleNotFound",
             f"there is no module {quoted(name)}",
-            line.children[-2].span,
+            line.path.span,
             *(Label(it.header, f"its file declares {quoted(it.name)} instead") for it in others),
             help="Make the `module` line and the import agree."
             if others
@@ -135,9 +128,9 @@ def _file_of(module_name: str) -> str:
 def _read_header(tree: SyntaxTree, file: str, fallback_name: str, report: Report) -> Module:
     """Sort a file's items, and check their order: module, imports, limits, declarations."""
     module = Module(fallback_name, file, tree, Span(file, 1, 1, 1, 1))
-    headers = [item for item in tree.items if item.type == "module"]
+    headers = [item for item in tree.items if isinstance(item, n.Module)]
     if headers:
-        module.name, module.header = dotted(headers[0].children[1]), headers[0].span
+        module.name, module.header = headers[0].path.text, headers[0].span
     elif tree.complete and not any(map(_may_be_header, tree.items)):
         help = f"Start the file with a line such as `module {fallback_name}`."
         report.error("MissingModule", "this file names no module", module.header, help=help)
@@ -147,28 +140,28 @@ def _read_header(tree: SyntaxTree, file: str, fallback_name: str, report: Report
     before_header = bool(headers)
     for item in tree.items:
         misplaced = before_header or bool(module.declarations)
-        if item.type == "module":
+        if isinstance(item, n.Module):
             before_header = False
-        elif item.type == "import":
+        elif isinstance(item, n.Import):
             module.imports.append(item)
             if misplaced or module.run_limits:
                 help = "Put imports right after the `module` line."
                 message = "this import is out of place"
                 report.error("ImportPlacementInvalid", message, item.span, help=help)
-        elif item.type == "run_limits":
+        elif isinstance(item, n.RunLimits):
             _place_limits(module, item, misplaced, report)
-        elif item.type != "broken":
+        elif not isinstance(item, n.Broken):
             module.declarations.append(item)
     return module
 
 
-def _may_be_header(item: Node) -> bool:
+def _may_be_header(item: n.Item) -> bool:
     """Whether this item has a syntax error, and is not plainly something else."""
-    word = item.children[0].value
-    return item.type == "broken" and (word == "module" or word not in ITEM_WORDS)
+    word = item.first.value
+    return isinstance(item, n.Broken) and (word == "module" or word not in ITEM_WORDS)
 
 
-def _place_limits(module: Module, item: Node, misplaced: bool, report: Report) -> None:
+def _place_limits(module: Module, item: n.RunLimits, misplaced: bool, report: Report) -> None:
     if module.run_limits:
         report.repeated("InvalidRunLimits", "`limits run`", item.span, module.run_limits.span)
         return
@@ -179,8 +172,8 @@ def _place_limits(module: Module, item: Node, misplaced: bool, report: Report) -
 
 
 def _report_cycles(project: Project, report: Report) -> None:
-    def edges(module: Module) -> Iterator[tuple[str, Node]]:
-        return iter({imported_module(line): line for line in reversed(module.imports)}.items())
+    def edges(module: Module) -> Iterator[tuple[str, n.Import]]:
+        return iter({line.path.text: line for line in reversed(module.imports)}.items())
 
     entry = project.entry
     trail, pending = [entry.name], [edges(entry)]

@@ -3,17 +3,22 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from touba.air.refs import UNRESOLVED, Ref, kind_of, module_of
-from touba.compiler.modules import Module, Project, imported_module
+from touba.air.refs import UNRESOLVED, BuiltinType, Ref, kind_of, module_of
+from touba.compiler.modules import Module, Project
 from touba.compiler.report import Report
 from touba.diagnostics import Label, Span
 from touba.diagnostics.phrases import article, either, quoted
-from touba.syntax import Node, Token
+from touba.syntax import Token
+from touba.syntax import nodes as n
 
 CALLABLE_KINDS = ("function", "tool", "skill", "agent", "strategy")
-BUILTIN_TYPES = ("Text", "Int", "Float", "Boolean", "Date", "Approval")
+BUILTIN_TYPES = {it.value: it for it in BuiltinType}
 IMPORT_WORDS = ("type", "define", "memory", *CALLABLE_KINDS)
 KIND_OF_WORD = {"enum": "type", "define": "constant"}
+
+
+def kind_declared_by(node: n.Declaration) -> str:
+    return KIND_OF_WORD.get(node.first.value, node.first.value)
 
 
 class Symbol(NamedTuple):
@@ -35,13 +40,13 @@ class Namespace:
     def __init__(self, module: Module, report: Report) -> None:
         self.module, self.report = module, report
         self.declared: dict[str, Symbol] = {}
-        self.declarations: dict[Ref, Node] = {}
+        self.declarations: dict[Ref, n.Declaration] = {}
         self.visible: dict[str, Symbol] = {}
         self.mentions: list[Mention] = []
         # A name in a broken item or a failed import may be fine once that fault is fixed.
-        broken = (item for item in module.tree.items if item.type == "broken")
+        broken = (item for item in module.tree.items if isinstance(item, n.Broken))
         self._in_broken = {
-            it.value for item in broken for it in item.children if it.type == "UPPER"
+            it.value for item in broken for it in item.tokens() if it.type == "UPPER"
         }
         self._in_imports: set[str] = set()
         self._by_kinds: dict[tuple[str, ...], list[str]] = {}
@@ -49,8 +54,8 @@ class Namespace:
         for node in module.declarations:
             self._declare(node)
 
-    def _declare(self, node: Node) -> None:
-        name, kind = node.children[1], KIND_OF_WORD.get(node.type, node.type)
+    def _declare(self, node: n.Declaration) -> None:
+        name, kind = node.name, kind_declared_by(node)
         if first := self.declared.get(name.value):
             memories = kind == kind_of(first.ref) == "memory"
             self.report.error(
@@ -101,8 +106,7 @@ class Namespace:
 
     def add_imports(self, namespaces: dict[str, "Namespace"]) -> None:
         for line in self.module.imports:
-            word: Token = line.children[1]
-            names = [token for token in line.children[2:-3] if token.type == "UPPER"]
+            word, names = line.kind, line.names
             self._in_imports.update(name.value for name in names)
             if word.value not in IMPORT_WORDS:
                 self.report.error(
@@ -111,7 +115,7 @@ class Namespace:
                     word.span,
                     help=f"Write {either(map(quoted, IMPORT_WORDS))}. An enum is a `type`.",
                 )
-            elif (source := namespaces.get(imported_module(line))) and source is not self:
+            elif (source := namespaces.get(line.path.text)) and source is not self:
                 for name in names:
                     self._import(word, name, source)
 

@@ -8,7 +8,7 @@ from attrs import evolve, frozen
 from touba.air.check import check
 from touba.air.definitions import Program
 from touba.compiler.callers import check_callers, check_qualified_callers, find_calls
-from touba.compiler.clause_spans import Places
+from touba.compiler.clause_spans import ClauseSpans
 from touba.compiler.declarations import link, lower_all
 from touba.compiler.modules import load_project
 from touba.compiler.names import Namespace, bind_names
@@ -58,7 +58,7 @@ def compile_source(
         program = link(namespaces, declarations)
         everything = {ref: declaration.definition for ref, declaration in declarations.items()}
         partial = evolve(program, definitions=everything)
-        report.diagnostics += check(partial, Places(project.modules.values()).find).diagnostics
+        report.diagnostics += check(partial, ClauseSpans(project.modules.values()).find).diagnostics
         calls = find_calls(declarations)
         check_callers(declarations, calls, report)
         check_qualified_callers(namespaces, declarations, program.definitions)

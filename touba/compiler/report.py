@@ -62,7 +62,7 @@ class Report:
         key = owner, clause.split()[0]
         if key not in self._places:
             self._places[key] = _line_for_clause(*key)
-        text = owner.children[-1].children[1].value + clause
+        text = owner.inner_indentation + clause
         self.fixes.append(Fix(self.diagnostics[-1], owner.span.file, self._places[key], text))
 
     def offer_line(self, after: Node, text: str) -> None:
@@ -80,7 +80,7 @@ class Report:
 def _line_for_clause(owner: Node, word: str) -> int:
     """After the last clause of its kind, or else after the last that has no block."""
     simple = [line for line in owner.lines if not line.lines]
-    alike = [line for line in simple if line.children[0].value == word] or simple
+    alike = [line for line in simple if line.first.value == word] or simple
     return (alike[-1] if alike else owner).span.end_line + 1
 
 

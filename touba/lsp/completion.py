@@ -12,11 +12,17 @@ from lsprotocol.types import CompletionItem, CompletionItemKind
 from touba.air.check.definitions import CAPABILITIES
 from touba.air.definitions import RunLimits
 from touba.air.expressions import ARITY
-from touba.air.refs import ACCESSES, is_unresolved, type_name
+from touba.air.refs import ACCESSES, CONTAINERS, is_unresolved, type_name
 from touba.compiler.declarations import lower_all
 from touba.compiler.lower.approvals import OPTIONS
 from touba.compiler.lower.triggers import METHODS, TRIGGER_LIMITS
-from touba.compiler.names import BUILTIN_TYPES, CALLABLE_KINDS, IMPORT_WORDS, KIND_OF_WORD
+from touba.compiler.names import (
+    BUILTIN_TYPES,
+    CALLABLE_KINDS,
+    IMPORT_WORDS,
+    KIND_OF_WORD,
+    kind_declared_by,
+)
 from touba.compiler.report import Report
 from touba.diagnostics import ToubaError
 from touba.lsp.drafts import HOLE, Draft, draft_at
@@ -24,6 +30,7 @@ from touba.lsp.outline import headings
 from touba.lsp.text import Place
 from touba.lsp.values import choices_for
 from touba.lsp.workspace import Analysis, Workspace
+from touba.syntax import nodes as n
 from touba.syntax.grammar import terminals
 
 Items = Iterator[CompletionItem]
@@ -102,12 +109,12 @@ def _names(analysis: Analysis, draft: Draft) -> Items:
         kinds = _KINDS_AFTER.get("".join(draft.words[-1:]), ())
         yield from _declarations(analysis, kinds)
         if kinds == ("type",) and draft.words[-1] not in ("case", "record"):
-            yield from _keywords([*BUILTIN_TYPES, "List", "Optional"])
+            yield from _keywords([*BUILTIN_TYPES, *CONTAINERS])
 
 
 def _declarations(analysis: Analysis, kinds: tuple[str, ...]) -> Items:
     names = analysis.names
-    words = {name: analysis.declaration(it.ref).type for name, it in names.visible.items()}
+    words = {name: analysis.declaration(it.ref).first.value for name, it in names.visible.items()}
     # The compiler does not know a declaration that has a syntax error.
     words = {name.value: word for word, name, _ in headings(names.module.tree)} | words
     for name, word in words.items():
@@ -118,10 +125,9 @@ def _declarations(analysis: Analysis, kinds: tuple[str, ...]) -> Items:
 
 def _values(analysis: Analysis, draft: Draft) -> Items:
     item = draft.finished()
-    if item is None or item.type in ("module", "import", "run_limits"):
+    if not isinstance(item, n.Declaration):
         return
-    kind = KIND_OF_WORD.get(item.type, item.type)
-    ref = f"{kind}:{analysis.names.module.name}/{item.children[1].value}"
+    ref = f"{kind_declared_by(item)}:{analysis.names.module.name}/{item.name.value}"
     names = copy(analysis.names)
     names.declarations, names.mentions, names.report = {ref: item}, [], Report()
     definition = lower_all([names])[ref].definition

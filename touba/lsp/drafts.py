@@ -8,8 +8,9 @@ from attrs import frozen
 
 from touba.lsp.navigation import item_at, start_of
 from touba.lsp.text import Place, Text
-from touba.syntax import Node, SyntaxTree, Token, parse
-from touba.syntax.automaton import Stuck, run
+from touba.syntax import SyntaxTree, Token, parse
+from touba.syntax import nodes as n
+from touba.syntax.items import Stuck, parse_item
 from touba.syntax.layout import Layout
 from touba.syntax.scanner import CLOSERS, OPENERS, Scanner
 from touba.syntax.tree import NEWLINE, SyntaxFault
@@ -45,7 +46,7 @@ class Draft:
         outer = (it for it in reversed(self.before) if _is_code(it) and _indentation(it) < width)
         return next(outer, "_").split()[0]
 
-    def finished(self) -> Node | None:
+    def finished(self) -> n.Item | None:
         """The item with HOLE at the cursor, if some way of ending it parses."""
         head = "\n".join(self.before) + HOLE
         closers = "".join(_CLOSING.get(it, "") for it in reversed(self._open_brackets()))
@@ -105,7 +106,7 @@ def _read(lines: list[str]) -> tuple[list[Token], set[str]] | None:
             tokens = Layout().mark_blocks(tokens)
             if any(it.type == "OPEN_TEMPLATE" and it.line == len(lines) for it in tokens):
                 continue
-            stuck = run(tokens)
+            stuck = parse_item(tokens)
         except (SyntaxFault, ValueError):
             return None
         if isinstance(stuck, Stuck):

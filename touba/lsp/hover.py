@@ -7,10 +7,10 @@ from touba.compiler.access import Reach, Scope, report
 from touba.diagnostics import printable
 from touba.lsp.navigation import Target
 from touba.lsp.workspace import Analysis
-from touba.syntax import Node, SyntaxTree
-from touba.syntax.formatter import format_tree
+from touba.syntax import nodes as n
+from touba.syntax.formatter import format_excerpt
 
-_NOT_IN_A_SIGNATURE = ("do", "uses", "scope", "on_failure")
+_NOT_IN_A_SIGNATURE = (n.Do, n.Uses, n.Scope, n.OnFailure)
 _MOST_LINES = 40
 
 
@@ -25,13 +25,9 @@ def describe(analysis: Analysis, target: Target) -> str | None:
     return None
 
 
-def signature(declaration: Node) -> list[str]:
-    if declaration.lines:
-        kept = [line for line in declaration.lines if line.type not in _NOT_IN_A_SIGNATURE]
-        newline, indent, *_, dedent = declaration.children[-1].children
-        block = Node("block", [newline, indent, *kept[: _MOST_LINES + 1], dedent])
-        declaration = Node(declaration.type, [*declaration.children[:-1], block])
-    lines = format_tree(SyntaxTree((declaration,), (), ())).split("\n")
+def signature(declaration: n.Declaration) -> list[str]:
+    kept = [line for line in declaration.lines if not isinstance(line, _NOT_IN_A_SIGNATURE)]
+    lines = format_excerpt(declaration, kept[: _MOST_LINES + 1]).split("\n")
     return [printable(line) for line in lines if line]
 
 

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from touba.air.refs import Ref, TypeRef
-from touba.compiler.modules import imported_module
 from touba.compiler.names import Namespace
 from touba.diagnostics import Span, ToubaError
 from touba.lsp.text import Place
 from touba.lsp.values import binders, meanings
 from touba.lsp.workspace import Analysis, Workspace, module_name
 from touba.syntax import Node, SyntaxTree, Token
+from touba.syntax import nodes as n
 
 
 class Target(NamedTuple):
@@ -29,11 +29,11 @@ class Target(NamedTuple):
 
 
 def start_of(node: Node | Token) -> Place:
-    token = next(node.tokens()) if isinstance(node, Node) else node
+    token = node.first if isinstance(node, Node) else node
     return token.line, token.column
 
 
-def item_at(tree: SyntaxTree, place: Place) -> Node | None:
+def item_at(tree: SyntaxTree, place: Place) -> n.Item | None:
     index = bisect_right(tree.items, place, key=start_of)
     return tree.items[index - 1] if index else None
 
@@ -46,9 +46,9 @@ def target_at(analysis: Analysis, place: Place) -> Target | None:
         return None
     if token.type == "UPPER":
         return _declaration_target(analysis, token)
-    if item.type == "import":
-        home = analysis.compilation.namespaces.get(imported_module(item))
-        in_path = token in item.children[-2].children
+    if isinstance(item, n.Import):
+        home = analysis.compilation.namespaces.get(item.path.text)
+        in_path = token in item.path.segments
         return Target(token, home.module.header) if home and in_path else None
     return _value_target(analysis, item, token)
 
@@ -67,7 +67,7 @@ def _declaration_target(analysis: Analysis, token: Token) -> Target | None:
     # A name in an item with a syntax error has no mention, but may well be known.
     symbol = names.visible.get(token.value)
     ref = next((it.ref for it in names.mentions if it.span == span), symbol and symbol.ref)
-    return Target(token, analysis.declaration(ref).children[1].span, ref) if ref else None
+    return Target(token, analysis.declaration(ref).name.span, ref) if ref else None
 
 
 def _value_target(analysis: Analysis, item: Node, token: Token) -> Target | None:
@@ -140,7 +140,7 @@ def _modules_naming(
     left = {os.path.realpath(file) for file in trees}
     # Compiling an importer covers all that it imports, so take first the files that none imports.
     items = [item for tree in trees.values() for item in tree.items]
-    imported = {imported_module(item) for item in items if item.type == "import"}
+    imported = {item.path.text for item in items if isinstance(item, n.Import)}
     entries = sorted(trees, key=lambda file: module_name(trees[file]) in imported)
     others = (workspace.analysis(file) for file in entries if os.path.realpath(file) in left)
     for program in chain([analysis], others):

@@ -1,6 +1,7 @@
 """A file's declarations, those with a syntax error too."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from lsprotocol import types
 from lsprotocol.types import SymbolKind
@@ -8,6 +9,7 @@ from lsprotocol.types import SymbolKind
 from touba.diagnostics import Span
 from touba.lsp.text import Text
 from touba.syntax import Node, SyntaxTree, Token
+from touba.syntax import nodes as n
 from touba.syntax.tree import LAYOUT
 
 _KINDS = {
@@ -22,13 +24,13 @@ _KINDS = {
     "strategy": SymbolKind.Function,
     "trigger": SymbolKind.Event,
 }
-_PARTS = {"field": SymbolKind.Field, "member": SymbolKind.EnumMember}
+_PARTS = {n.Field: SymbolKind.Field, n.Member: SymbolKind.EnumMember}
 
 
 def headings(tree: SyntaxTree) -> Iterator[tuple[str, Token, Node]]:
     """The keyword and name of each declaration."""
     for item in tree.items:
-        word, name = item.children[:2]
+        word, name = islice(item.tokens(), 2)
         if word.value in _KINDS and name.type == "UPPER":
             yield word.value, name, item
 
@@ -36,9 +38,9 @@ def headings(tree: SyntaxTree) -> Iterator[tuple[str, Token, Node]]:
 def outline(tree: SyntaxTree, text: Text) -> list[types.DocumentSymbol]:
     def symbol(node: Node, name: Token, kind: SymbolKind, word: str | None) -> types.DocumentSymbol:
         parts = [
-            symbol(it, it.children[0], _PARTS[it.type], None)
+            symbol(it, it.name, _PARTS[type(it)], None)
             for it in node.lines
-            if it.type in _PARTS
+            if isinstance(it, n.Field | n.Member)
         ]
         whole, selection = text.range(_extent(node)), text.range(name.span)
         return types.DocumentSymbol(name.value, kind, whole, selection, word, children=parts)

@@ -18,14 +18,10 @@ from touba.air.types import enum_of
 from touba.diagnostics import NOWHERE, Span
 from touba.lsp.text import Place
 from touba.syntax import Node, Token
+from touba.syntax import nodes as n
 
 _Use = Local | FieldAccess | Member | Named
-# The rules that introduce a name, and which child that is.
-_BINDERS = {
-    **dict.fromkeys(("parameter", "field", "member"), 0),
-    **dict.fromkeys(("bind", "for", "into", "each"), 1),
-    **dict.fromkeys(("present", "comprehension"), 3),
-}
+_Binder = n.Parameter | n.Field | n.Member | n.Bind | n.For | n.Into | n.Each | n.Present
 
 
 class Value(NamedTuple):
@@ -43,8 +39,8 @@ def binders(declaration: Node) -> Iterator[Token]:
     while pending:
         node = pending.pop()
         pending += node.nodes
-        if node.type in _BINDERS:
-            yield node.children[_BINDERS[node.type]]
+        if isinstance(node, _Binder | n.Comprehension):
+            yield node.name
 
 
 def meanings(program: Program, definition: Definition, name: str) -> dict[Place, Value]:

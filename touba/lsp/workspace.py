@@ -12,12 +12,12 @@ from pygls.uris import from_fs_path, to_fs_path
 
 from touba.air.refs import Ref, module_of
 from touba.compiler import Compilation, DiskLoader, ParseCache, compile_source
-from touba.compiler.modules import dotted
 from touba.compiler.names import Namespace
 from touba.compiler.sources import source_root
 from touba.diagnostics import Span, ToubaError
 from touba.lsp.text import Text
-from touba.syntax import Node, SyntaxTree
+from touba.syntax import SyntaxTree
+from touba.syntax import nodes as n
 from touba.syntax.discovery import source_files
 from touba.syntax.limits import MAX_SOURCE_BYTES
 
@@ -48,7 +48,7 @@ class Analysis:
     def names(self) -> Namespace:
         return next(iter(self.compilation.namespaces.values()))
 
-    def declaration(self, ref: Ref) -> Node:
+    def declaration(self, ref: Ref) -> n.Declaration:
         return self.compilation.namespaces[module_of(ref)].declarations[ref]
 
     def located(self, span: Span) -> Span:
@@ -165,7 +165,7 @@ class Workspace:
 
 
 def module_name(tree: SyntaxTree) -> str:
-    return next((dotted(it.children[1]) for it in tree.items if it.type == "module"), "")
+    return next((it.path.text for it in tree.items if isinstance(it, n.Module)), "")
 
 
 def _implied_roots(entry: Path, tree: SyntaxTree) -> list[Path]:

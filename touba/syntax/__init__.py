@@ -1,6 +1,6 @@
 """Source text to a concrete syntax tree."""
 
-from touba.syntax.parser import parse
-from touba.syntax.tree import Node, SyntaxTree, Token
+from touba.syntax.parser import SyntaxTree, parse
+from touba.syntax.tree import Node, Token
 
 __all__ = ["Node", "SyntaxTree", "Token", "parse"]

@@ -1,12 +1,12 @@
 """Says in words why the parser stopped."""
 
-import re
 import unicodedata
 
-from touba.diagnostics import Diagnostic, Label, Span, did_you_mean
+from touba.diagnostics import Diagnostic, Label, Span
 from touba.diagnostics.phrases import either, quoted
-from touba.syntax.automaton import END
+from touba.syntax.advice import advice
 from touba.syntax.grammar import terminals
+from touba.syntax.items import END
 from touba.syntax.limits import (
     MAX_BLOCK_DEPTH,
     MAX_EXPRESSION_DEPTH,
@@ -51,35 +51,9 @@ _DESCRIPTIONS = {
     NEWLINE: "the end of the line",
 }
 _OPERATORS = frozenset("or and == != < <= > >= + - ++ * / // % . (".split())  # noqa: SIM905
-_COMPARISONS = frozenset(("==", "!=", "<", "<=", ">", ">="))
-_QUOTES = 'Strings take straight double quotes: `"..."`.'
-_COMMENTS = "Comments start with `#`."
-_ELSE_IF = "Write `else if`."
-_NO_JUMPS = "Touba has no `break` or `continue`. Leave with `give`, or filter the list first."
-
-# What people write from habit of another language, and what Touba has in its place.
-_HABITS = {
-    ":": "A block needs no colon, and a name gets its type with `as` (or `is`, for a field).",
-    ";": "Put each statement on its own line, with no semicolon.",
-    "&": "Write `and`.",
-    "|": "Write `or`.",
-    "!": "Write `not`.",
-    "=": "Compare with `==`, pass an argument with `as`, and name a value with `bind`.",
-    "[": "There is no indexing, and a list type is written `List of Text`.",
-    "(": "Call a declaration on a line of its own, with `with NAME as VALUE` lines under it.",
-    "\0": "The file may be UTF-16. Save it with the UTF-8 encoding.",
-    "\u00a0": "Replace it with an ordinary space.",
-    "return": "Write `give`.",
-    "returns": "Write `gives`.",
-    **dict.fromkeys(("let", "var", "const"), "Name a value with `bind NAME as TYPE = VALUE`."),
-    **dict.fromkeys(("elif", "elsif", "elseif"), _ELSE_IF),
-    **dict.fromkeys(("break", "continue"), _NO_JUMPS),
-    **dict.fromkeys(("//", "/"), _COMMENTS),
-    **dict.fromkeys("'`\u2018\u2019\u201c\u201d\u00ab\u00bb", _QUOTES),
-}
 
 
-def complain(
+def syntax_error(
     tokens: list[Token], index: int, accepted: set[str], first_indentation: Span | None
 ) -> Diagnostic:
     """The error for `tokens[index]`, where the parser could have taken any of `accepted`."""
@@ -114,7 +88,7 @@ def complain(
         return _error(f"expected a declaration, found {_found(token)}", token.span, help)
     span = _after(previous) if previous and token.type in LAYOUT else token.span
     message = f"expected {_expected(accepted)}, found {_found(token)}"
-    return _error(message, span, _advice(tokens, index, accepted))
+    return _error(message, span, advice(tokens, index, accepted, _spellings(accepted)))
 
 
 def _error(message: str, span: Span, help: str | None, *related: Label) -> Diagnostic:
@@ -178,43 +152,3 @@ def _found(token: Token) -> str:
     return {"STRING": "a string", "TEMPLATE_START": "an f-string"}.get(
         token.type, quoted(token.value)
     )
-
-
-def _advice(tokens: list[Token], index: int, accepted: set[str]) -> str | None:
-    token = tokens[index]
-    word, keywords = token.value, _spellings(accepted)
-    if word == "=" and keywords == ["as"] and tokens[index - 2].value in ("bind", "define"):
-        start = " ".join(it.value for it in tokens[index - 2 : index])
-        return f"The type is needed: write `{start} as TYPE = VALUE`."
-    if word == "," and NEWLINE in accepted:
-        start = next(it.value for it in tokens if it.line == token.line and it.type not in LAYOUT)
-        if start in ("uses", "memory", "callable_by"):
-            return f"Write a separate `{start}` line for each."
-    if word in _HABITS:
-        return _HABITS[word]
-    if word in _COMPARISONS and "and" in keywords:
-        return "Comparisons do not chain. Join two of them with `and`."
-    if token.type not in ("NAME", "UPPER"):
-        return None
-    following = tokens[index + 1].value
-    if following == "\0":
-        return _HABITS[following]
-    if "bind" in keywords and following == "=":
-        return "Values never change. Name a new one with `bind NAME as TYPE = VALUE`."
-    if word == "memory" and "requires" in keywords:
-        return "A tool declares its access with `uses memory NAME MODE`."
-    if word == "memory" and index and tokens[index - 1].value == "uses":
-        return "Only a tool has `uses memory`. Here, write the scope as `memory NAME MODE`."
-    if word == "do" and "responsibility" in keywords:
-        return "An agent has no body: a model picks from its `uses` lines."
-    if word == "do" and "requires" in keywords:
-        return "A tool has no body: the host's manifest names its handler."
-    if word in ("with", "into") and "bind" in keywords:
-        return "Indent it under the call that it belongs to."
-    if word not in terminals() and (suggestion := did_you_mean(word, keywords)):
-        return suggestion
-    if accepted == {"UPPER"} and word[0].isalpha():
-        return f"Did you mean {quoted(word[0].upper() + word[1:])}?"
-    if "NAME" in accepted and token.type == "UPPER":
-        return f"Did you mean {quoted(re.sub(r'(?<=[a-z0-9])(?=[A-Z])', '_', word).lower())}?"
-    return None

@@ -5,25 +5,26 @@ comment always has a place to stay.
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from touba.diagnostics import ToubaError
 from touba.documents.files import MIB
+from touba.syntax import nodes as n
 from touba.syntax.limits import MAX_SOURCE_BYTES
+from touba.syntax.parser import SyntaxTree
 from touba.syntax.scanner import CLOSERS, OPENERS
-from touba.syntax.tree import LAYOUT, Node, SyntaxTree, Token
+from touba.syntax.tree import LAYOUT, Block, Node, Token
 
 _STEP = "    "
-_ONE_LINERS = ("import", "memory", "define")
-_COMMA_LISTS = ("list", "builtin", "record", "copy")
+_ONE_LINERS = (n.Import, n.Memory, n.Define)
+_COMMA_LISTS = (n.List, n.Builtin, n.Record, n.Copy)
 
 
 class _Word(NamedTuple):
     token: Token
-    rule: str
-    """The type of the node that holds the token."""
+    parent: Node
 
 
 def format_tree(tree: SyntaxTree) -> str:
@@ -31,16 +32,26 @@ def format_tree(tree: SyntaxTree) -> str:
     page = _Page(tree.comments)
     previous = None
     for item in tree.items:
-        in_a_run = item.type == previous and item.type in _ONE_LINERS
+        in_a_run = type(item) is previous and isinstance(item, _ONE_LINERS)
         for depth, words in _logical_lines(item, 0):
             page.write_line(depth, words, set_apart=depth == 0 and not in_a_run)
-        previous = item.type
+        previous = type(item)
+    return page.finish()
+
+
+def format_excerpt(declaration: Node, lines: Sequence[Node]) -> str:
+    """A declaration with only some of its lines, and no comments."""
+    page = _Page(())
+    page.write_line(0, list(_words(declaration)), set_apart=False)
+    for line in lines:
+        for depth, words in _logical_lines(line, 1):
+            page.write_line(depth, words, set_apart=False)
     return page.finish()
 
 
 def _logical_lines(node: Node, depth: int) -> Iterator[tuple[int, list[_Word]]]:
-    if node.type == "if":
-        for arm in node.children:
+    if isinstance(node, n.If):
+        for arm in node.nodes:
             yield from _logical_lines(arm, depth)
         return
     yield depth, list(_words(node))
@@ -50,14 +61,14 @@ def _logical_lines(node: Node, depth: int) -> Iterator[tuple[int, list[_Word]]]:
 
 def _words(node: Node) -> Iterator[_Word]:
     """The tokens of a node's own line."""
-    pending: list[tuple[Node | Token, str]] = [(node, "")]
+    pending: list[tuple[Node | Token, Node]] = [(node, node)]
     while pending:
-        child, rule = pending.pop()
+        child, parent = pending.pop()
         if isinstance(child, Token):
             if child.type not in LAYOUT:
-                yield _Word(child, rule)
-        elif child.type != "block":
-            pending += [(inner, child.type) for inner in reversed(child.children)]
+                yield _Word(child, parent)
+        elif not isinstance(child, Block):
+            pending += [(inner, child) for inner in reversed(child.children)]
 
 
 def _broken_brackets(words: list[_Word]) -> set[Token]:
@@ -78,10 +89,10 @@ def _touch(left: _Word, right: _Word) -> bool:
     return (
         before in ("LPAR", "LSQB", "DOT", "TEMPLATE_START")
         or after in ("RPAR", "RSQB", "DOT")
-        or (right.rule == "template" and after != "TEMPLATE_START")
-        or (left.rule == "template" and before == "LBRACE")
-        or (left.rule == "prefix" and before == "MINUS")
-        or (right.rule in ("builtin", "none") and after == "LPAR")
+        or (isinstance(right.parent, n.Template) and after != "TEMPLATE_START")
+        or (isinstance(left.parent, n.Template) and before == "LBRACE")
+        or (isinstance(left.parent, n.Prefix) and before == "MINUS")
+        or (isinstance(right.parent, n.Builtin | n.Absent) and after == "LPAR")
         or (before, after) == ("LBRACE", "RBRACE")
         or ".." in (left.token.value, right.token.value)
     )
@@ -132,7 +143,7 @@ class _Page:
 
     def _before_closer(self, left: _Word, closer: _Word, is_spread: bool) -> None:
         if is_spread:
-            if closer.rule in _COMMA_LISTS and left.token.type not in OPENERS:
+            if isinstance(closer.parent, _COMMA_LISTS) and left.token.type not in OPENERS:
                 self._write(",")
             self._break(closer.token, self._depth - 1)
         elif not _touch(left, closer):

@@ -1,12 +1,15 @@
-"""Loads the grammar into Lark's LALR tables."""
+"""Makes a Lark parser of the grammar, which builds the classes of `nodes`."""
 
 from contextlib import suppress
 from functools import cache
 from importlib.util import cache_from_source
 from pathlib import Path
 from sys import intern
+from types import SimpleNamespace
 
 from lark import Lark
+
+from touba.syntax.nodes import CLASSES
 
 
 def grammar_text() -> str:
@@ -20,7 +23,14 @@ def lalr() -> Lark:
     tables = Path(cache_from_source(__file__)).with_suffix(".tables")
     with suppress(OSError):
         tables.parent.mkdir(parents=True, exist_ok=True)
-    return Lark(grammar_text(), parser="lalr", lexer="basic", cache=str(tables))
+    return Lark(
+        grammar_text(),
+        parser="lalr",
+        lexer="basic",
+        keep_all_tokens=True,
+        transformer=SimpleNamespace(**CLASSES),
+        cache=str(tables),
+    )
 
 
 @cache

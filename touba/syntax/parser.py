@@ -2,15 +2,27 @@
 
 import re
 
+from attrs import frozen
+
 from touba.diagnostics import Diagnostic, Label, Span
-from touba.syntax.automaton import Stuck, run
-from touba.syntax.errors import MIXED_INDENTATION, complain
+from touba.syntax.errors import MIXED_INDENTATION, syntax_error
+from touba.syntax.items import Stuck, parse_item
 from touba.syntax.layout import Layout
 from touba.syntax.limits import MAX_SYNTAX_ERRORS, too_large
+from touba.syntax.nodes import Broken, Item
 from touba.syntax.scanner import Scanner
-from touba.syntax.tree import Node, SyntaxFault, SyntaxTree, Token
+from touba.syntax.tree import SyntaxFault, Token
 
 _DIRECTION_CONTROL = re.compile("[\u202a-\u202e\u2066-\u2069]")
+
+
+@frozen
+class SyntaxTree:
+    items: tuple[Item, ...]
+    comments: tuple[Token, ...]
+    diagnostics: tuple[Diagnostic, ...]
+    complete: bool = True
+    """False when part of the file was not read."""
 
 
 def parse(text: str, file: str) -> SyntaxTree:
@@ -18,17 +30,17 @@ def parse(text: str, file: str) -> SyntaxTree:
     diagnostics: list[Diagnostic] = []
     text = _plain_text(text, file, diagnostics)
     scanner, layout = Scanner(file), Layout()
-    items: list[Node] = []
+    items: list[Item] = []
     errors: list[Diagnostic] = []
     complete = True
     try:
         for tokens in scanner.items(text):
             if len(errors) == MAX_SYNTAX_ERRORS:
                 raise too_large(f"{MAX_SYNTAX_ERRORS:,} syntax errors", tokens[0].span)
-            item = _parse_item(layout.mark_blocks(tokens), layout)
+            item = _item_or_error(layout.mark_blocks(tokens), layout)
             if isinstance(item, Diagnostic):
                 errors.append(item)
-                item = Node("broken", tokens)
+                item = Broken([*tokens])
             items.append(item)
     except SyntaxFault as fault:
         errors.append(fault.diagnostic)
@@ -61,9 +73,11 @@ def _plain_text(text: str, file: str, diagnostics: list[Diagnostic]) -> str:
     return text
 
 
-def _parse_item(tokens: list[Token], layout: Layout) -> Node | Diagnostic:
+def _item_or_error(tokens: list[Token], layout: Layout) -> Item | Diagnostic:
     try:
-        item = run(tokens)
+        item = parse_item(tokens)
     except SyntaxFault as fault:
         return fault.diagnostic
-    return complain(tokens, *item, layout.first_indentation) if isinstance(item, Stuck) else item
+    if isinstance(item, Stuck):
+        return syntax_error(tokens, *item, layout.first_indentation)
+    return item

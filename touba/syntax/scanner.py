@@ -1,7 +1,7 @@
 """Splits text into tokens, and the tokens into top-level items.
 
 Text that is no token gets a type that the grammar lacks, so the parser stops on it and
-`complaints` says what is wrong.
+`errors` says what is wrong.
 """
 
 import re

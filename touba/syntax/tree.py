@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from attrs import define, frozen
+from attrs import define
 
 from touba.diagnostics import Diagnostic, Label, Span
 
@@ -33,37 +34,59 @@ class Token:
         return _new_span((self.file, line, column, line, column + len(self.value)))
 
 
-@define(eq=False, weakref_slot=False)
 class Node:
-    """One use of the grammar rule `type`. That rule says which children are tokens and nodes."""
+    """One use of a grammar rule. Its class in `nodes` names the parts that the rule gives it."""
 
-    type: str
-    children: list[Any]
-    depth: int = 0
+    __slots__ = ("children",)
+    type: ClassVar[str]
+    """The rule's name, which is the class's name in snake case."""
+    depth = 0
     """How deeply operators and brackets nest in an expression."""
 
-    @property
-    def nodes(self) -> list[Node]:
-        return [child for child in self.children if type(child) is Node]
+    def __init_subclass__(cls) -> None:
+        cls.type = re.sub("(?<=.)(?=[A-Z])", "_", cls.__name__).lower()
+
+    def __init__(self, children: list[Node | Token]) -> None:
+        self.children = children
 
     @property
-    def lines(self) -> list[Node]:
+    def nodes(self) -> Sequence[Node]:
+        return [child for child in self.children if isinstance(child, Node)]
+
+    @property
+    def lines(self) -> Sequence[Node]:
         """The lines of this node's block, if it has one."""
         last = self.children[-1]
-        return last.children[2:-1] if last.type == "block" else []
+        return last.nodes if isinstance(last, Block) else ()
+
+    @property
+    def first(self) -> Token:
+        part = self.children[0]
+        while isinstance(part, Node):
+            part = part.children[0]
+        return part
+
+    @property
+    def heads(self) -> list[Token]:
+        """The first token of each part that stands on the node's own line."""
+        parts = (it for it in self.children if it.type not in (NEWLINE, "block"))
+        return [it.first if isinstance(it, Node) else it for it in parts]
 
     @property
     def span(self) -> Span:
         """Where the node stands, without any block under it."""
-        first, last = self.children[0], self.children[-1]
+        first, last = self.first, self.children[-1]
         if last.type in (NEWLINE, "block"):
             last = self.children[-2]
-        while type(first) is Node:
-            first = first.children[0]
-        while type(last) is Node:
+        while isinstance(last, Node):
             last = last.children[-1]
         end = last.column + len(last.value)
         return _new_span((first.file, first.line, first.column, last.line, end))
+
+    @property
+    def inner_indentation(self) -> str:
+        """That of the lines in this node's block."""
+        return next(it.value for it in self.tokens() if it.type == INDENT)
 
     def tokens(self) -> Iterator[Token]:
         pending: list[Node | Token] = [self]
@@ -75,14 +98,8 @@ class Node:
                 yield child
 
 
-@frozen
-class SyntaxTree:
-    items: tuple[Node, ...]
-    """The top-level items. One with a syntax error is a `broken` node of bare tokens."""
-    comments: tuple[Token, ...]
-    diagnostics: tuple[Diagnostic, ...]
-    complete: bool = True
-    """False when part of the file was not read."""
+class Block(Node):
+    """Indented lines. Read them through the `lines` of the node above."""
 
 
 class SyntaxFault(Exception):

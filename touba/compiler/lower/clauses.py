@@ -1,34 +1,45 @@
 """The lines of a block whose order does not matter."""
 
 from collections.abc import Collection
+from typing import Any, TypeVar
 
 from touba.compiler.report import Report
 from touba.diagnostics.phrases import either, quoted
 from touba.syntax import Node
+from touba.syntax import nodes as n
+
+Line = TypeVar("Line", bound=Node)
+Settings = dict[str, n.Expression]
+
+REPEATED_CLAUSE = "DuplicateDeclarationClause"
 
 
 class Clauses:
     def __init__(self, node: Node, report: Report) -> None:
         self.node, self._report = node, report
-        self._by_rule: dict[str, list[Node]] = {}
+        self._by_kind: dict[type[Node], list[Any]] = {}
         for line in node.lines:
-            self._by_rule.setdefault(line.type, []).append(line)
+            self._by_kind.setdefault(type(line), []).append(line)
 
-    def all(self, rule: str) -> list[Node]:
-        return self._by_rule.get(rule, [])
+    def all(self, kind: type[Line]) -> list[Line]:
+        return self._by_kind.get(kind, [])
 
-    def optional(self, rule: str, repeated: str = "DuplicateDeclarationClause") -> Node | None:
+    def optional(self, kind: type[Line], repeated: str = REPEATED_CLAUSE) -> Line | None:
         """The first such line. Any other is reported under the code `repeated`."""
-        lines = self.all(rule)
+        lines = self.all(kind)
         for again in lines[1:]:
-            words = rule.replace("_", " ") if rule.startswith("on_") else again.children[0].value
+            word = again.first.value
+            words = kind.type.replace("_", " ") if kind.type.startswith("on_") else word
             self._report.repeated(repeated, quoted(words), again.span, lines[0].span)
         return lines[0] if lines else None
 
+    def has(self, kind: type[Node]) -> bool:
+        return self.optional(kind) is not None
+
     def required(
-        self, rule: str, missing: str, example: str, repeated: str = "DuplicateDeclarationClause"
-    ) -> Node | None:
-        line = self.optional(rule, repeated)
+        self, kind: type[Line], missing: str, example: str, repeated: str = REPEATED_CLAUSE
+    ) -> Line | None:
+        line = self.optional(kind, repeated)
         if line is None:
             self.lacks(missing, example)
         return line
@@ -41,17 +52,15 @@ class Clauses:
 
     @property
     def title(self) -> str:
-        header = " ".join(token.value for token in self.node.children[:-1])
-        return quoted(header.replace(" . ", "."))
+        return quoted(" ".join(it.value for it in self.node.heads).replace(" . ", "."))
 
     def settings(
-        self, rule: str, known: Collection[str], unknown: str, repeated: str
-    ) -> dict[str, Node]:
+        self, kind: type[n.With | n.Limit], known: Collection[str], unknown: str, repeated: str
+    ) -> Settings:
         """The values of the `NAME as VALUE` lines, whose names must be among `known`."""
-        pairs: dict[str, Node] = {}
-        for line in self.all(rule):
-            pair: Node = line.children[-2]
-            name = pair.children[0]
+        pairs: dict[str, n.Named] = {}
+        for line in self.all(kind):
+            name = line.pair.name
             if name.value not in known:
                 help = self._report.suggest(name.value, known)
                 self._report.error(
@@ -63,5 +72,5 @@ class Clauses:
             elif first := pairs.get(name.value):
                 self._report.repeated(repeated, quoted(name.value), name.span, first.span)
             else:
-                pairs[name.value] = pair
-        return {name: pair.children[2] for name, pair in pairs.items()}
+                pairs[name.value] = line.pair
+        return {name: pair.value for name, pair in pairs.items()}

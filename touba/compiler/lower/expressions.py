@@ -1,224 +1,147 @@
-"""Expressions and types."""
+"""Expressions."""
 
-from collections.abc import Callable
+from typing import Literal, assert_never, cast
 
-from touba.air.expressions import (
-    ARITY,
-    ARITY_IN_WORDS,
-    Absent,
-    Builtin,
-    Chain,
-    Comprehension,
-    ConstantUse,
-    Copy,
-    Expression,
-    FieldAccess,
-    Invalid,
-    Link,
-    ListOf,
-    Literal,
-    Local,
-    Member,
-    Named,
-    NewRecord,
-    Template,
-    Unary,
-)
-from touba.air.refs import (
-    BOOLEAN,
-    FLOAT,
-    INT,
-    TEXT,
-    UNRESOLVED,
-    UNRESOLVED_TYPE,
-    BuiltinType,
-    Container,
-    DeclaredType,
-    ListType,
-    OptionalType,
-    TypeRef,
-    kind_of,
-)
+from touba.air import expressions as e
+from touba.air.refs import BOOLEAN, FLOAT, INT, TEXT, UNRESOLVED, UNRESOLVED_TYPE, kind_of
 from touba.compiler.lower import literals
-from touba.compiler.names import BUILTIN_TYPES, Namespace
+from touba.compiler.lower.types import lower_type, named_type
+from touba.compiler.names import Namespace
 from touba.diagnostics.phrases import either, quoted
-from touba.syntax import Node, Token
-
-_WRAPPERS: dict[str, type[Container]] = {"List": ListType, "Optional": OptionalType}
-_TYPE_ADVICE = {
-    **{name: f"Write `{name} of Text`, or of any other type." for name in _WRAPPERS},
-    **dict.fromkeys(("String", "Str"), "The type of strings is `Text`."),
-    **dict.fromkeys(("Integer", "Number", "Double"), "Numbers are `Int` or `Float`."),
-}
+from touba.syntax import Token
+from touba.syntax import nodes as n
 
 
-def lower_type(node: Node, names: Namespace) -> TypeRef:
-    head = node.children[0]
-    if len(node.children) == 1:
-        return named_type(head, names, "UnknownTypeReference")
-    inner = lower_type(node.children[2], names)
-    if head.value not in _WRAPPERS:
-        message = f"expected `List` or `Optional` before `of`, found {quoted(head.value)}"
-        names.report.error("ParseError", message, head.span)
-        return UNRESOLVED_TYPE
-    return inner if inner == UNRESOLVED_TYPE else _WRAPPERS[head.value](inner)
+def lower_expression(node: n.Expression, names: Namespace) -> e.Expression:
+    match node:
+        case n.Local():
+            return e.Local(node.token.value, node.token.span)
+        case n.String():
+            return _text(node.token, names)
+        case n.Number():
+            return _number(node, names)
+        case n.Access():
+            return _access(node, names)
+        case n.Chain():
+            return _chain(node, names)
+        case n.Group():
+            return lower_expression(node.inner, names)
+        case n.Global():
+            return lower_constant(node, names)
+        case n.Boolean():
+            return e.Literal(BOOLEAN, node.token.value == "true", node.span)
+        case n.Template():
+            return _template(node, names)
+        case n.Prefix():
+            return _prefix(node, names)
+        case n.Builtin():
+            return _builtin(node, names)
+        case n.Absent():
+            inner = lower_type(node.type_use, names)
+            return e.Invalid(node.span) if inner == UNRESOLVED_TYPE else e.Absent(inner, node.span)
+        case n.List():
+            return e.ListOf(tuple([lower_expression(it, names) for it in node.items]), node.span)
+        case n.Comprehension():
+            return _comprehension(node, names)
+        case n.Record():
+            type_ref = named_type(node.name, names, "UnknownRecordType")
+            fields = [lower_pair(it, names) for it in node.fields]
+            return e.NewRecord(type_ref, tuple(fields), node.span)
+        case n.Copy():
+            original = lower_expression(node.original, names)
+            return e.Copy(original, tuple([lower_pair(it, names) for it in node.fields]), node.span)
+        case _:
+            assert_never(node)
 
 
-def named_type(name: Token, names: Namespace, code: str) -> TypeRef:
-    symbol = names.visible.get(name.value)
-    # A declared type hides the built-in of its name.
-    if name.value in BUILTIN_TYPES and not (symbol and kind_of(symbol.ref) == "type"):
-        return BuiltinType(name.value)
-    return DeclaredType(
-        names.resolve(name, ("type",), "type", code, _TYPE_ADVICE.get(name.value, ""))
-    )
+def lower_pair(node: n.Named, names: Namespace) -> e.Named:
+    return e.Named(node.name.value, lower_expression(node.value, names), node.name.span)
 
 
-def lower_expression(node: Node, names: Namespace) -> Expression:
-    while node.type == "group":
-        node = node.children[1]
-    return _FORMS[node.type](node, names)
-
-
-def lower_pair(node: Node, names: Namespace) -> Named:
-    name, _, value = node.children
-    return Named(name.value, lower_expression(value, names), name.span)
-
-
-def lower_constant(node: Node, names: Namespace, code: str = "UnsupportedExpression") -> Expression:
+def lower_constant(
+    node: n.Global, names: Namespace, code: str = "UnsupportedExpression"
+) -> e.Expression:
     help = "A capitalised name is a value only if `define` declares it."
-    ref = names.resolve(node.children[0], ("constant",), "constant", code, help)
-    return Invalid(node.span) if ref == UNRESOLVED else ConstantUse(ref, node.span)
+    ref = names.resolve(node.token, ("constant",), "constant", code, help)
+    return e.Invalid(node.span) if ref == UNRESOLVED else e.ConstantUse(ref, node.span)
 
 
-def _local(node: Node, _: Namespace) -> Expression:
-    name = node.children[0]
-    return Local(name.value, name.span)
-
-
-def _number(node: Node, names: Namespace) -> Expression:
-    value = literals.number(node, names.report)
+def _number(node: n.Number | n.Prefix, names: Namespace) -> e.Expression:
+    value = literals.number(node)
     if value is None:
-        return Invalid(node.span)
-    return Literal(INT if isinstance(value, int) else FLOAT, value, node.span)
+        literals.report_too_large(node, names.report)
+        return e.Invalid(node.span)
+    return e.Literal(INT if isinstance(value, int) else FLOAT, value, node.span)
 
 
-def _text(token: Token, names: Namespace) -> Expression:
+def _text(token: Token, names: Namespace) -> e.Expression:
     text = literals.string(token, names.report)
-    return Invalid(token.span) if text is None else Literal(TEXT, text, token.span)
+    return e.Invalid(token.span) if text is None else e.Literal(TEXT, text, token.span)
 
 
-def _template(node: Node, names: Namespace) -> Expression:
-    parts = []
-    for child in node.children:
-        if isinstance(child, Node):
-            parts.append(lower_expression(child, names))
-        elif child.type == "TEMPLATE_TEXT":
-            parts.append(_text(child, names))
-    return Template(tuple(parts), node.span)
+def _template(node: n.Template, names: Namespace) -> e.Expression:
+    parts = [
+        _text(part, names) if isinstance(part, Token) else lower_expression(part, names)
+        for part in node.parts
+    ]
+    return e.Template(tuple(parts), node.span)
 
 
-def _prefix(node: Node, names: Namespace) -> Expression:
+def _prefix(node: n.Prefix, names: Namespace) -> e.Expression:
     if literals.is_number(node):
         return _number(node, names)
-    operator, operand = node.children
-    return Unary(operator.value, lower_expression(operand, names), node.span)
+    operator = cast(Literal["not", "-"], node.operator.value)
+    return e.Unary(operator, lower_expression(node.operand, names), node.span)
 
 
-def _chain(node: Node, names: Namespace) -> Expression:
-    children = node.children
-    first = lower_expression(children[0], names)
-    links = [
-        Link(children[index].value, lower_expression(children[index + 1], names))
-        for index in range(1, len(children), 2)
-    ]
-    return Chain(first, tuple(links), node.span)
-
-
-def _comparison(node: Node, names: Namespace) -> Expression:
-    left, operator, _ = node.children
-    if left.type == "prefix" and left.children[0].value == "not":
-        sign = operator.value
+def _chain(node: n.Chain, names: Namespace) -> e.Expression:
+    left, *others = node.operands
+    is_negated = isinstance(left, n.Prefix) and left.operator.value == "not"
+    if is_negated and isinstance(node, n.ComparisonChain):
+        sign = node.operators[0].value
         names.report.warning(
             "AmbiguousNegation",
             f"`not` applies only to the left side of `{sign}`",
             left.span,
             help=f"Write `not (a {sign} b)` to negate the comparison, or `(not a) {sign} b`.",
         )
-    return _chain(node, names)
+    first = lower_expression(left, names)
+    links = [
+        e.Link(cast(e.Operator, operator.value), lower_expression(operand, names))
+        for operator, operand in zip(node.operators, others, strict=True)
+    ]
+    return e.Chain(first, tuple(links), node.span)
 
 
-def _access(node: Node, names: Namespace) -> Expression:
-    subject, _, name = node.children
-    if subject.type == "global":
-        symbol = names.visible.get(subject.children[0].value)
+def _access(node: n.Access, names: Namespace) -> e.Expression:
+    subject, name = node.subject, node.name.value
+    if isinstance(subject, n.Global):
+        symbol = names.visible.get(subject.token.value)
         if symbol is None or kind_of(symbol.ref) != "constant":
-            enum = named_type(subject.children[0], names, "UnknownTypeReference")
-            return (
-                Invalid(node.span)
-                if enum == UNRESOLVED_TYPE
-                else Member(enum, name.value, node.span)
-            )
-    return FieldAccess(lower_expression(subject, names), name.value, node.span)
+            enum = named_type(subject.token, names, "UnknownTypeReference")
+            is_known = enum != UNRESOLVED_TYPE
+            return e.Member(enum, name, node.span) if is_known else e.Invalid(node.span)
+    return e.FieldAccess(lower_expression(subject, names), name, node.span)
 
 
-def _builtin(node: Node, names: Namespace) -> Expression:
-    name = node.children[0]
-    arguments = [lower_expression(argument, names) for argument in node.nodes]
-    arity = ARITY.get(name.value)
+def _builtin(node: n.Builtin, names: Namespace) -> e.Expression:
+    name = node.name.value
+    arguments = [lower_expression(argument, names) for argument in node.arguments]
+    arity = e.ARITY.get(name)
     if arity == len(arguments):
-        return Builtin(name.value, tuple(arguments), node.span)
+        return e.Builtin(cast(e.BuiltinName, name), tuple(arguments), node.span)
     if arity is None:
-        message = f"there is no built-in named {quoted(name.value)}"
-        help = f"The built-ins are {either(map(quoted, sorted([*ARITY, 'none'])))}."
-        names.report.error("ParseError", message, name.span, help=help)
+        known = sorted([*e.ARITY, "none"])
+        message = f"there is no built-in named {quoted(name)}"
+        help = names.report.suggest(name, known) or f"They are {either(map(quoted, known))}."
+        names.report.error("ParseError", message, node.name.span, help=help)
     else:
-        message = f"`{name.value}` takes {ARITY_IN_WORDS[arity]}, not {len(arguments)}"
+        message = f"`{name}` takes {e.ARITY_IN_WORDS[arity]}, not {len(arguments)}"
         names.report.error("ParseError", message, node.span)
-    return Invalid(node.span)
+    return e.Invalid(node.span)
 
 
-def _none(node: Node, names: Namespace) -> Expression:
-    inner = lower_type(node.children[2], names)
-    return Invalid(node.span) if inner == UNRESOLVED_TYPE else Absent(inner, node.span)
-
-
-def _list(node: Node, names: Namespace) -> Expression:
-    return ListOf(tuple([lower_expression(item, names) for item in node.nodes]), node.span)
-
-
-def _comprehension(node: Node, names: Namespace) -> Expression:
-    item, source, *condition = [lower_expression(part, names) for part in node.nodes]
-    name = node.children[3].value
-    return Comprehension(item, name, source, condition[0] if condition else None, node.span)
-
-
-def _record(node: Node, names: Namespace) -> Expression:
-    type_ref = named_type(node.children[1], names, "UnknownRecordType")
-    return NewRecord(type_ref, tuple([lower_pair(it, names) for it in node.nodes]), node.span)
-
-
-def _copy(node: Node, names: Namespace) -> Expression:
-    original, *pairs = node.nodes
-    record = lower_expression(original, names)
-    return Copy(record, tuple([lower_pair(pair, names) for pair in pairs]), node.span)
-
-
-_FORMS: dict[str, Callable[[Node, Namespace], Expression]] = {
-    "local": _local,
-    "global": lower_constant,
-    "number": _number,
-    "string": lambda node, names: _text(node.children[0], names),
-    "boolean": lambda node, _: Literal(BOOLEAN, node.children[0].value == "true", node.span),
-    "template": _template,
-    "prefix": _prefix,
-    "chain": _chain,
-    "comparison_chain": _comparison,
-    "access": _access,
-    "builtin": _builtin,
-    "none": _none,
-    "list": _list,
-    "comprehension": _comprehension,
-    "record": _record,
-    "copy": _copy,
-}
+def _comprehension(node: n.Comprehension, names: Namespace) -> e.Expression:
+    item, source = lower_expression(node.item, names), lower_expression(node.source, names)
+    condition = lower_expression(node.condition, names) if node.condition else None
+    return e.Comprehension(item, node.name.value, source, condition, node.span)

@@ -7,28 +7,33 @@ import re
 from touba.air.refs import MAX_INT
 from touba.compiler.report import Report
 from touba.diagnostics import Span
-from touba.syntax import Node, Token
+from touba.syntax import Token
+from touba.syntax import nodes as n
 
 _MAX_DIGITS = len(str(MAX_INT))
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def is_number(node: Node) -> bool:
+def is_number(node: n.Expression) -> bool:
     """Whether this is a number, with or without a minus sign."""
-    if node.type == "prefix":
-        sign, operand = node.children
-        return bool(sign.value == "-" and operand.type == "number")
-    return node.type == "number"
+    return isinstance(_unsigned(node), n.Number)
 
 
-def is_scalar(node: Node) -> bool:
-    return node.type in ("string", "boolean") or is_number(node)
+def _unsigned(node: n.Expression) -> n.Expression:
+    return node.operand if isinstance(node, n.Prefix) and node.operator.value == "-" else node
 
 
-def is_date(node: Node) -> bool:
-    """Whether this is `date("...")`."""
-    is_call = node.type == "builtin" and node.children[0].value == "date"
-    return is_call and [argument.type for argument in node.nodes] == ["string"]
+def is_scalar(node: n.Expression) -> bool:
+    return isinstance(node, n.String | n.Boolean) or is_number(node)
+
+
+def is_converted_text(node: n.Expression) -> bool:
+    """Whether this is `date("...")` or `decimal("...")`."""
+    return (
+        isinstance(node, n.Builtin)
+        and node.name.value in ("date", "decimal")
+        and [type(argument) for argument in node.arguments] == [n.String]
+    )
 
 
 def magnitude(token: Token) -> int | float | None:
@@ -40,20 +45,28 @@ def magnitude(token: Token) -> int | float | None:
     return int(token.value) if fits else None
 
 
-def whole_number(node: Node) -> int | None:
+def whole_number(node: n.Expression) -> int | None:
     """The value of an unsigned Int literal in range. None for any other expression."""
-    value = magnitude(node.children[0]) if node.type == "number" else None
+    value = magnitude(node.token) if isinstance(node, n.Number) else None
     return value if isinstance(value, int) else None
 
 
-def number(node: Node, report: Report) -> int | float | None:
-    negative = node.type == "prefix"
-    value = magnitude((node.children[1] if negative else node).children[0])
-    if value is None:
-        help = f"An Int is at most {MAX_INT:,}, and a Float must be finite."
-        report.error("InvalidNumericLiteral", "this number is too large", node.span, help=help)
-        return None
-    return -value if negative else value
+def number(node: n.Expression) -> int | float | None:
+    """The value of a number in range, with its sign. None for any other expression."""
+    digits = _unsigned(node)
+    value = magnitude(digits.token) if isinstance(digits, n.Number) else None
+    return value if value is None or digits is node else -value
+
+
+def report_too_large(node: n.Expression, report: Report) -> None:
+    help = f"An Int is at most {MAX_INT:,}, and a Float must be finite."
+    report.error("InvalidNumericLiteral", "this number is too large", node.span, help=help)
+
+
+def description(node: n.Description | n.Described | None, report: Report) -> str | None:
+    """A blank one is none."""
+    text = string(node.text, report) if node else None
+    return (text or "").strip() or None
 
 
 def string(token: Token, report: Report) -> str | None:

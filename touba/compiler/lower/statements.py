@@ -1,160 +1,166 @@
 """Blocks of statements."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from typing import assert_never
 
+from touba.air import statements as s
 from touba.air.expressions import Expression, Invalid, Literal, Member, Named, Unary
 from touba.air.refs import BOOLEAN
-from touba.air.statements import (
-    Approve,
-    Ask,
-    Bind,
-    Block,
-    Branch,
-    Call,
-    Case,
-    For,
-    Give,
-    If,
-    Match,
-    Parallel,
-    Show,
-    Statement,
-    Stop,
-    While,
-)
 from touba.compiler.lower import literals
-from touba.compiler.lower.approvals import OPTIONS, lower_policy
-from touba.compiler.lower.clauses import Clauses
-from touba.compiler.lower.expressions import (
-    lower_constant,
-    lower_expression,
-    lower_pair,
-    lower_type,
-    named_type,
-)
+from touba.compiler.lower.approvals import INVALID_POLICY, OPTIONS, lower_policy
+from touba.compiler.lower.clauses import Clauses, Settings
+from touba.compiler.lower.expressions import lower_constant, lower_expression, lower_pair
+from touba.compiler.lower.types import lower_type, named_type
 from touba.compiler.names import CALLABLE_KINDS, Namespace
-from touba.syntax import Node
+from touba.diagnostics import Label
+from touba.syntax import nodes as n
 
 _CALLABLE = "function, tool, skill, agent or strategy"
 _REPEATED = "DuplicateCallArgument"
 
 
-def lower_body(node: Node, names: Namespace) -> Block:
-    """The statements in the block under `node`."""
-    return tuple([_FORMS[line.type](line, names) for line in node.lines])
+def lower_block(lines: Sequence[n.Statement], names: Namespace) -> s.Block:
+    return tuple([_statement(line, names) for line in lines])
 
 
-def _bind(node: Node, names: Namespace) -> Statement:
-    _, name, _, declared, _, value, _ = node.children
-    return Bind(name.value, lower_type(declared, names), lower_expression(value, names), node.span)
+def _statement(node: n.Statement, names: Namespace) -> s.Statement:
+    match node:
+        case n.Call():
+            return _call(node, names)
+        case n.Bind():
+            declared = lower_type(node.type_use, names)
+            return s.Bind(node.name.value, declared, lower_expression(node.value, names), node.span)
+        case n.Give():
+            return s.Give(_given(node.value, names), node.span)
+        case n.If():
+            branches = tuple([_branch(branch, names) for branch in node.branches])
+            otherwise = lower_block(node.otherwise.lines, names) if node.otherwise else ()
+            return s.If(branches, otherwise, branches[0].span)
+        case n.Match():
+            return _match(node, names)
+        case n.For():
+            items = lower_expression(node.items, names)
+            return s.For(node.name.value, items, lower_block(node.lines, names), node.span)
+        case n.While():
+            return _while(node, names)
+        case n.Stop():
+            return s.Stop(node.span)
+        case n.Fail():
+            return s.Fail(lower_expression(node.message, names), node.span)
+        case n.Parallel():
+            return _parallel(node, names)
+        case n.Show():
+            return _show(node, names)
+        case n.Ask():
+            return _ask(node, names)
+        case n.Approval():
+            return _approval(node, names)
+        case _:
+            assert_never(node)
 
 
-def _give(node: Node, names: Namespace) -> Statement:
-    value = node.children[1]
-    if not isinstance(value, Node):
-        return Give(None, node.span)
-    if value.type == "global":
-        return Give(lower_constant(value, names, "InvalidGiveValue"), node.span)
-    return Give(lower_expression(value, names), node.span)
+def _given(value: n.Expression | None, names: Namespace) -> Expression | None:
+    if isinstance(value, n.Global):
+        return lower_constant(value, names, "InvalidGiveValue")
+    return lower_expression(value, names) if value else None
 
 
-def _if(node: Node, names: Namespace) -> Statement:
-    branches: list[Branch] = []
-    otherwise: Block = ()
-    for arm in node.children:
-        if arm.type == "else":
-            otherwise = lower_body(arm, names)
-            continue
-        condition, opened = arm.children[-2], None
-        if condition.type == "present":
-            condition, opened = condition.children[1], condition.children[3].value
-        test = lower_expression(condition, names)
-        branches.append(Branch(test, opened, lower_body(arm, names), arm.span))
-    return If(tuple(branches), otherwise, branches[0].span)
+def _branch(node: n.Branch, names: Namespace) -> s.Branch:
+    condition = node.condition
+    opened = condition.name.value if isinstance(condition, n.Present) else None
+    test = lower_expression(
+        condition.value if isinstance(condition, n.Present) else condition, names
+    )
+    return s.Branch(test, opened, lower_block(node.lines, names), node.span)
 
 
-def _match(node: Node, names: Namespace) -> Statement:
-    subject = lower_expression(node.children[1], names)
+def _match(node: n.Match, names: Namespace) -> s.Statement:
+    subject = lower_expression(node.subject, names)
+    clauses = Clauses(node, names.report)
+    otherwise = clauses.optional(n.Else, "ParseError")
     cases = []
-    for case in node.lines:
-        _, enum, _, member, _ = case.children
-        span = case.span._replace(column=enum.column)
-        type_ref = named_type(enum, names, "UnknownTypeReference")
-        cases.append(Case(Member(type_ref, member.value, span), lower_body(case, names)))
-    return Match(subject, tuple(cases), node.span)
+    for case in clauses.all(n.Case):
+        if otherwise and case.span > otherwise.span:
+            message, help = (
+                "a `case` cannot follow `else`",
+                "Move `else` to the end of the `match`.",
+            )
+            earlier = Label(otherwise.span, "this takes every other member")
+            names.report.error("ParseError", message, case.span, earlier, help=help)
+        span = case.span._replace(column=case.enum.column)
+        member = Member(
+            named_type(case.enum, names, "UnknownTypeReference"), case.member.value, span
+        )
+        cases.append(s.Case(member, lower_block(case.lines, names)))
+    rest = lower_block(otherwise.lines, names) if otherwise else ()
+    return s.Match(subject, tuple(cases), node.span, rest)
 
 
-def _for(node: Node, names: Namespace) -> Statement:
-    _, name, _, items, _ = node.children
-    return For(name.value, lower_expression(items, names), lower_body(node, names), node.span)
-
-
-def _while(node: Node, names: Namespace) -> Statement:
-    condition = lower_expression(node.children[1], names)
-    in_parentheses = node.children[1].type == "group"
+def _while(node: n.While, names: Namespace) -> s.Statement:
+    condition = lower_expression(node.condition, names)
+    in_parentheses = isinstance(node.condition, n.Group)
     if in_parentheses and isinstance(condition, Literal) and condition.type == BOOLEAN:
         # Only a bare literal is refused, and AIR has no parentheses to tell `(true)` from one.
         opposite = Literal(BOOLEAN, not condition.value, condition.span)
         condition = Unary("not", opposite, condition.span)
-    return While(condition, lower_body(node, names), node.span)
+    return s.While(condition, lower_block(node.lines, names), node.span)
 
 
 def _arguments(clauses: Clauses, names: Namespace) -> tuple[Named, ...]:
-    return tuple([lower_pair(line.children[1], names) for line in clauses.all("with")])
+    return tuple([lower_pair(line.pair, names) for line in clauses.all(n.With)])
 
 
-def _call(node: Node, names: Namespace) -> Statement:
-    target = names.resolve(node.children[0], CALLABLE_KINDS, _CALLABLE, "UnknownReference")
+def _call(node: n.Call, names: Namespace) -> s.Statement:
+    target = names.resolve(node.target, CALLABLE_KINDS, _CALLABLE, "UnknownReference")
     clauses = Clauses(node, names.report)
-    into = clauses.optional("into", "MultipleCallResultBindings")
-    result = into.children[1].value if into else None
-    return Call(target, _arguments(clauses, names), result, node.span)
+    into = clauses.optional(n.Into, "MultipleCallResultBindings")
+    return s.Call(target, _arguments(clauses, names), into.name.value if into else None, node.span)
 
 
 def _result(clauses: Clauses, missing: str, repeated: str = "MultipleCallResultBindings") -> str:
-    into = clauses.required("into", missing, "into result", repeated)
-    return str(into.children[1].value) if into else ""
+    into = clauses.required(n.Into, missing, "into result", repeated)
+    return into.name.value if into else ""
 
 
-def _parallel(node: Node, names: Namespace) -> Statement:
-    target = names.resolve(node.children[1], CALLABLE_KINDS, _CALLABLE, "StrategyInterfaceRequired")
+def _parallel(node: n.Parallel, names: Namespace) -> s.Statement:
+    target = names.resolve(node.target, CALLABLE_KINDS, _CALLABLE, "StrategyInterfaceRequired")
     clauses = Clauses(node, names.report)
-    each = clauses.required("each", "UnsupportedCstNode", "each item in items", _REPEATED)
+    each = clauses.required(n.Each, "UnsupportedCstNode", "each item in items", _REPEATED)
     arguments = _arguments(clauses, names)
     if each:
-        item, items = each.children[1].value, lower_expression(each.children[3], names)
+        item, items = each.name.value, lower_expression(each.items, names)
     else:
         item, items = "", Invalid(node.span)
         # The arguments would name the item that nothing declares.
         arguments = tuple(Named(it.name, Invalid(it.span), it.span) for it in arguments)
     concurrency, most = _parallel_bounds(clauses, names)
     into = _result(clauses, "UnsupportedCstNode", _REPEATED)
-    return Parallel(target, item, items, arguments, concurrency, most, into, node.span)
+    return s.Parallel(target, item, items, arguments, concurrency, most, into, node.span)
 
 
 def _parallel_bounds(clauses: Clauses, names: Namespace) -> tuple[int, int]:
-    bounds = []
-    for rule in ("max_concurrency", "max_items"):
-        line = clauses.required(rule, "UnsupportedCstNode", f"{rule} 10", _REPEATED)
-        if line and (value := literals.magnitude(line.children[1])):
-            bounds.append(int(value))
-        elif line:
-            message = f"`{rule}` must be at least 1, and fit an Int"
-            names.report.error("UnsupportedCstNode", message, line.span)
-    if len(bounds) < 2:
+    concurrency, most = _bound(n.MaxConcurrency, clauses, names), _bound(n.MaxItems, clauses, names)
+    if not concurrency or not most:
         return 1, 1
-    concurrency, most = bounds
     if concurrency > most:
         message = f"`max_concurrency` is {concurrency}, more than the `max_items` of {most}"
-        span = clauses.all("max_concurrency")[0].span
-        names.report.error(
-            "UnsupportedCstNode", message, span, help="Lower it, or raise the other."
-        )
-    return min(bounds), most
+        span, help = clauses.all(n.MaxConcurrency)[0].span, "Lower it, or raise the other."
+        names.report.error("UnsupportedCstNode", message, span, help=help)
+    return min(concurrency, most), most
+
+
+def _bound(kind: type[n.MaxConcurrency | n.MaxItems], clauses: Clauses, names: Namespace) -> int:
+    """Zero if it is missing or at fault."""
+    line = clauses.required(kind, "UnsupportedCstNode", f"{kind.type} 10", _REPEATED)
+    value = literals.magnitude(line.number) if line else None
+    if line and not value:
+        message = f"`{kind.type}` must be at least 1, and fit an Int"
+        names.report.error("UnsupportedCstNode", message, line.span)
+    return int(value or 0)
 
 
 def _needed(
-    clauses: Clauses, given: dict[str, Node], name: str, missing: str, names: Namespace
+    clauses: Clauses, given: Settings, name: str, missing: str, names: Namespace
 ) -> Expression:
     if name in given:
         return lower_expression(given[name], names)
@@ -162,56 +168,43 @@ def _needed(
     return Invalid(clauses.node.span)
 
 
-def _show(node: Node, names: Namespace) -> Statement:
+def _show(node: n.Show, names: Namespace) -> s.Statement:
     clauses = Clauses(node, names.report)
-    given = clauses.settings("with", ["message"], "UnknownUserInteractionArgument", _REPEATED)
+    given = clauses.settings(n.With, ["message"], "UnknownUserInteractionArgument", _REPEATED)
     message = _needed(clauses, given, "message", "MissingUserInteractionMessageArgument", names)
-    for into in clauses.all("into"):
+    for into in clauses.all(n.Into):
         code, help = "UnexpectedUserInteractionResultBinding", "Use `ask` to get an answer."
         names.report.error(code, "`show` has no result to name", into.span, help=help)
-    return Show(message, node.span)
+    return s.Show(message, node.span)
 
 
-def _ask(node: Node, names: Namespace) -> Statement:
+def _ask(node: n.Ask, names: Namespace) -> s.Statement:
     clauses = Clauses(node, names.report)
-    given = clauses.settings("with", ["prompt"], "UnknownUserInteractionArgument", _REPEATED)
+    given = clauses.settings(n.With, ["prompt"], "UnknownUserInteractionArgument", _REPEATED)
     prompt = _needed(clauses, given, "prompt", "MissingUserInteractionPromptArgument", names)
-    return Ask(prompt, _result(clauses, "MissingUserInteractionResultBinding"), node.span)
+    return s.Ask(prompt, _result(clauses, "MissingUserInteractionResultBinding"), node.span)
 
 
-def _approval(node: Node, names: Namespace) -> Statement:
+def _approval(node: n.Approval, names: Namespace) -> s.Statement:
     clauses = Clauses(node, names.report)
     known = ["context", *OPTIONS]
-    given = clauses.settings("with", known, "UnknownHumanApprovalArgument", _REPEATED)
+    given = clauses.settings(n.With, known, "UnknownHumanApprovalArgument", _REPEATED)
     context = _needed(clauses, given, "context", "MissingHumanApprovalContextArgument", names)
+    for line in clauses.all(n.When):
+        message, help = "only a tool's approval has `when`", "Put this approval inside an `if`."
+        names.report.error(INVALID_POLICY, message, line.span, help=help)
     computed_timeout = None
     if "timeout_ms" in given and not literals.is_scalar(given["timeout_ms"]):
         computed_timeout = lower_expression(given.pop("timeout_ms"), names)
-    rejected = clauses.optional("on_rejected", "UnsupportedCstNode")
-    expired = clauses.optional("on_expired", "UnsupportedCstNode")
-    return Approve(
-        "required_approval" if node.children[2].value == "approve" else "agent_review",
+    rejected = clauses.optional(n.OnRejected, "UnsupportedCstNode")
+    expired = clauses.optional(n.OnExpired, "UnsupportedCstNode")
+    return s.Approve(
+        "required_approval" if node.mode.value == "approve" else "agent_review",
         context,
         lower_policy(given, names.report),
         computed_timeout,
         _result(clauses, "MissingHumanApprovalDecisionBinding"),
-        lower_body(rejected, names) if rejected else (),
-        lower_body(expired, names) if expired else (),
+        lower_block(rejected.lines, names) if rejected else (),
+        lower_block(expired.lines, names) if expired else (),
         node.span,
     )
-
-
-_FORMS: dict[str, Callable[[Node, Namespace], Statement]] = {
-    "bind": _bind,
-    "call": _call,
-    "parallel": _parallel,
-    "give": _give,
-    "stop": lambda node, _: Stop(node.span),
-    "if": _if,
-    "match": _match,
-    "for": _for,
-    "while": _while,
-    "show": _show,
-    "ask": _ask,
-    "approval": _approval,
-}

@@ -11,7 +11,7 @@ from touba.compiler.lower.expressions import lower_constant, lower_expression
 from touba.compiler.names import Namespace
 from touba.compiler.report import Report
 from touba.diagnostics.phrases import either, quoted
-from touba.syntax import Node
+from touba.syntax import nodes as n
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 TRIGGER_LIMITS = ("max_runs_per_day", "timeout_ms")
@@ -20,15 +20,15 @@ _POSITIVE = ("max_run_ms", "max_steps", *TRIGGER_LIMITS)
 _ANY_EVENT = Request("GET", "/")
 
 
-def lower_run_limits(node: Node, report: Report) -> RunLimits:
+def lower_run_limits(node: n.RunLimits, report: Report) -> RunLimits:
     clauses = Clauses(node, report)
     if not node.lines:
         clauses.lacks("InvalidRunLimits", "max_steps as 1000")
-    given = clauses.settings("limit", fields_dict(RunLimits), *["InvalidRunLimits"] * 2)
+    given = clauses.settings(n.Limit, fields_dict(RunLimits), *["InvalidRunLimits"] * 2)
     return RunLimits(**{it: _limit(it, given[it], "InvalidRunLimits", report) for it in given})
 
 
-def _limit(name: str, node: Node, code: str, report: Report) -> int:
+def _limit(name: str, node: n.Expression, code: str, report: Report) -> int:
     lowest = 1 if name in _POSITIVE else 0
     value = literals.whole_number(node)
     if value is None or value < lowest:
@@ -38,14 +38,14 @@ def _limit(name: str, node: Node, code: str, report: Report) -> int:
     return value
 
 
-def lower_trigger(ref: Ref, node: Node, names: Namespace) -> Trigger:
+def lower_trigger(ref: Ref, node: n.Trigger, names: Namespace) -> Trigger:
     report = names.report
     clauses = Clauses(node, report)
-    event = clauses.required("event", "MissingTriggerEvent", 'on schedule "every 1h"')
-    runs = clauses.required("runs", "MissingTriggerTarget", "runs strategy Name")
-    limits = clauses.required("limits", "MissingTriggerLimits", "limits")
+    event = clauses.required(n.Event, "MissingTriggerEvent", 'on schedule "every 1h"')
+    runs = clauses.required(n.Runs, "MissingTriggerTarget", "runs strategy Name")
+    limits = clauses.required(n.Limits, "MissingTriggerLimits", "limits")
     runs_per_day, timeout_ms = _trigger_limits(limits, report) if limits else (1, 1)
-    arguments = [_argument(line.children[1], names) for line in clauses.all("with")]
+    arguments = [_argument(line.pair, names) for line in clauses.all(n.With)]
     return Trigger(
         ref,
         _event(event, report) if event else _ANY_EVENT,
@@ -54,14 +54,15 @@ def lower_trigger(ref: Ref, node: Node, names: Namespace) -> Trigger:
         tuple(it for it in arguments if isinstance(it, PayloadArgument)),
         runs_per_day,
         timeout_ms,
-        node.children[1].span,
+        node.name.span,
+        tuple(filter(None, (_principal(line.pair, report) for line in clauses.all(n.Principal)))),
     )
 
 
-def _trigger_limits(node: Node, report: Report) -> list[int]:
+def _trigger_limits(node: n.Limits, report: Report) -> list[int]:
     clauses = Clauses(node, report)
     given = clauses.settings(
-        "limit", TRIGGER_LIMITS, "InvalidTriggerLimit", "DuplicateTriggerLimit"
+        n.Limit, TRIGGER_LIMITS, "InvalidTriggerLimit", "DuplicateTriggerLimit"
     )
     for name in TRIGGER_LIMITS:
         if name not in given:
@@ -72,16 +73,14 @@ def _trigger_limits(node: Node, report: Report) -> list[int]:
     ]
 
 
-def _event(node: Node, report: Report) -> Schedule | Request:
-    _, kind, *details, _ = node.children
+def _event(node: n.Event, report: Report) -> Schedule | Request:
+    kind, *details = node.words
     if kind.value not in ("schedule", "request"):
         message = f"{quoted(kind.value)} is not a kind of event"
         help = "Write `on schedule` or `on request`."
         report.error("UnsupportedTriggerEventKind", message, kind.span, help=help)
         return _ANY_EVENT
-    text = (
-        literals.string(details.pop(), report) if details and details[-1].type == "STRING" else ""
-    )
+    text = literals.string(node.text, report) if node.text else ""
     if text is None:
         return _ANY_EVENT
     method = details[0].value.upper() if details else None
@@ -100,8 +99,8 @@ def _event(node: Node, report: Report) -> Schedule | Request:
     return _ANY_EVENT
 
 
-def _target(node: Node, names: Namespace) -> Ref:
-    _, kind, name, _ = node.children
+def _target(node: n.Runs, names: Namespace) -> Ref:
+    kind, name = node.kind, node.name
     if kind.value == "strategy":
         return names.resolve(name, ("strategy",), "strategy", "UnknownTriggerTarget")
     help = f"Write a strategy that calls {quoted(name.value)}, and run that."
@@ -110,16 +109,31 @@ def _target(node: Node, names: Namespace) -> Ref:
     return UNRESOLVED
 
 
-def _argument(pair: Node, names: Namespace) -> Named | PayloadArgument:
-    name, _, value = pair.children
-    path, root = [], value
-    while root.type == "access":
-        path.append(root.children[2].value)
-        root = root.children[0]
-    if path and root.type == "local" and root.children[0].value == "payload":
-        return PayloadArgument(name.value, tuple(reversed(path)), name.span)
+def _from_payload(pair: n.Named) -> PayloadArgument | None:
+    path, root = [], pair.value
+    while isinstance(root, n.Access):
+        path.append(root.name.value)
+        root = root.subject
+    if path and isinstance(root, n.Local) and root.token.value == "payload":
+        return PayloadArgument(pair.name.value, tuple(reversed(path)), pair.name.span)
+    return None
+
+
+def _principal(pair: n.Named, report: Report) -> PayloadArgument | None:
+    key = _from_payload(pair)
+    if key is None:
+        message = "a trigger takes its principal only from the payload"
+        help = f"Write `for {pair.name.value} as payload.{pair.name.value}`, or another field."
+        report.error("InvalidTriggerArgument", message, pair.value.span, help=help)
+    return key
+
+
+def _argument(pair: n.Named, names: Namespace) -> Named | PayloadArgument:
+    if argument := _from_payload(pair):
+        return argument
+    name, value = pair.name, pair.value
     lowered: Expression = Invalid(value.span)
-    if value.type == "global":
+    if isinstance(value, n.Global):
         lowered = lower_constant(value, names, "InvalidTriggerArgument")
     elif literals.is_scalar(value):
         lowered = lower_expression(value, names)
