@@ -302,6 +302,13 @@ CODES: dict[str, Entry] = {
         "`protects` names parameters of its tool, each once, and `known` follows at least one. A "
         "tool's own parameter is never `untrusted`. Correct the clause.",
     ),
+    "UntrustedFlow": Entry(
+        "compile",
+        "Untrusted data can reach a protected argument or a clean memory, or can decide a "
+        "protected call, so the guard may refuse this call. The message shows the path. Give the "
+        "tool `human.approve` with `when untrusted`, check the value in a function that "
+        "`endorses` it, or declare the memory `untrusted`.",
+    ),
     "DecimalValueInvalid": Entry(
         "business",
         "`decimal(...)` was given text that is not a decimal number, or a Decimal has too many "
