@@ -1,19 +1,22 @@
 """Graph searches that use no recursion, as call chains can be thousands long."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+N = TypeVar("N", bound=Hashable)
 
 Graph = dict[str, list[str]]
 """The successors of each node. A node that is not a key has none."""
 
 
-def components(graph: Graph) -> Iterator[list[str]]:
+def components(graph: Mapping[N, Sequence[N]]) -> Iterator[list[N]]:
     """The strongly connected components, each after all that it leads to (Tarjan)."""
-    order: dict[str, int] = {}
-    lowest: dict[str, int] = {}  # Only for the nodes whose component is still open.
-    open_nodes: list[str] = []
-    trail: list[tuple[str, Iterator[str], int]] = []
+    order: dict[N, int] = {}
+    lowest: dict[N, int] = {}  # Only for the nodes whose component is still open.
+    open_nodes: list[N] = []
+    trail: list[tuple[N, Iterator[N], int]] = []
 
-    def enter(node: str) -> None:
+    def enter(node: N) -> None:
         order[node] = lowest[node] = len(order)
         trail.append((node, iter(graph.get(node, ())), len(open_nodes)))
         open_nodes.append(node)

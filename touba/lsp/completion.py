@@ -9,7 +9,7 @@ from pathlib import Path
 from attrs import evolve, fields_dict
 from lsprotocol.types import CompletionItem, CompletionItemKind
 
-from touba.air.check.definitions import CAPABILITIES
+from touba.air.check.tools import CAPABILITIES
 from touba.air.definitions import RunLimits
 from touba.air.expressions import ARITY
 from touba.air.refs import ACCESSES, CONTAINERS, is_unresolved, type_name

@@ -3,7 +3,8 @@ import sys
 import pytest
 import typer
 
-from touba.cli.commands.editing import fmt_command, lsp_command
+from touba.cli.commands.fmt import fmt_command
+from touba.cli.commands.lsp import lsp_command
 from touba.diagnostics import ToubaError
 
 TIDY = b"module a\n\nenum E\n    one  # First.\n"

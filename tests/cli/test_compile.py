@@ -33,6 +33,15 @@ def test_air_goes_to_stdout_or_a_file_and_warnings_to_stderr(toubac):
     assert Path("out/app.json").read_text() == air
 
 
+def test_out_and_stdout_say_where_the_air_goes(toubac):
+    air = toubac(GOOD, "compile", "app.tb")[1]
+    assert toubac(GOOD, "compile", "app.tb", "--stdout") == (0, air, "")
+    assert toubac(GOOD, "compile", "app.tb", "--out", "a.air.json") == (0, "", "")
+    assert toubac(GOOD, "compile", "app.tb", "--out", "b.air.json", "--stdout") == (0, air, "")
+    assert Path("a.air.json").read_text() == Path("b.air.json").read_text() == air
+    assert toubac(GOOD, "compile", "app.tb", "--out", "c.json", "-o", "d.json")[:2] == (2, "")
+
+
 @pytest.mark.parametrize(("source", "options"), [(BAD, []), (WARNS, ["--strict"])])
 def test_a_failed_compile_keeps_the_old_output(toubac, source, options):
     Path("app.json").write_text("old")
