@@ -54,7 +54,9 @@ def script(project, *replies, agent=CLERK):
 
 def serve(project, server, *replies, **config):
     server.replies += replies
-    return bind_model(project, server.vendor, model="small", base_url=server.url, **config)
+    return bind_model(
+        project, server.vendor, model="small", base_url=server.url, **server.config, **config
+    )
 
 
 def ask(project, **options):

@@ -18,7 +18,7 @@ def desk(project):
     return project
 
 
-@pytest.fixture(params=["openai", "anthropic"])
+@pytest.fixture(params=["openai", "responses", "anthropic"])
 def server(request):
     with ModelServer(request.param) as server:
         yield server

@@ -1,4 +1,4 @@
-"""A scripted model server on loopback, which speaks OpenAI's or Anthropic's protocol."""
+"""A scripted model server on loopback, which speaks OpenAI's two protocols or Anthropic's."""
 
 import json
 import threading
@@ -44,6 +44,19 @@ def _openai(says):
     return json.dumps({"choices": [choice], "usage": {"prompt_tokens": 11, "completion_tokens": 7}})
 
 
+def _responses(says):
+    text = {"type": "message", "content": [{"type": "output_text", "text": says.text}]}
+    output = [text] if says.text else []
+    output += [
+        {"type": "function_call", "call_id": f"c{n}", "name": name, "arguments": _text(it)}
+        for n, (name, it) in enumerate(says.calls)
+    ]
+    body = {"status": "completed", "output": output}
+    if reason := {"truncated": "max_output_tokens", "refused": "content_filter"}.get(says.ending):
+        body |= {"status": "incomplete", "incomplete_details": {"reason": reason}}
+    return json.dumps(body | {"error": None, "usage": {"input_tokens": 11, "output_tokens": 7}})
+
+
 def _anthropic(says):
     blocks = [json.dumps({"type": "text", "text": says.text})] if says.text else []
     blocks += [
@@ -58,6 +71,13 @@ def _anthropic(says):
     return f'{{"content": [{", ".join(blocks)}], "stop_reason": "{ending}", "usage": {usage}}}'
 
 
+_PROTOCOLS = {
+    "openai": ("/v1/chat/completions", _openai),
+    "responses": ("/v1/responses", _responses),
+    "anthropic": ("/v1/messages", _anthropic),
+}
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server = self.server
@@ -68,10 +88,10 @@ class _Handler(BaseHTTPRequestHandler):
             server.stopping.wait()
         if reply in (SILENCE, HANG_UP):
             return
-        if self.path not in ("/v1/chat/completions", "/v1/messages"):
+        path, write = _PROTOCOLS[server.protocol]
+        if self.path != path:
             reply = Raw(404)
         if not isinstance(reply, Raw):
-            write = _openai if server.vendor == "openai" else _anthropic
             reply = Raw(200, write(Says(reply) if isinstance(reply, str) else reply))
         body = _text(reply.body).encode()
         self.send_response(reply.status)
@@ -86,9 +106,11 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class ModelServer(ThreadingHTTPServer):
-    def __init__(self, vendor):
+    def __init__(self, protocol):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.vendor = vendor
+        self.protocol = protocol
+        self.vendor = vendor = "anthropic" if protocol == "anthropic" else "openai"
+        self.config = {"api": "responses"} if protocol == "responses" else {}
         self.url = f"http://127.0.0.1:{self.server_port}{'/v1' if vendor == 'openai' else ''}"
         self.replies, self.requests, self.headers = [], [], []
         self.stopping = threading.Event()
@@ -104,12 +126,18 @@ class ModelServer(ThreadingHTTPServer):
         tools = [it.get("function", it) for it in self.requests[index].get("tools", [])]
         return {it["name"]: it.get("parameters") or it["input_schema"] for it in tools}
 
+    def messages(self, index=-1):
+        return self.requests[index].get("messages") or self.requests[index]["input"]
+
     def results(self):
         """What the last request said of each call so far: its id and the parsed result."""
         found = []
-        for message in self.requests[-1]["messages"]:
-            if message["role"] == "tool":
+        for message in self.messages():
+            if message.get("type") == "function_call_output":
+                found.append((message["call_id"], message["output"]))
+            elif message.get("role") == "tool":
                 found.append((message["tool_call_id"], message["content"]))
-            elif message["role"] == "user" and isinstance(message["content"], list):
-                found += [(it["tool_use_id"], it["content"]) for it in message["content"]]
+            elif message.get("role") == "user" and isinstance(message["content"], list):
+                blocks = [it for it in message["content"] if it["type"] == "tool_result"]
+                found += [(it["tool_use_id"], it["content"]) for it in blocks]
         return [(id, json.loads(content)) for id, content in found]

@@ -29,6 +29,8 @@ def parts(project):
         ("openai", {**LOCAL, "base_url": "localhost:8080"}, ".config.base_url", "http://"),
         ("openai", {"model": "m"}, "", "OPENAI_API_KEY"),
         ("anthropic", {**LOCAL, "temperature": 0}, ".config.temperature", "Remove it."),
+        ("anthropic", {**LOCAL, "api": "responses"}, ".config.api", "Remove it."),
+        ("anthropic", {**LOCAL, "reasoning_effort": "none"}, ".config.reasoning_effort", '"low"'),
         ("scripted", {}, ".config", '"file" is missing'),
     ],
 )
@@ -86,6 +88,7 @@ def test_bad_options(desk, model, url, functions, said):
     assert said in str(raised.value) and "hunter2" not in str(raised.value)
 
 
+@pytest.mark.parametrize("server", ["openai", "anthropic"], indirect=True)
 def test_the_shorthand_sends_the_vendors_key_only_to_the_vendors_address(desk, server, monkeypatch):
     key, variable = "canary-key-27182818", f"{server.vendor.upper()}_API_KEY"
     monkeypatch.setenv(f"{server.vendor.upper()}_BASE_URL", server.url)

@@ -28,5 +28,5 @@ def test_the_model_is_not_asked_twice_and_sees_its_earlier_reply(desk, server):
 def test_a_server_can_take_over_from_a_script(desk, server):
     script(desk, FETCH)
     assert pause_and_go_on(desk, lambda: serve(desk, server, "done")).value == "done"
-    told = json.loads(server.requests[0]["messages"][-1]["content"])
+    told = json.loads(server.messages(0)[-1]["content"])
     assert told == {"tool": "Fetch", "arguments": {"key": "k"}, "data": "entry k"}

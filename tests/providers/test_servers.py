@@ -15,10 +15,12 @@ from touba.providers.statuses import refusal
 FETCH = ("Fetch", {"key": "k"})
 MALFORMED = "AgentDecisionProviderSchemaViolation"
 UNAVAILABLE = "AgentDecisionProviderUnavailable"
+UNSET = {"present": False}
 TYPES = """
 enum Urgency
     low
     high
+    top as "1"
 
 type Verdict
     amount is Int
@@ -116,6 +118,7 @@ def test_a_refusal_is_not_retried_or_taken_as_an_answer(desk, server):
     assert (ask(desk).reason, desk.calls()) == ("AgentDecisionProviderRefused", [])
 
 
+@pytest.mark.parametrize("server", ["openai"], indirect=True)
 def test_the_last_step_offers_only_the_answer(desk, server):
     serve(desk, server, "", calls(FETCH), calls(("give_answer", {"result": "done"})))
     assert ask(desk, limits=touba.Limits(max_agent_steps=2)).value == "done"
@@ -130,6 +133,12 @@ def test_the_last_step_offers_only_the_answer(desk, server):
         ("Boolean", "false", False),
         ("Urgency", "high", "high"),
         ("Date", "2031-02-03", "2031-02-03"),
+        ("Decimal", "12.50", "12.50"),
+        ("Urgency", "1", "1"),
+        ("Json", '{"present": true, "a": null}', {"present": True, "a": None}),
+        ("Map of Optional of Int", '{"a b": null}', {"a b": {"present": False}}),
+        ("Verdict", 'So:\n```json\n{"amount": 1}\n```\nBye.', {"amount": 1, "note": UNSET}),
+        ("Optional of Text", "Run ```[1]``` now", {"present": True, "value": "Run ```[1]``` now"}),
         ("Optional of Int", "null", {"present": False}),
         ("List of Float", "```json\n[1, 1" + "0" * 30 + "]\n```", [1.0, 1e30]),
         ("Verdict", '{"amount": 1}', {"amount": 1, "note": {"present": False}}),
@@ -151,7 +160,14 @@ def test_prose_is_not_a_typed_answer(project, server):
     serve(project, server, "About 42.", "42")
     result = ask(project)
     assert (result.value, refusals(result)) == (42, ["AgentInterfaceResultTypeMismatch"])
-    assert "expected an Int" in server.requests[1]["messages"][-1]["content"]
+    assert "expected an Int" in server.messages(1)[-1]["content"]
+
+
+def test_of_two_fenced_answers_neither_is_taken(project, openai_server):
+    hire(project, gives="List of Int")
+    serve(project, openai_server, "Either ```[1]``` or ```[2]```", "[3]")
+    result = ask(project)
+    assert (result.value, refusals(result)) == ([3], ["AgentInterfaceResultTypeMismatch"])
 
 
 def test_json_schema_output_needs_no_tool_calling(desk, server):
@@ -164,14 +180,17 @@ def test_json_schema_output_needs_no_tool_calling(desk, server):
     assert (result.value, refusals(result), fetched(desk)) == ("done", [MALFORMED], ["k"])
     first = server.requests[0]
     assert "tools" not in first and "Read one entry." in json.dumps(first)
-    assert "give_answer" in json.dumps(first.get("response_format") or first["output_config"])
+    assert "give_answer" in json.dumps(
+        [first.get(it) for it in ("response_format", "text", "output_config")]
+    )
 
 
 def test_tokens_are_budgeted(desk, server):
     serve(desk, server, calls(FETCH), calls(FETCH), "done", max_tokens=64)
     result = ask(desk, limits=touba.Limits(max_tokens_total=30))
     assert (result.reason, len(server.requests)) == ("TokenBudgetExceeded", 2)
-    assert server.requests[0]["max_tokens"] == 64
+    name = "max_output_tokens" if server.protocol == "responses" else "max_tokens"
+    assert server.requests[0][name] == 64
 
 
 def test_outages_are_retried_and_each_attempt_is_traced(desk, server, no_back_off):

@@ -15,6 +15,7 @@ from touba.documents.json_text import JsonPath
 from touba.documents.shapes import Fault, Shapes
 from touba.host.files import HostFiles, diagnose, raise_errors
 from touba.host.resources import Resource
+from touba.providers.functions import FunctionModel
 from touba.providers.provider import Provider
 from touba.providers.scripted import Script
 from touba.providers.settings import (
@@ -115,8 +116,8 @@ def _settings(resource: Resource) -> tuple[ScriptSettings | ServerSettings | Non
     settings, faults = _shapes.decode(SETTINGS[resource.provider], resource.config or {})
     faults = [it._replace(path=("config", *it.path)) for it in faults]
     if isinstance(settings, ServerSettings):
-        if resource.provider == "anthropic" and settings.temperature is not None:
-            faults.append(Fault(("config", "temperature"), "Anthropic has none", "Remove it."))
+        if resource.provider == "anthropic":
+            faults += _not_for_anthropic(settings)
         if len(resource.secrets) > 1:
             faults.append(Fault(("secrets",), "expected one handle", "Keep only the API key's."))
         elif not resource.secrets and not settings.base_url:
@@ -124,6 +125,15 @@ def _settings(resource: Resource) -> tuple[ScriptSettings | ServerSettings | Non
             help = f'Add "secrets": ["{handle}"], or the "base_url" of a server that needs none.'
             faults.append(Fault((), "this model has no API key", help))
     return settings, faults
+
+
+def _not_for_anthropic(settings: ServerSettings) -> Iterator[Fault]:
+    if settings.temperature is not None:
+        yield Fault(("config", "temperature"), "Anthropic has none", "Remove it.")
+    if settings.api != "chat":
+        yield Fault(("config", "api"), "only `openai` has that API", "Remove it.")
+    if settings.reasoning_effort in ("none", "minimal"):
+        yield Fault(("config", "reasoning_effort"), "Anthropic has no such effort", 'Use "low".')
 
 
 def _shorthand(default: str | None, base_url: str | None) -> tuple[str, ServerSettings] | None:
@@ -187,8 +197,6 @@ def _functions(
     if not isinstance(callables, Mapping):
         raise ToubaError(_USAGE, "`models` must map each agent's name to a function")
     for name, function in callables.items():
-        from touba.providers.functions import FunctionModel
-
         refs = [ref for ref in agents if name in (ref, name_of(ref))]
         if not refs:
             help = did_you_mean(str(name), [*agents, *map(name_of, agents)])
@@ -199,4 +207,5 @@ def _functions(
         if not callable(function):
             help = "Pass a function, or bind a provider in the resources file."
             raise ToubaError(_USAGE, f"`models`: the value for `{name}` is not callable", help=help)
-        yield refs[0], Binding("python", FunctionModel(function, program, agents[refs[0]]))
+        model = FunctionModel(function, program, agents[refs[0]])
+        yield refs[0], Binding("python", model, timeout_ms=DEFAULT_TIMEOUT_MS)

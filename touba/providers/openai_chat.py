@@ -12,19 +12,27 @@ from touba.providers.dialect import (
     Conversation,
     Ending,
     Exchange,
-    Heard,
-    Said,
+    Generation,
+    Message,
+    arguments_of,
     as_message,
-    parse,
     text_of,
-    token_count,
+    token_counts,
 )
 from touba.providers.settings import ServerSettings
 from touba.providers.tool_catalogue import Tool
 
 sdk = openai
+KEEPS_PREFIX = False
+"""Local servers may ignore `tool_choice`, so the last step offers them only the answer."""
 
-_ENDINGS: dict[str, Ending] = {"length": "truncated", "content_filter": "refused"}
+_COMPLETE = ("", "stop", "tool_calls", "function_call", "eos", "eos_token", "end_turn")
+_ENDINGS: dict[str, Ending] = {
+    **dict.fromkeys((*_COMPLETE, "stop_sequence", "tool_use"), "complete"),
+    **dict.fromkeys(("length", "model_length", "max_tokens"), "truncated"),
+    "content_filter": "refused",
+}
+_REASONING = ("reasoning_content", "reasoning", "reasoning_details")
 
 
 def connect(key: str, **options: Any) -> openai.AsyncOpenAI:
@@ -36,32 +44,39 @@ def key_headers(key: str) -> dict[str, str]:
 
 
 def send(
-    client: openai.AsyncOpenAI, settings: ServerSettings, conversation: Conversation
+    client: openai.AsyncOpenAI,
+    settings: ServerSettings,
+    conversation: Conversation,
+    old_limit_name: bool,
 ) -> AbstractAsyncContextManager[Any]:
     messages: list[Any] = [
         {"role": "system", "content": conversation.system},
         {"role": "user", "content": conversation.opening},
         *(message for it in conversation.exchanges for message in _messages(it)),
     ]
-    options: dict[str, Any] = {}
-    if conversation.reply_schema:
-        schema = {"name": "decision", "strict": True, "schema": conversation.reply_schema}
-        options["response_format"] = {"type": "json_schema", "json_schema": schema}
-    elif conversation.tools:
-        options["tools"] = [_tool(it) for it in conversation.tools]
-    if settings.max_tokens:
-        # OpenAI's newer models refuse the old name, and some other servers ignore the new one.
-        name = "max_tokens" if settings.base_url else "max_completion_tokens"
-        options[name] = settings.max_tokens
-    if settings.temperature is not None:
-        options["temperature"] = settings.temperature
+    decision = conversation.decision
+    options = given(
+        tools=[{"type": "function", "function": function(it)} for it in conversation.tools] or None,
+        response_format=decision and {"type": "json_schema", "json_schema": reply_format(decision)},
+        temperature=settings.temperature,
+        reasoning_effort=settings.reasoning_effort,
+        **{"max_tokens" if old_limit_name else "max_completion_tokens": settings.max_tokens},
+    )
     create = client.chat.completions.with_streaming_response.create
     return create(model=settings.model, messages=messages, **options)
 
 
-def _tool(tool: Tool) -> dict[str, Any]:
-    function = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
-    return {"type": "function", "function": function | {"strict": True}}
+def given(**options: Any) -> dict[str, Any]:
+    return {name: it for name, it in options.items() if it is not None}
+
+
+def function(tool: Tool) -> dict[str, Any]:
+    about = {"name": tool.name, "description": tool.description}
+    return about | {"parameters": tool.schema, "strict": tool.is_strict}
+
+
+def reply_format(decision: Tool) -> dict[str, Any]:
+    return {"name": decision.name, "strict": decision.is_strict, "schema": decision.schema}
 
 
 def _messages(exchange: Exchange) -> Iterator[dict[str, Any]]:
@@ -82,7 +97,7 @@ def _written(call: Call) -> dict[str, Any]:
     return {"id": call["id"], "type": "function", "function": function, **kept}
 
 
-def hear(body: Any) -> Heard | None:
+def read_reply(body: Any) -> Generation | None:
     match body:
         case {"choices": [{"message": dict(message)} as choice, *_]}:
             calls = message.get("tool_calls") or []
@@ -90,42 +105,36 @@ def hear(body: Any) -> Heard | None:
             return None
     if type(calls) is not list:
         return None
-    said = Said(
+    said = Message(
         text=_text(message.get("content")),
         calls=[_call(it if type(it) is dict else {}) for it in calls],
-        kept=_kept(message, "reasoning_content"),
+        kept=_kept(message, *_REASONING),
     )
-    ending = _ENDINGS.get(text_of(choice.get("finish_reason")), "complete")
-    usage = body.get("usage")
-    return Heard(
-        said,
-        "refused" if message.get("refusal") else ending,
-        token_count(usage, "prompt_tokens"),
-        token_count(usage, "completion_tokens"),
-    )
+    ending = _ENDINGS.get(text_of(choice.get("finish_reason")).lower(), "failed")
+    counts = token_counts(body.get("usage"), "prompt_tokens", "completion_tokens")
+    return Generation(said, "refused" if message.get("refusal") else ending, *counts)
 
 
 def _text(content: Any) -> str:
-    if type(content) is list:
-        return "".join(text_of(it.get("text")) for it in content if type(it) is dict)
-    return text_of(content)
+    if type(content) is not list:
+        return text_of(content)
+    # A part of another type holds the model's thoughts.
+    parts = (it for it in content if type(it) is dict and it.get("type", "text") == "text")
+    return "".join(text_of(it.get("text")) for it in parts)
 
 
 def _call(written: dict[str, Any]) -> Call:
     function = written.get("function")
     function = function if type(function) is dict else {}
-    # Some servers send an object in place of its JSON, and nothing for a tool without parameters.
-    arguments = function.get("arguments", {})
-    if type(arguments) is str:
-        arguments = parse(arguments) if arguments.strip() else {}
     return Call(
         id=text_of(written.get("id")),
         name=text_of(function.get("name")),
-        arguments={} if arguments is None else arguments,
+        arguments=arguments_of(function),
         kept=_kept(written, "extra_content"),
     )
 
 
-def _kept(written: dict[str, Any], key: str) -> dict[str, Any]:
-    """Servers of reasoning models refuse a history from which their own field was dropped."""
-    return {"openai": {key: written[key]}} if written.get(key) else {}
+def _kept(written: dict[str, Any], *keys: str) -> dict[str, Any]:
+    """Servers of reasoning models refuse a history from which their own fields were dropped."""
+    kept = {key: written[key] for key in keys if written.get(key) is not None}
+    return {"openai": kept} if kept else {}

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from touba.air.definitions import Program
-from touba.air.refs import ListType, OptionalType, TypeRef
+from touba.air.refs import JSON, ListType, MapType, OptionalType, TypeRef
 from touba.air.types import inside, record_of
 from touba.providers.schemas import nullable
 
@@ -13,6 +13,8 @@ def to_model(program: Program, value: Any, type_ref: TypeRef | None) -> Any:
     """`value` is of its type, where that is known."""
     if item := inside(ListType, type_ref):
         return [to_model(program, it, item) for it in value]
+    if item := inside(MapType, type_ref):
+        return {key: to_model(program, it, item) for key, it in value.items()}
     if type_ref and (item := inside(OptionalType, type_ref)):
         if not value["present"]:
             return None if nullable(type_ref) else value
@@ -27,6 +29,8 @@ def from_model(program: Program, value: Any, type_ref: TypeRef) -> Any:
     """Whatever does not fit the type is left as it is, for the type check to refuse."""
     if (item := inside(ListType, type_ref)) and type(value) is list:
         return [from_model(program, it, item) for it in value]
+    if (item := inside(MapType, type_ref)) and type(value) is dict:
+        return {key: from_model(program, it, item) for key, it in value.items()}
     if item := inside(OptionalType, type_ref):
         if value is None:
             return {"present": False}
@@ -49,7 +53,9 @@ def object_from_model(program: Program, value: Any, types: Mapping[str, TypeRef]
 
 
 def _is_long_form(program: Program, value: Any, type_ref: TypeRef) -> bool:
-    record = record_of(program, nullable(type_ref))
-    if record and any(it.name == "present" for it in record.fields):
+    item = nullable(type_ref)
+    record = record_of(program, item)
+    has_such_a_field = record and any(it.name == "present" for it in record.fields)
+    if has_such_a_field or item is JSON or inside(MapType, item):
         return False
     return type(value) is dict and type(value.get("present")) is bool

@@ -4,22 +4,23 @@ import asyncio
 import os
 import random
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import orjson
 from attrs import evolve
 
-from touba.air.capabilities import catalogue
 from touba.air.definitions import Agent, Program
 from touba.air.refs import Ref, name_of
 from touba.diagnostics.faults import Failure
-from touba.dispatch.effects import ModelOutcome, ModelRequest
+from touba.dispatch.effects import ModelOutcome, ModelRequest, Turn
 from touba.documents.leaks import holds_any
 from touba.host.files import HostFiles
 from touba.providers.bindings import Binding, bind_agents
+from touba.providers.functions import briefing
 from touba.providers.provider import Reply
 from touba.providers.settings import KEY_VARIABLES
+from touba.providers.turns import TurnFold
 
 FIRST_BACK_OFF_SECONDS = 0.5
 LONGEST_BACK_OFF_SECONDS = 8
@@ -52,6 +53,8 @@ class ModelPool:
         keys = [os.environ.get(it, "").strip() for it in KEY_VARIABLES.values()]
         keys += (it.key or "" for it in self._bindings.values())
         self._secrets = (*host.vault.values, *{it for it in keys if len(it) >= _SHORTEST_KEY})
+        self._descriptions: dict[Ref, str] = {}
+        self._observed_bytes = TurnFold(int, _with_bytes_of)
 
     def serves(self, agent_ref: Ref) -> bool:
         return agent_ref in self._bindings
@@ -116,18 +119,20 @@ class ModelPool:
             help = "Keep secrets out of inputs, descriptions and results. Grant a tool the handle."
             return Failure("SecretValueInPrompt", message, help)
         if cap := self._cap(ref):
-            seen = [[it.action.value, it.value] for t in request.turns for it in t.observations]
-            return _over(cap, [request.inputs, seen], f"the request to {_model_of(ref)}")
+            size = len(orjson.dumps([request.inputs, []])) + self._observed_bytes.of(request)
+            return _over(cap, size, f"the request to {_model_of(ref)}")
         return None
 
     def _news(self, request: ModelRequest) -> list[Any]:
         """What this request shows for the first time. The rest has passed here before."""
         if request.turns:
-            return [it.value for it in request.turns[-1].observations]
+            observations = request.turns[-1].observations
+            return [it.refusal.message if it.refusal else it.value for it in observations]
         agent = self._program.definitions[request.agent_ref]
         assert isinstance(agent, Agent)
-        descriptions = [it.description for it in catalogue(self._program, agent).values()]
-        return [request.inputs, agent.responsibility, descriptions]
+        if agent.ref not in self._descriptions:
+            self._descriptions[agent.ref] = "\0".join(_descriptions(briefing(self._program, agent)))
+        return [request.inputs, agent.responsibility, self._descriptions[agent.ref]]
 
     def _screened(self, ref: Ref, reply: Reply) -> Reply:
         chosen = [[it.target_ref, it.value, it.id] for it in reply.actions]
@@ -136,7 +141,7 @@ class ModelPool:
             message = f"the reply of {_model_of(ref)} holds a secret, so it was discarded"
             failure = Failure("SecretValueInModelReply", message, "Replace that secret.")
         elif cap := self._cap(ref):
-            failure = _over(cap, chosen, f"the reply of {_model_of(ref)}")
+            failure = _over(cap, len(orjson.dumps(chosen)), f"the reply of {_model_of(ref)}")
         return reply._replace(actions=(), state=None, failure=failure) if failure else reply
 
     def _cap(self, ref: Ref) -> int | None:
@@ -148,8 +153,20 @@ def _model_of(ref: Ref) -> str:
     return f"the model of agent {name_of(ref)}"
 
 
-def _over(cap: int, values: Any, what: str) -> Failure | None:
-    if len(orjson.dumps(values)) <= cap:
+def _descriptions(value: Any) -> Iterator[str]:
+    for key, inner in value.items() if type(value) is dict else enumerate(value):
+        if type(inner) in (dict, list):
+            yield from _descriptions(inner)
+        elif key == "description" and inner:
+            yield inner
+
+
+def _with_bytes_of(size: int, turn: Turn) -> int:
+    return size + sum(len(orjson.dumps([it.action.value, it.value])) for it in turn.observations)
+
+
+def _over(cap: int, size: int, what: str) -> Failure | None:
+    if size <= cap:
         return None
     message = f"{what} is over its binding's max_payload_bytes of {cap}"
     return Failure("AgentDecisionProviderPayloadTooLarge", message, "Raise that limit.")

@@ -7,6 +7,7 @@ from touba.diagnostics.faults import Failure
 from touba.dispatch.effects import Action, ModelRequest
 
 UNAVAILABLE = "AgentDecisionProviderUnavailable"
+REFUSED = "AgentDecisionProviderRefused"
 
 
 class Reply(NamedTuple):

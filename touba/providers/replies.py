@@ -1,4 +1,4 @@
-"""Replies as scripts and Python functions write them."""
+"""Reading the JSON that a model wrote, and the replies of scripts and Python functions."""
 
 import json
 from typing import Any
@@ -12,7 +12,28 @@ from touba.dispatch.effects import Action
 MALFORMED = "AgentDecisionProviderSchemaViolation"
 NOT_JSON = "it must be whole JSON, with no repeated key, no NaN and no huge number or nesting"
 
+UNREADABLE = object()
+"""Stands for JSON that has no one meaning. Nothing that holds it can be stored or dispatched."""
+
+_LONGEST_WHOLE_NUMBER = 20
 _encode = json.JSONEncoder(allow_nan=False, ensure_ascii=False, check_circular=False).encode
+
+
+def parse(text: str | bytes) -> Any:
+    """An object that repeats a key is UNREADABLE, and so is the whole if it is not JSON."""
+    try:
+        return json.loads(text, object_pairs_hook=_object, parse_int=_number)
+    except (ValueError, RecursionError):
+        return UNREADABLE
+
+
+def _object(pairs: list[tuple[str, Any]]) -> Any:
+    mapping = dict(pairs)
+    return mapping if len(mapping) == len(pairs) else UNREADABLE
+
+
+def _number(digits: str) -> int | float:
+    return int(digits) if len(digits) <= _LONGEST_WHOLE_NUMBER else float(digits)
 
 
 def storable(value: Any) -> Any:
@@ -51,7 +72,7 @@ def _action(written: Any) -> Action:
             return Action("give_up")
         case {"target_ref": str(ref)} if decision.get("action") in (None, "select_capability"):
             # A misspelt "arguments" must not turn into a call that is filled by name.
-            if decision.keys() <= {"action", "target_ref", "arguments", "reason"}:
+            if decision.keys() <= {"action", "target_ref", "arguments", "reason", "source"}:
                 return Action("call", ref, decision.get("arguments"))
     return malformed(
         'a decision is {"target_ref", "arguments"} or {"action": "answer_directly", "result"}'

@@ -1,19 +1,24 @@
-"""From what a model said to the actions that it chose. Nothing is ever repaired."""
+"""From what a model said to the actions that it chose. Broken JSON is never repaired."""
 
 import re
 from typing import Any
 
 from attrs import evolve
 
-from touba.air.refs import TEXT
+from touba.air.refs import DECIMAL, TEXT, OptionalType
+from touba.air.types import enum_of, inside
 from touba.diagnostics.faults import Failure
 from touba.dispatch.effects import Action
-from touba.providers.dialect import Call, Heard, Said, parse
-from touba.providers.replies import NOT_JSON, malformed, storable
+from touba.providers.dialect import Call, Generation, Message
+from touba.providers.replies import NOT_JSON, UNREADABLE, malformed, parse, storable
 from touba.providers.tool_catalogue import ToolCatalogue
 
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_THOUGHT_MARKS = (
+    *((f"<{it}>", f"</{it}>") for it in ("think", "thinking", "thought")),
+    ("[THINK]", "[/THINK]"),
+)
 _SPOILT = {
     "truncated": Action(
         "malformed",
@@ -27,20 +32,20 @@ _SPOILT = {
 
 
 def interpret(
-    menu: ToolCatalogue, heard: Heard, step: int, as_json: bool
-) -> tuple[list[Action], Said]:
+    catalogue: ToolCatalogue, generation: Generation, step: int, as_json: bool
+) -> tuple[list[Action], Message]:
     """The actions, and the reply in a form that can be stored and that a server takes back."""
-    said, spoilt = heard.said, _SPOILT.get(heard.ending)
+    said, spoilt = generation.said, _SPOILT.get(generation.ending)
     actions, calls = [], []
     for id, call in zip(_ids(said["calls"], step), said["calls"], strict=True):
         arguments = None if spoilt else _arguments(call["arguments"])
-        actions.append(evolve(spoilt or _called(menu, call["name"], arguments), id=id))
+        actions.append(evolve(spoilt or _called(catalogue, call["name"], arguments), id=id))
         name = call["name"] if _PLAIN_NAME.fullmatch(call["name"]) else "unknown"
         calls.append(Call(id=id, name=name, arguments=arguments or {}, kept=_or(call["kept"], {})))
     text = "" if spoilt else _or(said["text"], "")
     if not calls:  # Beside a call, text is only commentary.
-        actions.append(spoilt or _written(menu, text, as_json))
-    return actions, Said(text=text, calls=calls, kept={} if spoilt else _or(said["kept"], {}))
+        actions.append(spoilt or _written(catalogue, text, as_json))
+    return actions, Message(text=text, calls=calls, kept={} if spoilt else _or(said["kept"], {}))
 
 
 def _ids(calls: list[Call], step: int) -> list[str]:
@@ -62,10 +67,10 @@ def _arguments(value: Any) -> dict[str, Any] | None:
     return _or(value, None) if type(value) is dict else None
 
 
-def _called(menu: ToolCatalogue, name: str, arguments: dict[str, Any] | None) -> Action:
+def _called(catalogue: ToolCatalogue, name: str, arguments: dict[str, Any] | None) -> Action:
     if arguments is None:
         return malformed(f"the arguments are not an object that can be read: {NOT_JSON}")
-    return _stored(menu.action(name, arguments))
+    return _stored(catalogue.action(name, arguments))
 
 
 def _stored(action: Action) -> Action:
@@ -75,18 +80,45 @@ def _stored(action: Action) -> Action:
     return action
 
 
-def _written(menu: ToolCatalogue, text: str, as_json: bool) -> Action:
+def _written(catalogue: ToolCatalogue, text: str, as_json: bool) -> Action:
+    text = _without_thoughts(text)
     if not text.strip():
         return malformed("the reply is empty: call a tool or give an answer")
-    if menu.answer_type == TEXT and not as_json:
+    if as_json:
+        match _json_in(text.strip(), amid_prose=True):
+            case {"call": {"tool": str(name), "arguments": arguments}}:
+                return _called(catalogue, name, _arguments(arguments))
+        return malformed('the reply must be {"call": {"tool": ..., "arguments": {...}}}')
+    if catalogue.answer_type is TEXT:
         return Action("answer", value=text)
     text = text.strip()
-    fenced = _FENCED.fullmatch(text)
-    value = parse(fenced[1] if fenced else text)
-    if not as_json:
-        # Text that is not JSON may be an enum's member or a date. The type check decides.
-        return _stored(menu.answered(_or(value, text)))
-    match value:
-        case {"call": {"tool": str(name), "arguments": arguments}}:
-            return _called(menu, name, _arguments(arguments))
-    return malformed('the reply must be {"call": {"tool": ..., "arguments": {...}}}')
+    wanted = inside(OptionalType, catalogue.answer_type) or catalogue.answer_type
+    # Text that is not JSON may be an enum's member or a date. The type check decides.
+    value = _or(_json_in(text, amid_prose=wanted is not TEXT), text)
+    if isinstance(value, int | float) and (wanted is DECIMAL or enum_of(catalogue.program, wanted)):
+        value = _unfenced(text).strip()
+    return _stored(catalogue.answered(value))
+
+
+def _without_thoughts(text: str) -> str:
+    """Some servers leave a model's thoughts in front of its answer."""
+    for opening, closing in _THOUGHT_MARKS:
+        thoughts, closed, rest = text.partition(closing)
+        # A chat template may have written the opening mark itself, in the prompt.
+        began_earlier = opening not in thoughts and (thoughts[-1:] == "\n" or rest[:2] == "\n\n")
+        if thoughts.lstrip().startswith(opening) or (closed and began_earlier):
+            return rest.lstrip()
+    return text
+
+
+def _unfenced(text: str) -> str:
+    return fenced[1] if (fenced := _FENCED.fullmatch(text)) else text
+
+
+def _json_in(text: str, *, amid_prose: bool) -> Any:
+    """Amid prose, only one fenced object or list counts: of two, nobody knows which was meant."""
+    value = parse(_unfenced(text))
+    if value is UNREADABLE and amid_prose and text.count("```") == 2:
+        inner = parse(text.split("```")[1].removeprefix("json"))
+        return inner if type(inner) in (dict, list) else value
+    return value

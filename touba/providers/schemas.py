@@ -1,44 +1,57 @@
 """Touba's types as JSON Schema, in the subset that strict servers accept.
 
-Every object is closed and all of its keys are required. Some models write an object that stands
-behind a `$ref` as a string, so a record is written in place unless it holds itself or the schema
-has grown too large.
+Every record is closed and all of its keys are required; a Map or a Json lies outside that subset.
+Some models write an object that stands behind a `$ref` as a string, so a record is written in
+place unless it holds itself or the schema has grown too large.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import Any
 
-from touba.air.definitions import Constraints, Field, Program, Record
+from touba.air.definitions import Constraints, Field, Parameter, Program, Record
 from touba.air.refs import (
     BOOLEAN,
     DATE,
+    DATETIME,
+    DECIMAL,
     FLOAT,
     INT,
+    JSON,
     TEXT,
     ListType,
+    MapType,
     OptionalType,
     Ref,
     TypeRef,
     name_of,
 )
 from touba.air.types import enum_of, inside, record_of
+from touba.diagnostics import NOWHERE
 
 Schema = dict[str, Any]
 
 _MOST_RECORDS_IN_PLACE = 100
 _DEEPEST_IN_PLACE = 8
+_UNITS: dict[type, str] = {ListType: "Items", MapType: "Properties"}
 _SCALARS: dict[TypeRef, Schema] = {
     TEXT: {"type": "string"},
     INT: {"type": "integer"},
     FLOAT: {"type": "number"},
     BOOLEAN: {"type": "boolean"},
     DATE: {"type": "string", "format": "date"},
+    DATETIME: {"type": "string", "format": "date-time"},
+    DECIMAL: {"type": "string", "pattern": r"^-?[0-9]+(\.[0-9]+)?$"},
 }
 
 
-def object_schema(program: Program, types: Mapping[str, TypeRef], *, nulls: bool = False) -> Schema:
+def object_schema(program: Program, takes: Iterable[Parameter], *, nulls: bool = False) -> Schema:
     writer = SchemaWriter(program, nulls=nulls)
-    return writer.finished(writer.object(types))
+    return writer.finished(writer.object(takes))
+
+
+def result_parameter(gives: TypeRef) -> Parameter:
+    """An answer is an object with this one key, since a schema's root must be an object."""
+    return Parameter("result", gives, NOWHERE)
 
 
 def closed(properties: dict[str, Schema]) -> Schema:
@@ -60,14 +73,18 @@ class SchemaWriter:
     """Writes the parts of one schema. With `nulls`, an absent Optional is null."""
 
     def __init__(self, program: Program, *, nulls: bool) -> None:
+        self.is_strict = True
+        """Whether all that was written so far is in the strict subset."""
         self._program = program
         self._nulls = nulls
         self._records_in_place = 0
         self._shared_names: dict[Ref, str] = {}
         self._shared: list[Record] = []
 
-    def object(self, types: Mapping[str, TypeRef]) -> Schema:
-        return closed({name: self._type(it, ()) for name, it in types.items()})
+    def object(self, takes: Iterable[Parameter]) -> Schema:
+        return closed(
+            {it.name: _described(self._type(it.type, ()), it.description) for it in takes}
+        )
 
     def finished(self, root: Schema) -> Schema:
         # Writing one shared record may add another to the list.
@@ -79,6 +96,12 @@ class SchemaWriter:
             return dict(_SCALARS[type_ref])
         if item := inside(ListType, type_ref):
             return {"type": "array", "items": self._type(item, within)}
+        if type_ref is JSON:
+            self.is_strict = False
+            return {}
+        if item := inside(MapType, type_ref):
+            self.is_strict = False
+            return {"type": "object", "additionalProperties": self._type(item, within) or True}
         if self._nulls and (item := nullable(type_ref)):
             return {"anyOf": [self._type(item, within), {"type": "null"}]}
         if item := inside(OptionalType, type_ref):
@@ -107,7 +130,19 @@ class SchemaWriter:
 
     def _field(self, field: Field, within: tuple[Ref, ...]) -> Schema:
         schema = self._type(field.type, within)
-        return schema | _keywords(field.constraints, field.type) if field.constraints else schema
+        keywords = _keywords(field.constraints, field.type) if field.constraints else {}
+        if field.type is not DECIMAL:
+            return _described(schema | keywords, field.description)
+        # A Decimal is a string, on which JSON Schema has no numeric bounds.
+        bounds = (f"The {word} is {bound}." for word, bound in keywords.items())
+        return _described(schema, " ".join([field.description or "", *bounds]).strip())
+
+
+def _described(schema: Schema, description: str | None) -> Schema:
+    if not description:
+        return schema
+    # Strict servers take no other key beside a `$ref`.
+    return ({"anyOf": [schema]} if "$ref" in schema else schema) | {"description": description}
 
 
 def _flag(value: bool) -> Schema:
@@ -115,7 +150,7 @@ def _flag(value: bool) -> Schema:
 
 
 def _keywords(constraints: Constraints, type_ref: TypeRef) -> Schema:
-    unit = "Items" if inside(ListType, type_ref) else "Length"
+    unit = _UNITS.get(type(type_ref), "Length")
     keywords = {
         "pattern": "^[0-9]+$" if constraints.digits else None,
         f"min{unit}": constraints.min_length,

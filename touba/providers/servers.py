@@ -10,16 +10,21 @@ from touba.air.refs import name_of
 from touba.diagnostics.faults import Failure
 from touba.dispatch.effects import ModelRequest
 from touba.documents.files import MIB
-from touba.providers.dialect import Conversation, Dialect, parse
+from touba.providers.dialect import Conversation, Dialect
 from touba.providers.prompts import conversation
-from touba.providers.provider import UNAVAILABLE, Provider, Reply
+from touba.providers.provider import REFUSED, UNAVAILABLE, Provider, Reply
+from touba.providers.replies import parse
 from touba.providers.reply_parser import interpret
 from touba.providers.settings import ServerSettings
-from touba.providers.statuses import refusal
+from touba.providers.statuses import error_in_reply, refusal, wants_new_limit_name
 from touba.providers.tool_catalogue import ToolCatalogue
 
 MAX_REPLY_BYTES = 8 * MIB
-_MODULES = {"openai": "openai_chat", "anthropic": "anthropic_messages"}
+_MODULES = {
+    ("openai", "chat"): "openai_chat",
+    ("openai", "responses"): "openai_responses",
+    ("anthropic", "chat"): "anthropic_messages",
+}
 _NO_KEY = "none"
 """An SDK that is given no key looks for one in the environment."""
 _PROTOCOL_HEADERS = (
@@ -49,18 +54,23 @@ class ServerModel(Provider):
         self._settings = settings
         self._key = key
         self._as_json = settings.output == "json_schema"
+        # OpenAI's and Azure's reasoning models refuse `max_tokens`, and some other servers
+        # ignore the name that took its place.
+        self._old_limit_name = bool(settings.base_url and not settings.reasoning_effort)
         self._who = f"the model server of agent {name_of(agent.ref)}"
         self._connection: tuple[Dialect, Any] | None = None
         self._connecting = asyncio.Lock()
 
     @cached_property
-    def _menu(self) -> ToolCatalogue:
+    def _catalogue(self) -> ToolCatalogue:
         return ToolCatalogue(self._program, self._agent)
 
     async def prepare(self) -> Failure | None:
         if self._key and not (self._key.isascii() and self._key.isprintable()):
             message = f"the API key for {self._who} holds a character that no key has"
             return Failure("SecretNotResolved", message, "Copy the key again.")
+        if self._connection:
+            return None
         async with self._connecting:
             try:
                 # An SDK takes a second to import, which other branches should not wait for.
@@ -77,20 +87,35 @@ class ServerModel(Provider):
     async def reply(self, request: ModelRequest) -> Reply:
         assert self._connection
         dialect, client = self._connection
-        asking = conversation(self._menu, self._agent, request, self._as_json)
+        asking = conversation(
+            self._catalogue,
+            self._agent,
+            request,
+            as_json=self._as_json,
+            keeps_prefix=dialect.KEEPS_PREFIX,
+        )
         try:
-            heard = dialect.hear(parse(await self._post(dialect, client, asking)))
+            body = parse(await self._post(dialect, client, asking))
         except _Failed as failed:
             return failed.reply
-        if heard is None:
+        generation, error = dialect.read_reply(body), error_in_reply(self._who, body)
+        if generation is None:
             message = f"{self._who} sent something that is not a reply in {self._vendor}'s format"
-            return Reply(failure=Failure(UNAVAILABLE, message, "Check the base URL."))
-        spent = Reply(input_tokens=heard.input_tokens, output_tokens=heard.output_tokens)
-        if heard.ending == "refused":
+            return error or Reply(failure=Failure(UNAVAILABLE, message, "Check the base URL."))
+        spent = (error or Reply())._replace(
+            input_tokens=generation.input_tokens, output_tokens=generation.output_tokens
+        )
+        if error:
+            return spent
+        if generation.ending == "failed":
+            message = f"{self._who} broke off before the end of its reply"
+            failure = Failure(UNAVAILABLE, message, "Look in the server's log.")
+            return spent._replace(failure=failure, retry_after=0)
+        if generation.ending == "refused":
             message = f"the model of agent {name_of(self._agent.ref)} declined the request"
             help = "Review the agent's responsibility and inputs."
-            return spent._replace(failure=Failure("AgentDecisionProviderRefused", message, help))
-        actions, said = interpret(self._menu, heard, request.step_index, self._as_json)
+            return spent._replace(failure=Failure(REFUSED, message, help))
+        actions, said = interpret(self._catalogue, generation, request.step_index, self._as_json)
         return spent._replace(actions=tuple(actions), state=said)
 
     async def close(self) -> None:
@@ -99,7 +124,8 @@ class ServerModel(Provider):
             await connection[1].close()
 
     def _connect(self) -> tuple[Dialect, Any]:
-        dialect = cast(Dialect, import_module(f"touba.providers.{_MODULES[self._vendor]}"))
+        module = _MODULES[self._vendor, self._settings.api]
+        dialect = cast(Dialect, import_module(f"touba.providers.{module}"))
 
         async def send_only_the_bound_key(request: Any) -> None:
             """An SDK adds headers from the environment, and those are for its vendor alone."""
@@ -118,14 +144,17 @@ class ServerModel(Provider):
 
     async def _post(self, dialect: Dialect, client: Any, asking: Conversation) -> bytes:
         """The raw body, since an SDK's own parser would hide a repeated key."""
-        body = bytearray()
+        body, old_limit_name = bytearray(), self._old_limit_name
         try:
-            async with dialect.send(client, self._settings, asking) as response:
+            async with dialect.send(client, self._settings, asking, old_limit_name) as response:
                 async for chunk in response.iter_bytes():
                     body += chunk
                     if len(body) > MAX_REPLY_BYTES:
                         break
         except dialect.sdk.APIStatusError as error:
+            if old_limit_name and wants_new_limit_name(error.status_code, error.body):
+                self._old_limit_name = False
+                return await self._post(dialect, client, asking)
             status, headers = error.status_code, error.response.headers
             raise _Failed(refusal(self._who, status, headers, error.body)) from None
         except Exception as error:

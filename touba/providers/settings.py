@@ -38,6 +38,10 @@ class ScriptSettings:
 class ServerSettings:
     model: Text
     base_url: Annotated[str, SERVER_URL] | None = None
+    api: Literal["chat", "responses"] = "chat"
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = (
+        None
+    )
     output: Literal["tools", "json_schema"] = "tools"
     max_tokens: Count | None = None
     temperature: Annotated[float, _TEMPERATURE] | None = None

@@ -2,15 +2,18 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from touba.air.capabilities import catalogue
-from touba.air.definitions import Agent, Callee, Program
-from touba.air.refs import TEXT, Ref, TypeRef, module_of, name_of
+from touba.air.definitions import Agent, Callee, Parameter, Program
+from touba.air.principals import open_parameters
+from touba.air.refs import TEXT, ListType, MapType, OptionalType, Ref, TypeRef, module_of, name_of
+from touba.air.types import inside, record_of
 from touba.dispatch.effects import Action
 from touba.providers.optionals import from_model, object_from_model
-from touba.providers.replies import malformed
-from touba.providers.schemas import Schema, SchemaWriter, closed, object_schema
+from touba.providers.replies import malformed, parse, storable
+from touba.providers.schemas import Schema, SchemaWriter, closed, result_parameter
 
 _LONGEST_NAME = 64
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
@@ -20,8 +23,10 @@ _ANSWER = "give_answer"
 class Tool(NamedTuple):
     name: str
     description: str
-    takes: dict[str, TypeRef]
+    takes: tuple[Parameter, ...]
     schema: Schema
+    is_strict: bool
+    """Whether a server can hold the model to this schema."""
     ref: Ref | None = None
 
 
@@ -31,22 +36,20 @@ class ToolCatalogue:
         self.answer_type = agent.gives or TEXT
         capabilities = catalogue(program, agent)
         *names, answer_name = _names(list(capabilities))
-        self._tools = {
-            name: self._tool(name, it.description, {p.name: p.type for p in it.takes}, it.ref)
+        self.tools = {
+            name: self._tool(name, it.description, open_parameters(it), it.ref)
             for name, it in zip(names, capabilities.values(), strict=True)
         }
-        takes = {"result": self.answer_type}
+        takes = (result_parameter(self.answer_type),)
         self.answer = self._tool(answer_name, "Give your final answer.", takes, None)
 
-    def offered(self, *, final: bool, as_json: bool) -> list[Tool]:
-        """A plain reply is an answer too, so one in Text needs no tool while others are offered."""
-        if final:
-            return [self.answer]
-        tools = list(self._tools.values())
-        return [*tools, self.answer] if as_json or self.answer_type != TEXT else tools
+    def offered(self, *, as_json: bool) -> list[Tool]:
+        """A plain reply is an answer too, so one in Text needs no tool."""
+        tools = list(self.tools.values())
+        return [*tools, self.answer] if as_json or self.answer_type is not TEXT else tools
 
-    def decision_schema(self, tools: list[Tool]) -> Schema:
-        """Strict servers want an object at the root, so the choice stands under a key."""
+    def decision(self, tools: list[Tool]) -> Tool:
+        """A choice of one of them. Strict servers want an object at the root, so it has a key."""
         writer = SchemaWriter(self.program, nulls=True)
         choices = [
             closed(
@@ -57,23 +60,39 @@ class ToolCatalogue:
             )
             for it in tools
         ]
-        return writer.finished(closed({"call": {"anyOf": choices}}))
+        schema = writer.finished(closed({"call": {"anyOf": choices}}))
+        return Tool("decision", "", (), schema, writer.is_strict)
 
     def action(self, name: str, arguments: dict[str, Any]) -> Action:
         if name == self.answer.name:
             if arguments.keys() != {"result"}:
                 return malformed(f'{name} takes only the key "result"')
-            return self.answered(arguments["result"])
-        if tool := self._tools.get(name):
-            return Action("call", tool.ref, object_from_model(self.program, arguments, tool.takes))
+            return self.answered(self._unquoted(arguments["result"], self.answer_type))
+        if tool := self.tools.get(name):
+            return Action("call", tool.ref, self.arguments(tool, arguments))
         return Action("call", self._declared(name), arguments)
+
+    def arguments(self, tool: Tool, written: dict[str, Any]) -> dict[str, Any]:
+        """In Touba's form. Whatever does not fit is left for the type check to refuse."""
+        types = {it.name: it.type for it in tool.takes}
+        unquoted = {name: self._unquoted(it, types.get(name)) for name, it in written.items()}
+        return dict(object_from_model(self.program, unquoted, types))
 
     def answered(self, value: Any) -> Action:
         return Action("answer", value=from_model(self.program, value, self.answer_type))
 
+    def _unquoted(self, value: Any, type_ref: TypeRef | None) -> Any:
+        """Some models write an object or a list as its JSON text, which has no other meaning."""
+        item = inside(OptionalType, type_ref) or type_ref
+        is_compound = isinstance(item, ListType | MapType) or record_of(self.program, item)
+        if type(value) is str and is_compound and type(inner := parse(value)) in (dict, list):
+            with suppress(ValueError):
+                return storable(inner)
+        return value
+
     def _declared(self, name: str) -> Ref | None:
         """What a name that was not offered stands for, so that the trace of its refusal can say."""
-        offered = {it.ref for it in self._tools.values()}
+        offered = {it.ref for it in self.tools.values()}
         refs = [
             ref
             for ref, it in self.program.definitions.items()
@@ -82,10 +101,11 @@ class ToolCatalogue:
         return refs[0] if len(refs) == 1 and refs[0] not in offered else None
 
     def _tool(
-        self, name: str, description: str | None, takes: dict[str, TypeRef], ref: Ref | None
+        self, name: str, description: str | None, takes: tuple[Parameter, ...], ref: Ref | None
     ) -> Tool:
-        schema = object_schema(self.program, takes, nulls=True)
-        return Tool(name, description or "", takes, schema, ref)
+        writer = SchemaWriter(self.program, nulls=True)
+        schema = writer.finished(writer.object(takes))
+        return Tool(name, description or "", takes, schema, writer.is_strict, ref)
 
 
 def _names(refs: list[Ref]) -> list[str]:
