@@ -2,41 +2,26 @@
 
 import asyncio
 import os
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from attrs import evolve
 
 from touba.diagnostics import ToubaError
 from touba.dispatch.ports import HandlerFault
-from touba.documents.files import write_atomically
-from touba.documents.json_text import Document, path_text
+from touba.documents.json_text import path_text
 from touba.documents.leaks import holds_any, looks_secret
 from touba.documents.shapes import Shapes
 from touba.handlers.launching import Launcher
 from touba.handlers.mcp import McpServers
-from touba.host.files import MANIFEST_NAME, RESOURCES_NAME, HostPaths, load_host
-from touba.host.handler_specs import McpSpec
-from touba.scaffold import json_edits
-from touba.scaffold.mcp_draft import Draft, Listing, Wiring, draft
-from touba.scaffold.mcp_types import lower_name
+from touba.host.handler_specs import CheckedMcpSpec, McpSpec
+from touba.scaffold.declarations import Module, lower_name
+from touba.scaffold.importing import Imported, add_to_project, check_options
+from touba.scaffold.mcp_draft import Listing, draft
 
 LISTING_SECONDS = 120
-
-_OPTION_FORMS = {
-    "--module": (r"[a-z_]\w*(?:\.[a-z_]\w*)*", "lower-case names joined by dots, like `team.wiki`"),
-    "--memory": (r"[A-Z]\w*", "a name that starts with a capital, like `Graph`"),
-    "--secret": (r"[A-Z][A-Z0-9_]*", "only the name of a variable, like `API_KEY`"),
-    "--env": (r"(?s)[^=]+=.*", "NAME=VALUE"),
-}
-
-
-class Imported(NamedTuple):
-    tool_refs: list[str]
-    files: list[Path]
-    reports: list[str]
+_FAILED = "McpImportFailed"
 
 
 def import_server(
@@ -47,35 +32,36 @@ def import_server(
     memory: str | None = None,
     env: Sequence[str] = (),
     secrets: Sequence[str] = (),
+    url: str | None = None,
+    bearer: str | None = None,
 ) -> Imported:
     """Write the server's module into `folder`, and add its bindings to the host files there."""
-    _check_options({"--module": [module], "--memory": [memory], "--secret": secrets, "--env": env})
-    values = {handle: _secret_value(handle) for handle in secrets}
-    handler = _handler(command, folder, env)
+    given = {"--module": [module], "--memory": [memory], "--bearer": [bearer]}
+    check_options({**given, "--secret": secrets, "--env": env}, _FAILED)
+    if bool(command) == (url is not None):
+        help = "Write `-- COMMAND...` last to start a server, or `--url URL` to reach one."
+        raise _failed("name the server in exactly one way", help)
+    if bearer if command else env or secrets:
+        raise _failed("`--env` and `--secret` are for a command, and `--bearer` is for `--url`")
+    values = {handle: _secret_value(handle) for handle in ([bearer] if bearer else secrets)}
+    handler = _started(command, folder, env) if command else _reached(url, bearer)
     if holds_any(handler, list(values.values())):
-        raise _failed("the command or `--env` holds a secret's value", "Use only `--secret`.")
+        help = "Use only `--secret` or `--bearer`."
+        raise _failed("the command, the URL or `--env` holds a secret's value", help)
     server_name, listings = asyncio.run(_list_tools(_spec_of(handler), values))
+    if holds_any([server_name, *map(list, listings)], list(values.values())):
+        raise _failed("the server's list of tools holds a secret's value")
     module = module or lower_name(server_name or "mcp_tools")
-    found = draft(listings, Wiring(module, handler, memory, tuple(values)))
+    found = draft(listings, Module(module, memory, tuple(values)), handler)
     if not found.bindings:
-        raise _failed("the server has no tool that Touba can express", "\n".join(found.reports))
+        raise _failed("the server lists no tool", "\n".join(found.reports) or None)
     if any(map(looks_secret, command)):
         found.reports.append("the command seems to hold a credential, and is now in the manifest")
-    source = folder.joinpath(*module.split(".")).with_suffix(".tb")
-    files = _files(source, found, folder)
-    for path, text in files.items():
-        write_atomically(path, [text.encode()])
-    return Imported(list(found.bindings), list(files), found.reports)
+    return add_to_project(found, folder, _FAILED)
 
 
 def _failed(message: str, help: str | None = None) -> ToubaError:
-    return ToubaError("McpImportFailed", message, help=help)
-
-
-def _check_options(given: Mapping[str, Sequence[str | None]]) -> None:
-    for option, (form, expected) in _OPTION_FORMS.items():
-        if any(it is not None and not re.fullmatch(form, it, re.ASCII) for it in given[option]):
-            raise _failed(f"`{option}` takes {expected}")
+    return ToubaError(_FAILED, message, help=help)
 
 
 def _secret_value(handle: str) -> str:
@@ -84,7 +70,7 @@ def _secret_value(handle: str) -> str:
     raise _failed(f"the environment variable {handle} is not set", "Set it for this command.")
 
 
-def _handler(command: Sequence[str], folder: Path, env: Sequence[str]) -> dict[str, Any]:
+def _started(command: Sequence[str], folder: Path, env: Sequence[str]) -> dict[str, Any]:
     handler: dict[str, Any] = {"kind": "mcp", "command": command[0], "args": list(command[1:])}
     if (cwd := os.path.relpath(Path.cwd(), folder.resolve())) != ".":
         handler["cwd"] = cwd
@@ -93,12 +79,16 @@ def _handler(command: Sequence[str], folder: Path, env: Sequence[str]) -> dict[s
     return handler
 
 
+def _reached(url: str | None, bearer: str | None) -> dict[str, Any]:
+    return {"kind": "mcp", "url": url, **({"bearer": bearer} if bearer else {})}
+
+
 def _spec_of(handler: dict[str, Any]) -> McpSpec:
     fields = {key: value for key, value in handler.items() if key != "kind"}
-    spec, faults = Shapes().decode(McpSpec, {**fields, "tool": "any"})
+    spec, faults = Shapes().decode(CheckedMcpSpec, {**fields, "tool": "any"})
     if spec is None:
         message = f"{path_text(faults[0].path).removeprefix('$.')}: {faults[0].message}"
-        raise _failed(message, "`--env` is for plain settings, and `--secret NAME` for secrets.")
+        raise _failed(message, "Pass a secret by its name, with `--secret` or `--bearer`.")
     return evolve(spec, cwd=None)
 
 
@@ -111,7 +101,7 @@ async def _list_tools(spec: McpSpec, secrets: Mapping[str, str]) -> tuple[str, l
     except HandlerFault as fault:
         raise _failed(fault.message.replace("the handler", "the server"), fault.help) from None
     except TimeoutError:
-        help = "The command must serve MCP on its stdin and stdout."
+        help = None if spec.url else "The command must serve MCP on its stdin and stdout."
         raise _failed(f"the server listed no tools in {LISTING_SECONDS} seconds", help) from None
     finally:
         await servers.close()
@@ -119,41 +109,13 @@ async def _list_tools(spec: McpSpec, secrets: Mapping[str, str]) -> tuple[str, l
     return server.name, [
         Listing(
             tool.name,
-            tool.description or "",
+            tool.description or tool.title or "",
             tool.input_schema,
             tool.output_schema,
-            bool(tool.annotations and tool.annotations.read_only_hint),
+            claims_read_only=bool(tool.annotations and tool.annotations.read_only_hint),
+            claims_closed_world=bool(
+                tool.annotations and tool.annotations.open_world_hint is False
+            ),
         )
         for tool in server.tools.values()
     ]
-
-
-def _files(source: Path, found: Draft, folder: Path) -> dict[Path, str]:
-    """The text of every file to write, worked out first so that a refusal writes none."""
-    if os.path.lexists(source):
-        raise _failed(f"{source} already exists", "Choose another `--module`, or move it away.")
-    paths = HostPaths.find(folder) if folder.exists() else HostPaths()
-    host = load_host(evolve(paths, secrets=None))
-    blank = {"manifest_version": "touba-manifest-v1"}
-    files = {
-        source: found.source,
-        folder / MANIFEST_NAME: _adding(host.manifest_document, blank, "bindings", found.bindings),
-    }
-    if found.resources:
-        blank = {"resource_bindings_schema_version": "touba-resource-bindings-v1"}
-        text = _adding(host.resources_document, blank, "resources", found.resources)
-        files[folder / RESOURCES_NAME] = text
-    return files
-
-
-def _adding(
-    document: Document | None, blank: dict[str, str], key: str, entries: dict[str, Any]
-) -> str:
-    value: dict[str, Any] = document.value if document else blank
-    kept = value.get(key, {})
-    for ref in entries:
-        if document and ref in kept:
-            help = "Choose another `--module`, or remove that module's entries."
-            raise _failed(f"{document.name} already binds {ref}", help)
-    grown = {**value, key: kept | entries}
-    return json_edits.extended(document.text, grown) if document else json_edits.fresh(grown)

@@ -1,225 +1,191 @@
-"""Touba types for the JSON Schemas of an MCP server's tools."""
+"""Touba types for the JSON Schemas of an MCP server's tools. What has no closer type is `Json`."""
 
 import re
-import unicodedata
-from collections.abc import Iterable
-from itertools import chain, count
-from typing import Any, NamedTuple
+from typing import Any
 
-MAX_SCHEMA_DEPTH = 30
+from touba.air.refs import MAX_INT
+from touba.handlers.mcp_values import OTHER_KEYS
+from touba.scaffold import mcp_schemas as schemas
+from touba.scaffold.declarations import (
+    Declaration,
+    Member,
+    Module,
+    enum_of,
+    lower_name,
+    unused_name,
+)
+from touba.scaffold.mcp_schemas import Schema
 
+_JSON = "Json"
 _OPTIONAL = "Optional of "
 _SCALARS = {"string": "Text", "integer": "Int", "number": "Float", "boolean": "Boolean"}
-_BUILT_IN = (*_SCALARS.values(), "Date", "Approval", "List", "Optional")
-_COMBINERS = {"$ref", "allOf", "anyOf", "oneOf"}
-_WORD = re.compile(r"[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z]+[0-9]*|[0-9]+")
-_LONGEST_NAME = 100
+_RANGE = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 
 
-class Inexpressible(Exception):
-    """The message says where in the schema, and why."""
+class Spellings:
+    """One Touba name for each of the server's, so that a flat table maps both ways."""
 
+    def __init__(self) -> None:
+        self.theirs: dict[str, str] = {}
+        self._ours: dict[str, str] = {}
 
-class Member(NamedTuple):
-    """A parameter, a record's field or, with no type, an enum's member."""
-
-    name: str
-    type: str
-
-
-class Declaration(NamedTuple):
-    keyword: str
-    members: tuple[Member, ...]
-
-
-def lower_name(text: str) -> str:
-    name = "_".join(_words(text)).lower()
-    return name if name[:1].isalpha() else f"value_{name}".rstrip("_")
-
-
-def _upper_name(text: str) -> str:
-    name = "".join(word.capitalize() for word in _words(text))
-    return name if name[:1].isalpha() else f"Item{name}"
-
-
-def _words(text: str) -> list[str]:
-    unaccented = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
-    return _WORD.findall(unaccented[:_LONGEST_NAME])
-
-
-class Module:
-    """The names and types of the module being written. Equal shapes share one declaration."""
-
-    def __init__(self, reserved: Iterable[str]) -> None:
-        self.declarations: dict[str, Declaration] = {}
-        self.server_names: dict[str, str] = {}
-        self._member_names: dict[str, str] = {}
-        self._shapes: dict[tuple[Member, ...], str] = {}
-        self._taken = {*_BUILT_IN, *reserved}
-
-    def claim(self, hint: str) -> str:
-        base = _upper_name(hint)
-        options = chain([base], (f"{base}{n}" for n in count(2)))
-        self._taken.add(name := next(it for it in options if it not in self._taken))
-        return name
-
-    def member_name(self, theirs: str) -> str:
-        """One Touba name for each of the server's, so that a flat table maps both ways."""
-        if theirs not in self._member_names:
-            base = lower_name(theirs)
-            options = chain([base], (f"{base}_{n}" for n in count(2)))
-            name = next(it for it in options if it not in self.server_names)
-            self._member_names[theirs], self.server_names[name] = name, theirs
-        return self._member_names[theirs]
-
-    def declare(self, declaration: Declaration, hint: str, name: str | None = None) -> str:
-        """`name` is given for a recursive record, whose fields already use it."""
-        shape = declaration.members
-        if name:
-            shape = tuple(Member(it.name, re.sub(rf"\b{name}$", "self", it.type)) for it in shape)
-        if shape not in self._shapes:
-            name = self._shapes[shape] = name or self.claim(hint)
-            self.declarations[name] = declaration
-        return self._shapes[shape]
-
-    def reachable(self, types: Iterable[str]) -> dict[str, Declaration]:
-        found: dict[str, Declaration] = {}
-        pending = list(types)
-        for written in pending:
-            name = written.rpartition(" ")[2]
-            if name in self.declarations and name not in found:
-                found[name] = self.declarations[name]
-                pending += (member.type for member in found[name].members)
-        return found
+    def name(self, theirs: str, hint: str | None = None) -> str:
+        if theirs not in self._ours:
+            name = unused_name(lower_name(hint or theirs), self.theirs)
+            self._ours[theirs], self.theirs[name] = name, theirs
+        return self._ours[theirs]
 
 
 class SchemaReader:
-    """Reads one tool's input or output schema. What can safely be left out goes in `omitted`."""
+    """Reads one tool's input or output schema."""
 
-    def __init__(self, module: Module, root: dict[str, Any], *, is_input: bool) -> None:
-        self.omitted: list[str] = []
+    def __init__(self, module: Module, names: Spellings, root: Schema, *, is_input: bool) -> None:
         self._module = module
+        self._names = names
         self._root = root
         self._is_input = is_input
-        self._resolved: dict[str, str | Inexpressible] = {}
+        self._resolved: dict[str, str] = {}
         self._resolving: dict[str, str | None] = {}
 
-    def members(self, schema: dict[str, Any], path: tuple[str, ...] = ()) -> tuple[Member, ...]:
-        properties, required = schema.get("properties", {}), schema.get("required", [])
-        if not isinstance(properties, dict) or not isinstance(required, list):
-            raise _fault(path, "is not a valid schema")
-        if _COMBINERS & schema.keys():
-            raise _fault(path, "is a choice or a blend of several types")
-        if not properties and (schema.get("additionalProperties") or "patternProperties" in schema):
-            raise _fault(path, "is an object with free-form keys")
-        unlisted = {it: None for it in required if isinstance(it, str) and it not in properties}
-        members = []
-        for key, inner in (properties | unlisted).items():
-            try:
-                written = self.type_of(inner, (*path, key), key)
-            except Inexpressible as fault:
-                if self._is_input and key in required:
-                    raise
-                self.omitted.append(str(fault))
-                continue
-            if key not in required:
-                written = _optional(written)
-            elif self._is_input:  # An absent value is left out, which the server would refuse.
-                written = written.removeprefix(_OPTIONAL)
-            members.append(Member(self._module.member_name(key), written))
-        return tuple(members)
+    def parameters(self) -> tuple[Member, ...]:
+        schema = schemas.as_one_object(self._root)
+        members = self._members(schema, 0)
+        if _has_typed_keys(schema) or (not members and schema.get("additionalProperties")):
+            written = _OPTIONAL + self._map(schema, "argument", 0)
+            name = self._names.name(OTHER_KEYS, "other_arguments")
+            return (*members, Member(name, written, "Any further arguments, by name."))
+        return members
 
-    def type_of(self, schema: Any, path: tuple[str, ...], hint: str, depth: int = 0) -> str:
-        if len(path) + depth + len(self._resolving) > MAX_SCHEMA_DEPTH:
-            raise _fault(path, "is nested too deeply")
-        if not isinstance(schema, dict):
-            raise _fault(path, "has no single type")
-        if "properties" in schema and _COMBINERS & schema.keys():
-            raise _fault(path, "is a choice or a blend of several types")
+    def type_of(self, schema: Any, hint: str, depth: int = 0) -> str:
+        if not isinstance(schema, dict) or depth > schemas.MAX_DEPTH:
+            return _JSON
+        if "properties" in schema and schemas.COMBINERS & schema.keys():
+            return _JSON
         if "$ref" in schema:
-            return self._referenced(str(schema["$ref"]), path)
-        if choices := _choices(schema):
-            others = [it for it in choices if not (isinstance(it, dict) and _is_null(it))]
-            if len(others) != 1:
-                raise _fault(path, "is a choice or a blend of several types")
-            written = self.type_of(others[0], path, hint, depth + 1)
-            return written if len(choices) == 1 else _optional(written)
+            return self._referenced(str(schema["$ref"]), depth + 1)
         if enum := self._enum(schema, hint):
             return enum
+        if choices := schemas.choices(schema):
+            others = [it for it in choices if not schemas.is_null(it)]
+            written = self.type_of(others[0], hint, depth + 1) if len(others) == 1 else _JSON
+            return written if len(choices) == 1 or written == _JSON else _optional(written)
+        written = self._plain(schema, hint, depth)
+        return _optional(written) if schema.get("nullable") is True else written
+
+    def _plain(self, schema: Schema, hint: str, depth: int) -> str:
         match schema.get("type", "object" if "properties" in schema else None):
             case "string" if schema.get("format") == "date":
                 return "Date"
+            case "integer" | "number" if _is_wide(schema):
+                return _JSON
             case str(kind) if kind in _SCALARS:
                 return _SCALARS[kind]
-            case "array" if "prefixItems" not in schema:
-                item = self.type_of(schema.get("items"), path, _singular(hint), depth + 1)
-                return f"List of {item}"
+            case "array":
+                items = None if "prefixItems" in schema else schema.get("items")
+                return f"List of {self.type_of(items, _singular(hint), depth + 1)}"
+            case "object" if _is_record(schema):
+                return self._record(schema, hint, depth)
             case "object":
-                return self._record(schema, path, hint)
-        raise _fault(path, "has no single type")
+                return self._map(schema, hint, depth)
+        return _JSON
 
-    def _enum(self, schema: dict[str, Any], hint: str) -> str | None:
-        values = schema.get("enum", [schema.get("const")])
-        if not isinstance(values, list) or {type(it) for it in values} - {type(None)} != {str}:
+    def _members(self, schema: Schema, depth: int) -> tuple[Member, ...]:
+        required, members = set(schemas.required(schema)), []
+        for key, inner in schemas.properties(schema).items():
+            written = self.type_of(inner, key, depth + 1)
+            if key not in required:
+                written = _optional(written)
+            elif self._is_input and written.startswith(_OPTIONAL):
+                written = _JSON  # An absent Optional is left out, and this server wants its null.
+            members.append(Member(self._names.name(key), written, self._about(inner, written)))
+        return tuple(members)
+
+    def _about(self, schema: Any, written: str) -> str:
+        """The server's description, and whatever its schema says that the type does not."""
+        whole = schemas.described(self._root, schema)
+        said = whole.get("description")
+        name = written.rpartition(" ")[2]
+        more = schemas.bounds(whole)
+        if name == "Date":
+            more.pop("format", None)
+        elif name in self._module.declarations:
+            more = {key: it for key, it in more.items() if key not in ("enum", "const")}
+        more = {key: it for key, it in more.items() if it not in (MAX_INT, -MAX_INT)}
+        rest = schemas.quoted(self._root, schema if name == _JSON else more)
+        said = said if isinstance(said, str) else ""
+        return f"{said} Schema: {rest}".strip() if rest else said
+
+    def _enum(self, schema: Schema, hint: str) -> str | None:
+        parts = schemas.listed(schema, "anyOf") or schemas.listed(schema, "oneOf") or [schema]
+        values = [value for part in parts for value in _values(part)]
+        texts = list(dict.fromkeys(it for it in values if type(it) is str))
+        if not texts or any(it is not None and type(it) is not str for it in values):
             return None
-        texts = dict.fromkeys(it for it in values if it is not None)
-        members = tuple(Member(self._module.member_name(it), "") for it in texts)
-        name = self._module.declare(Declaration("enum", members), hint)
-        return _optional(name) if None in values else name
+        if not all(it.strip() for it in texts):  # An enum has no blank spelling.
+            return _optional("Text") if None in values else "Text"
+        enum = enum_of(texts)
+        if all(it.spelling is None for it in enum.members):
+            # `names` also applies to an enum with no spellings, so these must not clash there.
+            names = [(self._names.name(it), it) for it in texts]
+            members = (Member(name, spelling=None if name == it else it) for name, it in names)
+            enum = Declaration("enum", tuple(members))
+        name = self._module.declare(enum, hint)
+        return _optional(name) if None in values or schema.get("nullable") is True else name
 
-    def _record(
-        self, schema: dict[str, Any], path: tuple[str, ...], hint: str, ref: str = ""
-    ) -> str:
-        if not schema.get("properties"):
-            raise _fault(path, "is an object with free-form keys")
-        if not (members := self.members(schema, path)):
-            raise _fault(path, "has no field that Touba can express")
-        return self._module.declare(Declaration("type", members), hint, self._resolving.get(ref))
+    def _record(self, schema: Schema, hint: str, depth: int, ref: str = "") -> str:
+        record = Declaration("type", self._members(schema, depth))
+        return self._module.declare(record, hint, self._resolving.get(ref))
 
-    def _referenced(self, ref: str, path: tuple[str, ...]) -> str:
-        target, hint = self._target(ref), ref.rpartition("/")[2]
-        is_record = isinstance(target, dict) and "properties" in target and not _choices(target)
+    def _map(self, schema: Schema, hint: str, depth: int) -> str:
+        is_uniform = not schema.get("properties") and "patternProperties" not in schema
+        values = schema.get("additionalProperties") if is_uniform else None
+        return f"Map of {self.type_of(values, _singular(hint), depth + 1)}"
+
+    def _referenced(self, ref: str, depth: int) -> str:
+        target, hint = schemas.target(self._root, ref), ref.rpartition("/")[2]
+        is_record = isinstance(target, dict) and _is_record(target)
         if ref in self._resolving:  # Recursion, which needs a record's name before its fields.
             if not is_record:
-                raise _fault(path, "is recursive, but not through a plain object")
+                return _JSON
             name = self._resolving[ref] = self._resolving[ref] or self._module.claim(hint)
             return name
         if ref not in self._resolved:
-            self._resolving[ref], before = None, len(self._resolved)
-            try:
-                self._resolved[ref] = (
-                    self._record(target, path, hint, ref)
-                    if is_record
-                    else self.type_of(target, path, hint)
-                )
-            except Inexpressible as fault:
-                if self._resolving[ref]:  # What was read meanwhile may name this one.
-                    self._resolved = dict(list(self._resolved.items())[:before])
-                self._resolved[ref] = fault
-            finally:
-                del self._resolving[ref]
-        if isinstance(resolved := self._resolved[ref], Inexpressible):
-            raise resolved
-        return resolved
-
-    def _target(self, ref: str) -> Any:
-        origin, *steps = ref.split("/")
-        target: Any = self._root if origin == "#" else None
-        for step in steps:
-            key = step.replace("~1", "/").replace("~0", "~")
-            target = target.get(key) if isinstance(target, dict) else None
-        return target
+            self._resolving[ref] = None
+            self._resolved[ref] = (
+                self._record(target, hint, depth, ref)
+                if is_record
+                else self.type_of(target, hint, depth)
+            )
+            del self._resolving[ref]
+        return self._resolved[ref]
 
 
-def _choices(schema: dict[str, Any]) -> list[Any]:
-    if isinstance(kinds := schema.get("type"), list):
-        return [{"type": it} if it == "null" else {**schema, "type": it} for it in kinds]
-    lists = (schema.get(keyword) for keyword in ("anyOf", "oneOf", "allOf"))
-    return [choice for it in lists if isinstance(it, list) for choice in it]
+def _values(schema: Any) -> list[Any]:
+    """All that a schema allows, or a stand-in that is no text if it does not list them."""
+    if schemas.is_null(schema):
+        return [None]
+    if isinstance(schema, dict) and "const" in schema:
+        return [schema["const"]]
+    return (isinstance(schema, dict) and schemas.listed(schema, "enum")) or [False]
 
 
-def _is_null(schema: dict[str, Any]) -> bool:
-    return schema.get("type") == "null"
+def _is_record(schema: Schema) -> bool:
+    fields = schema.get("properties")
+    is_plain = not schemas.COMBINERS & schema.keys() and schema.get("type", "object") == "object"
+    return is_plain and isinstance(fields, dict) and bool(fields) and not _has_typed_keys(schema)
+
+
+def _has_typed_keys(schema: Schema) -> bool:
+    """Many servers leave every object open, so only a type for further keys shows a use."""
+    others = schema.get("additionalProperties")
+    return bool(schema.get("patternProperties") or (isinstance(others, dict) and others))
+
+
+def _is_wide(schema: Schema) -> bool:
+    """Whether it is a whole number that an Int may not hold."""
+    limits = (schema.get(it) for it in _RANGE) if schema["type"] == "integer" else ()
+    is_past = any(isinstance(it, int | float) and abs(it) > MAX_INT for it in limits)
+    return is_past or schema.get("format") in ("int64", "uint64")
 
 
 def _optional(written: str) -> str:
@@ -230,7 +196,3 @@ def _singular(hint: str) -> str:
     if hint.endswith("ies"):
         return f"{hint[:-3]}y"
     return hint[:-1] if re.search(r"(?:[^seiu]|[^shx]e)s$", hint) else f"{hint} item"
-
-
-def _fault(path: tuple[str, ...], problem: str) -> Inexpressible:
-    return Inexpressible(f"`{'.'.join(path)}` {problem}" if path else f"the schema {problem}")
