@@ -10,12 +10,13 @@ from tests.audit.traces import Run, busy_run, digest, saved, touba, with_planted
 from tests.fuzz.profile import cases
 from touba.audit.influence import Influence
 from touba.audit.lineage import follow
+from touba.audit.lineage_page import lineage_page
 from touba.audit.lineage_text import lineage_lines
 from touba.audit.lines import render
-from touba.audit.pages import lineage_page, trace_page
 from touba.audit.prov import prov_json
 from touba.audit.summary import summarise
 from touba.audit.summary_text import summary_lines
+from touba.audit.trace_page import trace_page
 from touba.diagnostics import ToubaError
 from touba.trace.reading import MAX_TRACE_BYTES, trace_from
 

@@ -7,7 +7,9 @@ from hashlib import sha256
 import typer
 from typer.testing import CliRunner
 
-from touba.cli.commands.auditing import inspect_command, lineage_command
+from touba.cli.commands.inspect import inspect_command
+from touba.cli.commands.lineage import lineage_command
+from touba.cli.commands.seal import seal_app
 
 NOTES = "memory:desk/Notes"
 EPOCH = 1_772_000_000
@@ -15,6 +17,7 @@ EPOCH = 1_772_000_000
 _app = typer.Typer()
 _app.command("inspect")(inspect_command)
 _app.command("lineage")(lineage_command)
+_app.add_typer(seal_app, name="seal")
 
 
 def touba(*arguments):
@@ -27,9 +30,9 @@ def digest(text):
 
 
 class Run:
-    def __init__(self, run_id="run-1", at=0):
+    def __init__(self, run_id="run-1", at=0, **start):
         self.run_id, self.now, self.events = run_id, EPOCH + at, []
-        self.emit("run_started", entry_ref="strategy:desk/Main")
+        self.emit("run_started", entry_ref="strategy:desk/Main", **({"traces_gates": True} | start))
 
     def emit(self, kind, **payload):
         self.now += 0.001
@@ -42,17 +45,20 @@ class Run:
         return self.emit("call_started", call_id=call_id, target_ref=target, **payload)
 
     def tool(self, call_id, name, *, read=None, write=None, memory=NOTES, **payload):
+        where = {"partition": payload.pop("partition")} if "partition" in payload else {}
         self.start(call_id, f"tool:desk/{name}", **payload)
         for mode, text in (("read", read), ("write", write)):
             if text is not None:
-                self.emit(
-                    "memory_access_authorized", call_id=call_id, memory_ref=memory, access=mode
-                )
-                self.content(call_id, mode, text, memory)
+                self.access(call_id, mode, memory, **where)
+                self.content(call_id, mode, text, memory, **where)
         return self.emit("call_completed", call_id=call_id)
 
-    def content(self, call_id, operation, text, memory=NOTES):
-        about = {"call_id": call_id, "memory_ref": memory, "operation": operation}
+    def access(self, call_id, mode, memory=NOTES, **payload):
+        about = {"call_id": call_id, "memory_ref": memory, "access": mode}
+        return self.emit("memory_access_authorized", **about, **payload)
+
+    def content(self, call_id, operation, text, memory=NOTES, **payload):
+        about = {"call_id": call_id, "memory_ref": memory, "operation": operation, **payload}
         return self.emit("memory_content_observed", **about, digest=digest(text))
 
     def trace(self, status="success", reason="completed"):
@@ -77,14 +83,16 @@ def saved(path, value):
 
 def busy_run():
     """Every kind of event that the readers treat specially."""
-    run = Run("run-busy").start("s", "agent:desk/Clerk", source="desk.tb:40:9")
+    run = Run("run-busy", principal={"customer": "c-1"}, initiator="desk").start(
+        "s", "agent:desk/Clerk", source="desk.tb:40:9"
+    )
     inside = {"parent_call_id": "s", "agent_ref": "agent:desk/Clerk"}
     tokens = {"input_tokens": 812, "output_tokens": 40, "duration_ms": 0.5}
     run.emit("agent_model_called", call_id="m", model="small", **tokens, **inside)
     run.emit("agent_decision_refused", runtime_error_code="AgentDecisionInvalid", **inside)
     run.emit("parallel_started", call_id="p", target_ref="tool:desk/Recall", **inside)
     run.start("r", "tool:desk/Recall", parent_call_id="p", fed_by=["m"], source="desk.tb:22:9")
-    read = {"call_id": "r", "memory_ref": NOTES, "operation": "read"}
+    read = {"call_id": "r", "memory_ref": NOTES, "operation": "read", "partition": "c-1"}
     run.emit("memory_access_authorized", **read, access="read", owner_ref="agent:desk/Clerk")
     run.emit("secret_handle_authorized", call_id="r", secret_handle="WIKI_KEY")
     run.emit("tool_binding_authorized", call_id="r", resource_bindings=[{"provider": "sqlite"}])
@@ -93,16 +101,17 @@ def busy_run():
     run.emit("memory_provenance_observed", **read, **source, written_at="2026-01-05T10:00:00Z")
     evidence = {"integrity_evidence": "digest_mismatch", "evidence_by": "runtime"}
     run.emit("memory_integrity_observed", **read, **evidence, digest="0" * 64, version_ref="v2")
-    run.content("r", "read", "F").emit("call_completed", call_id="r")
+    run.content("r", "read", "F", partition="c-1").emit("call_completed", call_id="r")
     run.emit("parallel_completed", call_id="p", status="success")
     run.emit("influence_joined", call_id="j", fed_by=["r", "m"])
     run.emit("user_interaction_requested", call_id="q", fed_by=["j"], **inside)
     run.emit("user_interaction_answered", call_id="q", subject_ref="clerk")
     run.start("w", "tool:desk/Store", fed_by=["q"], source="desk.tb:31:9", **inside)
+    run.events[-1]["payload"] |= {"untrusted": {"body": [NOTES]}, "untrusted_decision": [NOTES]}
     run.emit(
         "human_approval_requested", call_id="a", parent_call_id="w", tool_ref="tool:desk/Store"
     )
-    run.emit("human_approval_approved", call_id="a", subject_ref="manager")
+    run.emit("human_approval_approved", call_id="a", subject_ref="manager", attested_roles=["lead"])
     run.emit("tool_approval_authorized", call_id="w", subject_ref="manager", fed_by=["a"])
     run.emit("effect_dispatched", call_id="w").emit(
         "effect_settled", call_id="w", outcome="unknown"

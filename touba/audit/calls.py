@@ -6,6 +6,7 @@ from typing import Literal
 from attrs import Factory, define
 
 from touba.air.refs import kind_of, name_of
+from touba.audit.decisions import VERDICTS, Decision
 from touba.trace.reading import RecordedEvent, RecordedTrace
 
 Status = Literal["completed", "failed", "refused", "unfinished"]
@@ -19,6 +20,10 @@ _OPENINGS = {
     "human_approval_requested": "approval",
     "user_interaction_requested": "question",
 }
+# Without call ids, nothing could tell where the other kinds end. What an agent chooses has no
+# `call_started` in such a trace.
+_OPENINGS_WITHOUT_IDS = ("call_started", "agent_capability_selected")
+_CLOSINGS_WITHOUT_IDS = ("call_completed", "agent_capability_result_returned")
 _CLOSINGS: dict[str, Status] = {
     "call_completed": "completed",
     "agent_decision_refused": "refused",
@@ -27,8 +32,8 @@ _CLOSINGS: dict[str, Status] = {
     "human_approval_expired": "refused",
     "user_interaction_answered": "completed",
 }
-_GROUP_ENDINGS: dict[str, Status] = {"success": "completed", "failure": "failed"}
-_NAMING_KEYS = ("target_ref", "tool_ref", "model", "provider")
+_ENDINGS: dict[str, Status] = {"success": "completed", "failure": "failed"}
+_NAMING_KEYS = ("target_ref", "tool_ref", "selected_ref", "model", "provider")
 _OTHER_REFUSALS = {"budget_exceeded", "human_approval_rejected", "human_approval_expired"}
 
 
@@ -51,10 +56,26 @@ class Call:
     """Whether it only passed on the failure of a call inside it."""
     children: list["Call"] = Factory(list)
     events: list[RecordedEvent] = Factory(list)
+    approvals: tuple["Call", ...] = ()
+    """The requests for approval that directly fed a tool call, earliest first."""
 
     @property
     def name(self) -> str:
         return self.ref if self.kind == "model" else name_of(self.ref)
+
+    @property
+    def decision(self) -> Decision | None:
+        return next((Decision.of(it) for it in self.events if it.kind in VERDICTS), None)
+
+    @property
+    def is_confined(self) -> bool | None:
+        """None for a call that reached no handler."""
+        attempts = [it for it in self.events if it.kind == "tool_binding_authorized"]
+        return all(it.payload.get("confined") is True for it in attempts) if attempts else None
+
+    @property
+    def was_dispatched(self) -> bool:
+        return self.is_confined is not None
 
     @property
     def milliseconds(self) -> float | None:
@@ -99,24 +120,32 @@ class _Tree:
         self.calls = [self.root]
         self._by_id: dict[str, Call] = {}
         self._open_by_ref: dict[str, list[Call]] = defaultdict(list)
+        self._approvals_behind: dict[str, tuple[Call, ...]] = {}
         self._has_ids = any(it.kind in _OPENINGS and it.text("call_id") for it in trace.events)
 
     def add(self, event: RecordedEvent) -> None:
         if event.kind == "influence_joined":
+            self._approvals_behind[event.text("call_id")] = self._approvals(event)[-1:]
             return
-        # Without ids, nothing could tell where the other kinds end.
-        opens = event.kind in _OPENINGS if self._has_ids else event.kind == "call_started"
+        opens = event.kind in (_OPENINGS if self._has_ids else _OPENINGS_WITHOUT_IDS)
         call = self._open(event) if opens or self._is_orphan(event) else self._owner(event)
         call.events.append(event)
+        if call.kind == "tool" and self._approvals_behind and "fed_by" in event.payload:
+            call.approvals += self._approvals(event)
         if event.kind == "failure_detected":
             self._fail(call, event)
         elif call is self.root:
-            if event.kind == "run_completed" and event.text("status") == "success":
-                call.status = "completed"
+            if event.kind == "run_completed":
+                call.status = _ENDINGS.get(event.text("status"), call.status)
         elif event.kind == "parallel_completed":
-            self._close(call, _GROUP_ENDINGS.get(event.text("status"), "unfinished"), event)
-        elif event.kind in _CLOSINGS and (self._has_ids or event.kind == "call_completed"):
-            self._close(call, _CLOSINGS[event.kind], event)
+            self._close(call, _ENDINGS.get(event.text("status"), "unfinished"), event)
+        elif event.kind in (_CLOSINGS if self._has_ids else _CLOSINGS_WITHOUT_IDS):
+            self._close(call, _CLOSINGS.get(event.kind, "completed"), event)
+
+    def _approvals(self, event: RecordedEvent) -> tuple[Call, ...]:
+        behind = self._approvals_behind
+        found = {it for call_id in event.texts("fed_by") for it in behind.get(call_id, ())}
+        return tuple(sorted(found, key=lambda it: it.index))
 
     def _is_orphan(self, event: RecordedEvent) -> bool:
         """A resumed run keeps what a tool did earlier even if it does not reach that call again."""
@@ -129,7 +158,7 @@ class _Tree:
         if self._has_ids:
             parent = self._by_id.get(event.text("parent_call_id"), self.root)
         else:
-            parent = self._latest_open(event.text("caller_ref"))
+            parent = self._latest_open(event.text(_caller_key(event)))
         ref = next(filter(None, map(event.text, _NAMING_KEYS)), "")
         kind = _OPENINGS.get(event.kind) or kind_of(ref) or "call"
         call_id, source = event.text("call_id"), event.text("source")
@@ -140,6 +169,8 @@ class _Tree:
             self._by_id[call_id] = call
         if not self._has_ids:
             self._open_by_ref[ref].append(call)
+        if kind == "approval":
+            self._approvals_behind[call_id] = (call,)
         if kind == "choice":
             call.source = parent.source
         if event.kind == "agent_model_called":  # Traced once, at its end.
@@ -153,7 +184,10 @@ class _Tree:
             return call
         if self._has_ids:
             return self._by_id.get(event.text("parent_call_id"), self.root)
-        return self._latest_open(event.text("target_ref") or event.text("tool_ref"))
+        if event.kind == "agent_capability_result_returned":
+            return self._latest_open(event.text("selected_ref"))
+        agent = event.text("agent_ref") if event.kind.startswith("agent_") else ""
+        return self._latest_open(event.text("target_ref") or event.text("tool_ref") or agent)
 
     def _latest_open(self, ref: str) -> Call:
         candidates = self._open_by_ref.get(ref)
@@ -162,6 +196,13 @@ class _Tree:
     def _fail(self, call: Call, event: RecordedEvent) -> None:
         call.code = event.text("runtime_error_code")
         self._close(call, "failed", event)
+        # What an agent chose has no failure of its own in a trace without ids.
+        chosen = call.children[-1] if call.children and not self._has_ids else None
+        while chosen and chosen.status == "unfinished":
+            chosen.code = call.code
+            chosen.events.append(event)
+            self._close(chosen, "failed", event)
+            chosen = chosen.children[-1] if chosen.children else None
 
     def _close(self, call: Call, status: Status, event: RecordedEvent) -> None:
         call.status = status
@@ -170,3 +211,7 @@ class _Tree:
         call.end = event.at
         if (candidates := self._open_by_ref.get(call.ref)) and candidates[-1] is call:
             candidates.pop()
+
+
+def _caller_key(event: RecordedEvent) -> str:
+    return "agent_ref" if event.kind == "agent_capability_selected" else "caller_ref"

@@ -8,7 +8,7 @@ from attrs import Factory, define
 
 from touba.audit.influence import Influence
 from touba.diagnostics import ToubaError
-from touba.trace.reading import read_json, trace_from, trace_within
+from touba.trace.reading import SEAL_LOG_NAME, read_json, trace_from, trace_within
 
 
 @define
@@ -18,6 +18,8 @@ class Collection:
     """What a folder holds besides traces."""
     faults: list[ToubaError] = Factory(list)
     """Traces that could not be read, or only in part. Each may hide a link."""
+    sealed_folders: list[Path] = Factory(list)
+    """Those that hold a `seals.log`."""
 
     def find(self, paths: Iterable[Path]) -> dict[Path, bool]:
         """The files to read, each with whether it was named outright."""
@@ -42,7 +44,10 @@ class Collection:
                 # Opening a pipe would wait for ever. A broken link is read, to be reported.
                 regular = os.path.isfile(path) or not os.path.exists(path)
                 wanted = regular and name.lower().endswith(".json")
-                (files if wanted else self.passed_over).append(path)
+                if name == SEAL_LOG_NAME:
+                    self.sealed_folders.append(path.parent)
+                else:
+                    (files if wanted else self.passed_over).append(path)
             real = {os.path.realpath(Path(folder, name)): name for name in folders}
             folders[:] = sorted(name for path, name in real.items() if path not in visited)
             visited.update(real)

@@ -1,11 +1,13 @@
-"""What happened in one call, in words."""
+"""What happened in one call, in a few words each."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from touba.air.refs import name_of
-from touba.audit.calls import Call, is_refusal
-from touba.audit.lines import Style, duration, joined, labelled
+from touba.audit.calls import Call
+from touba.audit.decisions import Decision
+from touba.audit.lines import Style, duration, joined, labelled, listed, named
+from touba.audit.refusals import refusals_of
 from touba.trace.reading import RecordedEvent
 
 DOUBTFUL_EVIDENCE = ("digest_mismatch", "stale_by_policy")
@@ -18,66 +20,60 @@ class Fact(NamedTuple):
     detail: str = ""
 
 
-class Refusal(NamedTuple):
-    code: str
-    event: str
-    subject: str
-    reason: str
-    target_ref: str
-    source: str
-
-    def __str__(self) -> str:
-        return joined(self.code or self.event.replace("_", " "), self.particulars, by=": ")
-
-    @property
-    def particulars(self) -> str:
-        return joined(self.subject, self.reason and f"({self.reason})")
-
-
-def refusals_of(call: Call) -> list[Refusal]:
-    """One for each refusing event, or the call's own where the guard refused without one."""
-    found = [_refusal(call, event) for event in call.events if is_refusal(event)]
-    if call.repeats_failure:
-        found = [it for it in found if (it.event, it.code) != ("budget_exceeded", call.code)]
-    if not found and call.status == "refused":
-        return [Refusal(call.code, "failure_detected", "", "", call.ref, call.source)]
-    return found
-
-
-def _refusal(call: Call, event: RecordedEvent) -> Refusal:
-    text = event.text
-    code = text("runtime_error_code") or text("code")
-    if not code and call.status == "refused":
-        code = call.code
-    place = call.parent if call.parent and call.kind == "choice" else call
-    subject = joined(
-        text("access") or text("operation"),
-        name_of(text("memory_ref")),
-        text("secret_handle"),
-        text("schema_path"),
-        text("limit"),
-        text("stage"),
-        name_of(text("target_ref")) if text("target_ref") != place.ref else "",
-        labelled("by", text("subject_ref")),
-    )
-    target = text("tool_ref") or place.ref
-    return Refusal(code, event.kind, subject, text("reason"), target, call.source)
-
-
 def facts_of(call: Call) -> Iterator[Fact]:
     for event in call.events:
-        if (describe := _DESCRIPTIONS.get(event.kind)) and (fact := describe(event)).gist:
+        if event.kind in ("call_started", "human_approval_requested"):
+            yield from _untrusted_inputs(event)
+        elif event.kind == "tool_approval_authorized":
+            yield _tool_approval(call, event)
+        elif (describe := _DESCRIPTIONS.get(event.kind)) and (fact := describe(event)).gist:
             yield fact
+    if call.kind == "tool" and (gates := [it for it in call.approvals if not it.ref]):
+        decision = gates[-1].decision
+        if decision and decision.verdict == "approved":
+            yield Fact(
+                "good", joined("after approval", labelled("by", decision.signer)), decision.detail
+            )
     for refusal in refusals_of(call):
         # The call's own line already gives its code.
         said = refusal.particulars if call.code and refusal.code == call.code else str(refusal)
         if said:
-            yield Fact("bad", f"refused: {said}")
+            earlier = "at first " if call.kind == "tool" and call.status == "completed" else ""
+            yield Fact("bad", f"{earlier}refused: {said}")
+
+
+def _sources(refs: list[str]) -> str:
+    return labelled("from", listed(map(named, refs)))
+
+
+def _untrusted_inputs(event: RecordedEvent) -> Iterator[Fact]:
+    for argument, refs in event.lists("untrusted").items():
+        yield Fact("untrusted", f"untrusted {argument}", _sources(refs))
+    if refs := event.texts("untrusted_decision"):
+        yield Fact("untrusted", "untrusted decision to call", _sources(refs))
+
+
+def _result(event: RecordedEvent) -> Fact:
+    if event.payload.get("endorsed"):
+        return Fact("untrusted", "endorsed its result")
+    refs = event.texts("untrusted")
+    return Fact("untrusted", "untrusted result" if refs else "", _sources(refs))
+
+
+def _tool_approval(call: Call, event: RecordedEvent) -> Fact:
+    requests = (it for it in call.approvals if it.call_id in event.texts("fed_by"))
+    decision = next((it.decision for it in requests if it.decision), None)
+    return _decided(decision or Decision("approved", event.text("subject_ref"), (), event.at))
+
+
+def _decided(decision: Decision) -> Fact:
+    is_yes = decision.verdict in ("approved", "answered")
+    return Fact("good" if is_yes else "warn", decision.gist, decision.detail)
 
 
 def _memory(event: RecordedEvent) -> str:
     mode = event.text("access") or event.text("operation")
-    return joined(mode, name_of(event.text("memory_ref")))
+    return joined(mode, name_of(event.text("memory_ref")), labelled("for", event.text("partition")))
 
 
 def _provenance(event: RecordedEvent) -> Fact:
@@ -94,12 +90,15 @@ def _integrity(event: RecordedEvent) -> Fact:
     return Fact("warn" if evidence in DOUBTFUL_EVIDENCE else "plain", gist, detail)
 
 
-def _by_person(verb: str) -> Callable[[RecordedEvent], Fact]:
-    return lambda it: Fact("good", joined(verb, labelled("by", it.text("subject_ref"))))
-
-
 def _resolution(event: RecordedEvent) -> Fact:
-    return _by_person(f"write resolved as {event.text('outcome')}")(event)
+    verdict = f"write resolved as {event.text('outcome')}"
+    decision = Decision(verdict, event.text("subject_ref"), (), event.at)
+    return Fact("good", decision.gist, decision.detail)
+
+
+def _settlement(event: RecordedEvent) -> Fact:
+    outcome = event.text("outcome")
+    return Fact("warn" if outcome == "unknown" else "plain", f"external write {outcome}")
 
 
 def _tokens(event: RecordedEvent) -> Fact:
@@ -107,9 +106,17 @@ def _tokens(event: RecordedEvent) -> Fact:
     return Fact("plain", "tokens" if taken or given else "", f"{taken:,} in, {given:,} out")
 
 
+def _after_failure(gist: str) -> Callable[[RecordedEvent], Fact]:
+    return lambda it: Fact("warn", gist, labelled("after", it.text("runtime_error_code")))
+
+
 _DESCRIPTIONS: dict[str, Callable[[RecordedEvent], Fact]] = {
+    "call_completed": _result,
     "memory_access_authorized": lambda it: Fact(
         "memory", _memory(it), labelled("in the scope of", name_of(it.text("owner_ref")))
+    ),
+    "tool_binding_authorized": lambda it: Fact(
+        "good", "confined" if it.payload.get("confined") is True else ""
     ),
     "memory_provenance_observed": _provenance,
     "memory_integrity_observed": _integrity,
@@ -119,7 +126,7 @@ _DESCRIPTIONS: dict[str, Callable[[RecordedEvent], Fact]] = {
         "warn", f"{_memory(it)} may have happened", labelled("after", it.text("reason"))
     ),
     "secret_handle_authorized": lambda it: Fact("plain", f"secret {it.text('secret_handle')}"),
-    "effect_settled": lambda it: Fact("plain", f"external write {it.text('outcome')}"),
+    "effect_settled": _settlement,
     "effect_resolved": _resolution,
     "fallback_selected": lambda it: Fact(
         "warn", joined("fell back", labelled("to", name_of(it.text("target_ref"))))
@@ -127,10 +134,12 @@ _DESCRIPTIONS: dict[str, Callable[[RecordedEvent], Fact]] = {
     "failure_detected": lambda it: Fact(
         "warn", labelled("the handler reported", it.text("handler_error_code") if _own(it) else "")
     ),
+    "agent_continued": _after_failure("the agent went on"),
+    "call_retried": _after_failure("retried"),
     "agent_model_called": _tokens,
-    "human_approval_approved": _by_person("approved"),
-    "tool_approval_authorized": _by_person("approved"),
-    "user_interaction_answered": _by_person("answered"),
+    "human_approval_approved": lambda it: _decided(Decision.of(it)),
+    "human_approval_rejected": lambda it: _decided(Decision.of(it)),
+    "user_interaction_answered": lambda it: _decided(Decision.of(it)),
     "run_started": lambda it: Fact("plain", labelled("started by", it.text("initiator"))),
     "run_cancelled": lambda it: Fact("warn", "cancelled", it.text("reason")),
 }

@@ -1,13 +1,17 @@
 """Who fed whom in each run, and which texts each tool call read and wrote."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from hashlib import sha256
 from typing import NamedTuple
 
 from attrs import Factory, define
 
+from touba.audit.accesses import accesses_of
 from touba.audit.calls import Call, calls_of
+from touba.audit.decisions import Decision
+from touba.audit.refusals import refusals_of
 from touba.host.resources import bare_digest
 from touba.trace.reading import RecordedEvent, RecordedTrace
 
@@ -24,34 +28,72 @@ _SOURCE_KEYS = ("memory_ref", "operation", "source_kind", "source_ref", "writer_
 
 
 class Stored(NamedTuple):
-    """A text in a memory. Runs are joined on this."""
+    """A text in a memory, or in one partition of it. Runs are joined on this."""
 
     memory_ref: str
     digest: str
+    partition: str = ""
+
+    def to_json(self) -> dict[str, str]:
+        return {key: value for key, value in self._asdict().items() if value or key != "partition"}
+
+
+class Undigested(NamedTuple):
+    """A read or a write of which the trace has no digest."""
+
+    is_read: bool
+    memory_ref: str
+    partition: str
+
+
+@define(eq=False)
+class Run:
+    run_id: str
+    number: int
+    """How many earlier runs were given the same id."""
+    entry_ref: str
+    started_at: float | None
+    principal: dict[str, str]
+    has_links: bool = True
+    """Whether its traces say what fed each call."""
+    has_gates: bool = False
+    """Whether that includes what decided that an approval, a `stop` or a `fail` was skipped."""
+    steps: dict[str, "Step"] = Factory(dict)
+
+    def step(self, call_id: str) -> "Step":
+        if call_id not in self.steps:
+            self.steps[call_id] = Step(self, call_id)
+        return self.steps[call_id]
 
 
 @define(eq=False)
 class Step:
     """A tool call, a model call, a person's answer, or a join of several."""
 
-    run_id: str
+    run: Run
     call_id: str
     kind: str = "join"
     ref: str = ""
-    entry_ref: str = ""
     agent_ref: str = ""
     source: str = ""
     trace: str = ""
     status: str = "unfinished"
     code: str = ""
+    refusal: str = ""
+    """Why it was refused, as a sentence."""
     at: float | None = None
     people: tuple[str, ...] = ()
     """Who approved or answered. A join has the approvers that it stands for."""
+    decision: Decision | None = None
+    has_start: bool = False
+    """Whether any trace has the event that says what fed it."""
+    untrusted: dict[str, list[str]] | None = None
+    """The sources of each untrusted argument."""
+    is_confined: bool = False
     reported_sources: tuple[dict[str, str], ...] = ()
     uncertain: bool = False
     """Whether its writes only may have happened."""
-    writes_unseen: bool = False
-    """Whether it wrote to a memory and the trace has no digest of what."""
+    undigested: tuple[Undigested, ...] = ()
     reads: dict[Stored, float] = Factory(dict)
     """The latest time at which each text could have been read."""
     writes: dict[Stored, float] = Factory(dict)
@@ -71,29 +113,25 @@ class Influence:
     """The steps of many runs. It keeps no trace, so they can be added one at a time."""
 
     def __init__(self) -> None:
-        self.runs: dict[str, dict[str, Step]] = {}
-        self.runs_without_links: set[str] = set()
+        self.runs: list[Run] = []
+        self._by_start: dict[Hashable, list[Run]] = defaultdict(list)
+        self._uses_of_id: Counter[str] = Counter()
 
     def steps(self) -> Iterator[Step]:
-        for steps in self.runs.values():
-            yield from steps.values()
+        for run in self.runs:
+            yield from run.steps.values()
 
     def add(self, trace: RecordedTrace) -> None:
         """Several traces of one run, such as before and after a resume, merge into one."""
-        steps = self.runs.setdefault(trace.run_id, {})
-
-        def step_named(call_id: str) -> Step:
-            if call_id not in steps:
-                steps[call_id] = Step(trace.run_id, call_id)
-            return steps[call_id]
-
-        times = _increasing_times(trace.events)
-        for call in calls_of(trace):
+        everything = calls_of(trace)
+        calls = [it for it in everything if it.kind in STEP_KINDS]
+        run, times = self._run_of(trace, calls), _increasing_times(trace.events)
+        run.has_gates |= trace.start.payload.get("traces_gates") is True
+        for call in calls:
+            _describe(run.step(call.call_id or f"#{call.index}"), call, trace, times)
+            run.has_links &= bool(call.call_id)
+        for call in everything:
             call.children.clear()  # Without the cycle, a trace is freed as soon as it is added.
-            if call.kind in STEP_KINDS:
-                _describe(step_named(call.call_id or f"#{call.index}"), call, trace, times)
-                if not call.call_id:
-                    self.runs_without_links.add(trace.run_id)
         links = [it for it in trace.events if it.payload.get("fed_by") and it.text("call_id")]
         # What fed a skill or an agent matters only if something names it in turn.
         named = {call_id for event in links for call_id in event.texts("fed_by")}
@@ -101,8 +139,30 @@ class Influence:
         for event in links:
             feeders[event.text("call_id")] += event.texts("fed_by")
         for call_id, ids in feeders.items():
-            if call_id in steps or call_id in named:
-                _link(step_named(call_id), map(step_named, ids))
+            if call_id in run.steps or call_id in named:
+                _link(run.step(call_id), map(run.step, ids))
+
+    def _run_of(self, trace: RecordedTrace, calls: list[Call]) -> Run:
+        """Anyone may give two runs one id. The traces of one run also agree on how it began."""
+        entry_ref, principal = trace.run.get("entry_ref", ""), trace.principal
+        began: Hashable = trace.start.at
+        if began is None or not all(it.call_id for it in calls):
+            began = sha256(ascii(trace.events).encode()).digest()  # Only a copy is the same run.
+        identity = (trace.run.get("air_digest"), entry_ref, frozenset(principal.items()), began)
+        candidates = self._by_start[trace.run_id, identity]
+        for run in candidates:
+            known = ((run.steps.get(call.call_id), call) for call in calls)
+            if all(
+                step.ref in ("", call.ref) for step, call in known if step and call.kind == "tool"
+            ):
+                return run
+        run = Run(
+            trace.run_id, self._uses_of_id[trace.run_id], entry_ref, trace.start.at, principal
+        )
+        self._uses_of_id[trace.run_id] += 1
+        candidates.append(run)
+        self.runs.append(run)
+        return run
 
 
 def _link(step: Step, feeders: Iterable[Step]) -> None:
@@ -131,8 +191,12 @@ def _describe(step: Step, call: Call, trace: RecordedTrace, times: dict[int, flo
     if step.status == "unfinished" or call.status == "completed":
         step.kind, step.ref, step.source, step.trace = call.kind, call.ref, call.source, trace.name
         step.status, step.code = call.status, call.code
+        refusals = refusals_of(call) if call.status == "refused" else []
+        step.refusal = refusals[-1].explanation if refusals else ""
         step.at = call.start if step.at is None else step.at
-        step.entry_ref = trace.run.get("entry_ref", "")
+        step.decision = call.decision if call.kind != "tool" else None
+        step.untrusted = call.events[0].lists("untrusted") or None
+        step.is_confined = call.is_confined is True
         step.agent_ref = call.events[0].text("agent_ref")
         people = (it.text("subject_ref") for kind in _BY_A_PERSON for it in by_kind.get(kind, ()))
         step.people = tuple(filter(None, people))
@@ -141,11 +205,30 @@ def _describe(step: Step, call: Call, trace: RecordedTrace, times: dict[int, flo
             for it in by_kind["memory_provenance_observed"]
         )
         step.uncertain = call.status != "completed"
+    step.has_start |= call.kind != "tool" or bool(by_kind["call_started"])
     _note_contents(step, call, by_kind, times)
-    if call.status == "completed" or by_kind["memory_write_uncertain"]:
-        granted = by_kind["memory_access_authorized"]
-        written = {it.text("memory_ref") for it in granted if it.text("access") != "read"}
-        step.writes_unseen = bool(written - {it.memory_ref for it in step.writes})
+    step.undigested = tuple({*step.undigested, *_undigested(step, call, by_kind)})
+
+
+def _undigested(
+    step: Step, call: Call, by_kind: dict[str, list[RecordedEvent]]
+) -> Iterator[Undigested]:
+    # With a content path or the bundled store, no digest means that there was no text.
+    if any(it.text("handler_kind") == "store" for it in by_kind["tool_binding_authorized"]):
+        return
+    for event in by_kind["memory_access_authorized"]:
+        memory_ref, is_read = event.text("memory_ref"), event.text("access") == "read"
+        known = step.reads if is_read else step.writes
+        if event.payload.get("has_content_path") or any(it[0] == memory_ref for it in known):
+            continue
+        # A handler may have written from what it read, even if the program never saw that.
+        accesses = accesses_of(call)
+        if any(
+            it.outcome in ("made", "may have happened", "unfinished")
+            for it in accesses
+            if it.mode != "read" or is_read
+        ):
+            yield Undigested(is_read, memory_ref, event.text("partition"))
 
 
 def _note_contents(
@@ -165,7 +248,10 @@ def _note_contents(
     if refusals := by_kind["memory_integrity_refused"]:
         step.refused = tuple({_stored(it): None for it in refusals + reads if it.text("digest")})
         # The program never saw a refused read, but the same handler may have written from it.
-        reads = [it for it in refusals + reads if step.writes and it.text("operation") == "read"]
+        if step.writes:
+            reads += [it for it in refusals if it.text("operation") == "read"]
+        elif call.status != "completed":
+            reads = [it for it in reads if it.kind == "memory_content_observed"]
     for event in reads:
         if event.text("digest"):
             _keep_earliest(step.reads, _stored(event), times.get(id(event), math.inf))
@@ -187,7 +273,8 @@ def _contents(by_kind: dict[str, list[RecordedEvent]]) -> Iterator[RecordedEvent
 
 
 def _stored(event: RecordedEvent) -> Stored:
-    return Stored(event.text("memory_ref"), bare_digest(event.text("digest")))
+    digest = bare_digest(event.text("digest"))
+    return Stored(event.text("memory_ref"), digest, event.text("partition"))
 
 
 def _keep_earliest(times: dict[Stored, float], stored: Stored, time: float) -> None:

@@ -2,14 +2,16 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Mapping
 from hashlib import sha256
 from typing import Any
 
 from attrs import Factory, define, frozen
 
-from touba.audit.influence import STEP_KINDS, Influence, Step, Stored
+from touba.audit.blind_spots import blind_spots, unlisted_runs
+from touba.audit.influence import STEP_KINDS, Influence, Run, Step, Stored
 from touba.audit.lines import iso_time
+from touba.audit.seals import SealReport
 from touba.host.resources import bare_digest
 from touba.trace.reading import trace_from
 
@@ -43,6 +45,8 @@ class Lineage:
     runs_searched: int
     notes: list[str]
     """Why the answer may be incomplete."""
+    principal: dict[str, str]
+    seals: SealReport | None
 
     @property
     def memories(self) -> list[str]:
@@ -54,7 +58,9 @@ class Lineage:
 
         return {
             "schema_version": LINEAGE_VERSION,
+            "seals": self.seals and self.seals.to_json(),
             "digest": self.digest,
+            "principal": self.principal or None,
             "origins": items(self.origins, tools=True),
             "impact": items(self.impact, tools=True),
             "models_and_people": items(self.origins + self.impact, tools=False),
@@ -78,34 +84,52 @@ def lineage(digest: str, traces: Iterable[Any]) -> dict[str, Any]:
     return follow(digest, influence).to_json()
 
 
-def follow(digest: str, influence: Influence, notes: Iterable[str] = ()) -> Lineage:
-    digest = bare_digest(digest)
-    steps = sorted(influence.steps(), key=lambda it: (it.at or 0, it.run_id))
+def follow(
+    digest: str,
+    influence: Influence,
+    notes: Iterable[str] = (),
+    principal: Mapping[str, str] | None = None,
+    seals: SealReport | None = None,
+) -> Lineage:
+    """With a principal, the search goes through every run but lists only that one's steps."""
+    digest, principal = bare_digest(digest), dict(principal or {})
+    runs = {run for run in influence.runs if principal.items() <= run.principal.items()}
+    steps = sorted(influence.steps(), key=lambda it: (it.at or 0, it.run.run_id))
     # Going back, a read reaches the writes up to its time. Going forward, time is negated so that
     # the same rule takes a write to the reads from its time on.
-    origins, behind = _search(
-        digest,
+    back = _Search(
         _Waiting((stored, at, step) for step in steps for stored, at in step.writes.items()),
         lambda step: step.reads.items(),
         lambda step: step.fed_by,
+        runs,
     )
-    impact, ahead = _search(
-        digest,
+    forward = _Search(
         _Waiting((stored, -at, step) for step in steps for stored, at in step.reads.items()),
         lambda step: ((stored, -at) for stored, at in step.writes.items()),
         lambda step: step.feeds,
+        runs,
     )
+    origins, impact = back.start_from(digest), forward.start_from(digest)
     revoke = _to_revoke(digest, origins, impact)
     refused = [
         Finding(step, None, stored)
         for step in steps
+        if step.run in runs
         if (stored := next((it for it in step.refused if it.digest in revoke), None))
     ]
     for side, findings in (("origin", origins), ("impact", impact), ("refused", refused)):
         for number, finding in enumerate(findings, 1):
             finding.id = f"{side}-{number}"
-    reached, notes = list(behind | ahead), [*notes, *_blind_spots(influence, ahead)]
-    return Lineage(digest, origins, impact, refused, revoke, reached, len(influence.runs), notes)
+    notes = [
+        *(seals.warnings if seals else ()),
+        *notes,
+        *unlisted_runs(principal, runs, back.sharing | forward.sharing),
+        *blind_spots(influence, runs, back.seen, forward.seen),
+    ]
+    reached = [it for it in back.seen | forward.seen if it.run in runs]
+    return Lineage(
+        digest, origins, impact, refused, revoke, reached, len(runs), notes, principal, seals
+    )
 
 
 class _Waiting:
@@ -123,38 +147,48 @@ class _Waiting:
         return sorted(taken, key=lambda step: step.at or 0)
 
 
-def _search(
-    digest: str,
-    waiting: _Waiting,
-    crossings: Callable[[Step], Iterable[tuple[Stored, float]]],
-    neighbours: Callable[[Step], list[Step]],
-) -> tuple[list[Finding], dict[Step, None]]:
-    """Go breadth first, within runs by `neighbours` and between them by `crossings`."""
-    findings: list[Finding] = []
-    seen: dict[Step, None] = {}
-    pending: deque[tuple[Step, Finding | None]] = deque()
+@define
+class _Search:
+    """Goes breadth first, within runs by `neighbours` and between them by `crossings`."""
 
-    def reach(steps: list[Step], via: Finding | None, through: Stored | None) -> None:
+    waiting: _Waiting
+    crossings: Callable[[Step], Iterable[tuple[Stored, float]]]
+    neighbours: Callable[[Step], list[Step]]
+    listed_runs: set[Run]
+    seen: dict[Step, None] = Factory(dict)
+    sharing: set[Run] = Factory(set)
+    """The runs that are not listed, but that the search met through a shared memory."""
+    _findings: list[Finding] = Factory(list)
+    _pending: deque[tuple[Step, Finding | None]] = Factory(deque)
+
+    def start_from(self, digest: str) -> list[Finding]:
+        for stored in sorted(it for it in self.waiting.queues if it.digest == digest):
+            self._reach(self.waiting.take(stored, math.inf), None, stored)
+        while self._pending:
+            step, finding = self._pending.popleft()
+            self._reach(self.neighbours(step), finding, None)
+            for stored, at in self.crossings(step):
+                taken = self.waiting.take(stored, at)
+                self._reach(taken, finding, stored)
+                if step.run not in self.listed_runs and self.listed_runs & {it.run for it in taken}:
+                    self.sharing.add(step.run)
+        return self._findings
+
+    def _reach(self, steps: list[Step], via: Finding | None, through: Stored | None) -> None:
         for step in steps:
-            if step in seen:
+            if step in self.seen:
                 continue
-            seen[step] = None
-            if step.kind not in STEP_KINDS:
-                pending.appendleft((step, via))
+            self.seen[step] = None
+            is_listed = step.run in self.listed_runs
+            if not is_listed and through and (via or not through.partition):
+                self.sharing.add(step.run)
+            if step.kind not in STEP_KINDS or not is_listed:
+                self._pending.appendleft((step, via))
                 continue
-            findings.append(finding := Finding(step, via, through))
-            pending.append((step, finding))
+            self._findings.append(finding := Finding(step, via, through))
+            self._pending.append((step, finding))
             if via:
                 via.onward.append(finding)
-
-    for stored in sorted(it for it in waiting.queues if it.digest == digest):
-        reach(waiting.take(stored, math.inf), None, stored)
-    while pending:
-        step, finding = pending.popleft()
-        reach(neighbours(step), finding, None)
-        for stored, at in crossings(step):
-            reach(waiting.take(stored, at), finding, stored)
-    return findings, seen
 
 
 def _to_revoke(digest: str, origins: list[Finding], impact: list[Finding]) -> dict[str, list[str]]:
@@ -168,31 +202,20 @@ def _to_revoke(digest: str, origins: list[Finding], impact: list[Finding]) -> di
     return {digest: sorted(refs) for digest, refs in memories.items()}
 
 
-def _blind_spots(influence: Influence, influenced: Iterable[Step]) -> Iterator[str]:
-    if count := len(influence.runs_without_links):
-        yield (
-            f"the traces of {count:,} of the runs do not say what fed each call, "
-            "so only their own reads and writes were followed"
-        )
-    for ref in sorted({step.ref for step in influenced if step.writes_unseen}):
-        yield (
-            f"{ref} wrote to a memory without a digest, so that text was not followed: "
-            'give its manifest entry a "content" path'
-        )
-
-
 def finding_json(finding: Finding) -> dict[str, Any]:
     step = finding.step
     return {
         "id": finding.id,
         "via": finding.via and finding.via.id,
-        "through": finding.through and finding.through._asdict(),
+        "through": finding.through and finding.through.to_json(),
         "kind": step.kind,
-        "run_id": step.run_id,
+        "run_id": step.run.run_id,
+        "run_started_at": iso_time(step.run.started_at),
+        "principal": step.run.principal or None,
         "tool_ref": (step.ref or None) if step.kind in ("tool", "approval") else None,
         "model": step.ref if step.kind == "model" else None,
         "call_id": step.call_id,
-        "entry_ref": step.entry_ref or None,
+        "entry_ref": step.run.entry_ref or None,
         "agent_ref": step.agent_ref or None,
         "source": step.source or None,
         "trace": step.trace,
@@ -202,7 +225,9 @@ def finding_json(finding: Finding) -> dict[str, Any]:
         "approvers": step.approvers,
         "answered_by": step.people[0] if step.kind == "question" and step.people else None,
         "reported_sources": list(step.reported_sources),
-        "reads": [it._asdict() for it in step.reads],
-        "writes": [it._asdict() for it in step.writes],
+        "reads": [it.to_json() for it in step.reads],
+        "writes": [it.to_json() for it in step.writes],
         "write_uncertain": step.uncertain and bool(step.writes),
+        "untrusted": step.untrusted or {},
+        "confined": step.is_confined,
     }

@@ -14,9 +14,11 @@ from touba.audit.lines import (
     iso_time,
     joined,
     labelled,
+    pairs,
     plain,
     warnings,
 )
+from touba.audit.seals import seal_line
 
 MOST_FINDINGS = 200
 MOST_PER_STEP = 3
@@ -24,8 +26,12 @@ MOST_PER_STEP = 3
 
 def lineage_lines(lineage: Lineage) -> Iterator[Line]:
     yield heading(f"Lineage of {lineage.digest}")
-    yield plain(f"- searched {counted(lineage.runs_searched, 'run')}")
-    yield from warnings(lineage.notes)
+    searched = f"- searched {counted(lineage.runs_searched, 'run')}"
+    yield plain(joined(searched, labelled("for", pairs(lineage.principal))))
+    if lineage.seals:
+        yield seal_line(lineage.seals)
+    # What the seals show has been said already, before anything was read.
+    yield from warnings(lineage.notes[len(lineage.seals.warnings) if lineage.seals else 0 :])
     yield from _side("Where it came from", lineage.origins, "No trace shows a write of it.")
     yield from _side("What it may have influenced", lineage.impact, "No trace shows a read of it.")
     if lineage.refused:
@@ -41,7 +47,7 @@ def lineage_lines(lineage: Lineage) -> Iterator[Line]:
 
 def _side(title: str, findings: list[Finding], if_empty: str) -> Iterator[Line]:
     yield []
-    runs = counted(len({it.step.run_id for it in findings}), "run")
+    runs = counted(len({it.step.run for it in findings}), "run")
     size = f" ({counted(len(findings), 'step')} in {runs})" if findings else ""
     yield [("strong", title), ("faint", size)]
     if not findings:
@@ -77,10 +83,11 @@ def _headline(finding: Finding) -> Line:
 
 def _details(finding: Finding) -> Iterator[Line]:
     step = finding.step
-    if not finding.via or finding.via.step.run_id != step.run_id:
+    if not finding.via or finding.via.step.run is not step.run:
         began = labelled("at", iso_time(step.at and int(step.at)) or "")
-        run = joined(labelled("of", name_of(step.entry_ref)), began)
-        yield [("plain", f"run {step.run_id}"), ("faint", f" {run}")]
+        whom = labelled("for", pairs(step.run.principal))
+        run = joined(labelled("of", name_of(step.run.entry_ref)), whom, began)
+        yield [("plain", f"run {step.run.run_id}"), ("faint", f" {run}")]
     yield from _contents("read", list(step.reads), finding.through)
     wrote = "may have written" if step.uncertain else "wrote"
     yield from _contents(wrote, list(step.writes), finding.through)
@@ -90,7 +97,8 @@ def _details(finding: Finding) -> Iterator[Line]:
 
 def _contents(verb: str, contents: list[Stored], link: Stored | None) -> Iterator[Line]:
     for stored in sorted(contents, key=lambda it: it != link)[:MOST_PER_STEP]:
-        yield [("memory", f"{verb} {name_of(stored.memory_ref)}"), ("faint", f" {stored.digest}")]
+        place = joined(verb, name_of(stored.memory_ref), labelled("for", stored.partition))
+        yield [("memory", place), ("faint", f" {stored.digest}")]
     if len(contents) > MOST_PER_STEP:
         yield [("faint", f"and {verb} {len(contents) - MOST_PER_STEP:,} more")]
 

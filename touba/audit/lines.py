@@ -1,17 +1,18 @@
 """Lines for a terminal, in which other people's text stays text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Literal
 
+from touba.air.refs import kind_of, name_of
 from touba.diagnostics import printable
 
-Style = Literal["plain", "strong", "faint", "good", "warn", "bad", "memory"]
+Style = Literal["plain", "strong", "faint", "good", "warn", "bad", "memory", "untrusted"]
 Line = list[tuple[Style, str]]
 
 LONGEST_TEXT = 1500
 _DEEPEST_INDENT = 20
-_ANSI = {"strong": 1, "faint": 2, "bad": 31, "good": 32, "warn": 33, "memory": 36}
+_ANSI = {"strong": 1, "faint": 2, "bad": 31, "good": 32, "warn": 33, "untrusted": 35, "memory": 36}
 
 
 def plain(text: str) -> Line:
@@ -62,6 +63,28 @@ def iso_time(seconds: float | None) -> str | None:
     if seconds is None:
         return None
     return datetime.fromtimestamp(seconds, UTC).isoformat().replace("+00:00", "Z")
+
+
+def clock_time(seconds: float | None) -> str:
+    return (
+        ""
+        if seconds is None
+        else f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d at %H:%M:%S} UTC"
+    )
+
+
+def named(ref: str) -> str:
+    """Such as "memory Notes"."""
+    return joined(kind_of(ref) if "/" in ref else "", name_of(ref))
+
+
+def listed(items: Iterable[str]) -> str:
+    *others, last = [*items] or [""]
+    return joined(", ".join(others), last, by=" and ")
+
+
+def pairs(principal: Mapping[str, str], between: str = "=") -> str:
+    return ", ".join(f"{key}{between}{value}" for key, value in principal.items())
 
 
 def labelled(label: str, value: str) -> str:

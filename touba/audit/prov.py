@@ -6,7 +6,7 @@ from typing import Any
 
 from touba.audit.influence import Step, Stored
 from touba.audit.lineage import Lineage
-from touba.audit.lines import iso_time
+from touba.audit.lines import iso_time, pairs
 
 _TYPES = {
     "tool": "ToolCall",
@@ -40,7 +40,16 @@ def _name(kind: str, *parts: str) -> str:
 
 
 def _activity(step: Step) -> str:
-    return _name("step", step.run_id, step.call_id)
+    return _name("step", *_place(step))
+
+
+def _place(step: Step) -> tuple[str, ...]:
+    run = step.run
+    return (run.run_id, step.call_id, *([str(run.number)] if run.number else []))
+
+
+def _parts(stored: Stored) -> list[str]:
+    return list(stored.to_json().values())
 
 
 def _type(name: str) -> dict[str, str]:
@@ -57,7 +66,8 @@ class _Document:
             "prov:type": _type(f"touba:{_TYPES[step.kind]}"),
             "prov:label": step.ref or step.kind,
             "prov:startTime": iso_time(step.at),
-            "touba:run_id": step.run_id,
+            "touba:run_id": step.run.run_id,
+            "touba:principal": pairs(step.run.principal),
             "touba:call_id": step.call_id,
             "touba:source": step.source,
             "touba:status": step.kind != "join" and step.status,
@@ -82,18 +92,17 @@ class _Document:
     def _add_write(self, step: Step, stored: Stored) -> None:
         # Each write has an entity of its own. If they shared the text's, every read of it would
         # seem to come from every write, even a later one.
-        written = _name("write", step.run_id, step.call_id, *stored)
+        written = _name("write", *_place(step), *_parts(stored))
         attributes = {"prov:type": _type("touba:Write"), "touba:uncertain": step.uncertain}
         self.records["entity"][written] = attributes
         self._relate("wasGeneratedBy", entity=written, activity=_activity(step))
         self._relate("specializationOf", specificEntity=written, generalEntity=self._text(stored))
 
     def _text(self, stored: Stored) -> str:
-        name = _name("text", *stored)
+        name = _name("text", *_parts(stored))
         self.records["entity"][name] = {
             "prov:type": _type("touba:Text"),
-            "touba:memory_ref": stored.memory_ref,
-            "touba:digest": stored.digest,
+            **{f"touba:{key}": value for key, value in stored.to_json().items()},
         }
         return name
 

@@ -1,13 +1,17 @@
 """A trace's outcome, counters, calls and refusals."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from attrs import frozen
 
+from touba.audit.accesses import accesses_of
 from touba.audit.calls import Call, calls_of
-from touba.audit.facts import Refusal, refusals_of
+from touba.audit.decisions import VERDICTS, Decision
 from touba.audit.lines import iso_time
+from touba.audit.refusals import Refusal, refusals_of
+from touba.audit.seals import SealReport
 from touba.trace.events import TRACE_VERSION
 from touba.trace.reading import RecordedEvent, RecordedTrace
 
@@ -39,12 +43,19 @@ _COUNTERS = {
     "memory_writes": _kinds("memory_write", "uncertain"),
     "secret_handles": _kinds("secret_handle", "authorized", "refused"),
     "effects": _kinds("effect", "dispatched", "settled", "resolved"),
+    "untrusted_flows": _kinds("untrusted_flow", "refused"),
+    "principals": _kinds("principal", "refused"),
+    "recoveries": {"continued": "agent_continued", "retried": "call_retried"},
 }
+_REFERENCE_KINDS = {"budget_limit_exceeded": "budget_exceeded"}
 _CARRY_EVIDENCE = ("memory_integrity_observed", "memory_integrity_refused")
-_OF_A_MEMORY = ("memory_ref", "operation")
+_OF_A_MEMORY = ("memory_ref", "partition", "operation")
 # What `--format json` lists for a call: key -> (kind of event, payload keys).
 _CALL_DETAILS = {
-    "memory_accesses": ("memory_access_authorized", ("memory_ref", "access", "owner_ref")),
+    "memory_accesses": (
+        "memory_access_authorized",
+        ("memory_ref", "partition", "access", "owner_ref"),
+    ),
     "provenance": (
         "memory_provenance_observed",
         (*_OF_A_MEMORY, "source_kind", "source_ref", "writer_ref", "written_at"),
@@ -54,7 +65,9 @@ _CALL_DETAILS = {
         (*_OF_A_MEMORY, "integrity_evidence", "evidence_by", "digest", "schema_ref", "version_ref"),
     ),
     "content": ("memory_content_observed", (*_OF_A_MEMORY, "digest")),
-    "uncertain_writes": ("memory_write_uncertain", ("memory_ref", "access", "reason")),
+    "uncertain_writes": ("memory_write_uncertain", ("memory_ref", "partition", "access", "reason")),
+    "retried_after": ("call_retried", ("runtime_error_code",)),
+    "continued_after": ("agent_continued", ("runtime_error_code",)),
 }
 
 
@@ -68,6 +81,21 @@ class Summary:
     evidence: list[str]
     calls: list[Call]
     refusals: list[tuple[Call, Refusal]]
+    seals: SealReport | None = None
+
+    @property
+    def warnings(self) -> list[str]:
+        """Why the trace may not be the whole run."""
+        return [*(self.seals.warnings if self.seals else ()), *self.trace.notes]
+
+    @property
+    def unconfined_tools(self) -> list[str]:
+        """Those with a call that the trace does not show to have been confined."""
+        return sorted({call.ref for call in self.calls if call.is_confined is False})
+
+    def decisions(self) -> Iterator[tuple[Call, Decision]]:
+        for call in self.calls:
+            yield from ((call, Decision.of(it)) for it in call.events if it.kind in VERDICTS)
 
     def counter_lines(self) -> list[str]:
         lines = []
@@ -83,24 +111,34 @@ class Summary:
             "schema_version": INSPECT_VERSION,
             "artifact": "trace",
             "version": TRACE_VERSION,
+            "seals": self.seals and self.seals.to_json(),
             "run": self.trace.run,
+            "principal": self.trace.principal or None,
+            "session": self.trace.is_session,
             "status": self.status,
             "reason": self.reason,
             "events": len(self.trace.events),
             "counters": self.counters,
             "evidence": self.evidence,
-            "notes": self.trace.notes,
+            "notes": self.warnings,
+            "unconfined_tools": self.unconfined_tools,
+            "writes": [write for call in self.calls for write in _writes_json(call)],
+            "decisions": [
+                {"call": call.index, **it._asdict(), "at": iso_time(it.at)}
+                for call, it in self.decisions()
+            ],
             "refusals": [{"call": call.index, **it._asdict()} for call, it in self.refusals],
             "calls": [_call_json(call) for call in self.calls],
         }
 
 
-def summarise(trace: RecordedTrace) -> Summary:
+def summarise(trace: RecordedTrace, seals: SealReport | None = None) -> Summary:
     calls = calls_of(trace)
     evidence = {it.text("integrity_evidence") for it in trace.events if it.kind in _CARRY_EVIDENCE}
     refusals = [(call, refusal) for call in calls for refusal in refusals_of(call)]
     status, reason = _outcome(trace.events)
-    return Summary(trace, status, reason, _count(trace), sorted(evidence - {""}), calls, refusals)
+    counters = _count(trace)
+    return Summary(trace, status, reason, counters, sorted(evidence - {""}), calls, refusals, seals)
 
 
 def _outcome(events: list[RecordedEvent]) -> tuple[str, str]:
@@ -113,7 +151,7 @@ def _outcome(events: list[RecordedEvent]) -> tuple[str, str]:
 
 
 def _count(trace: RecordedTrace) -> dict[str, dict[str, int]]:
-    seen = Counter(event.kind for event in trace.events)
+    seen = Counter(_REFERENCE_KINDS.get(it.kind, it.kind) for it in trace.events)
     triggers = sorted(it.removeprefix("trigger_") for it in seen if it.startswith("trigger_"))
     lines = {
         line: {name: seen[kind] for name, kind in kinds.items()}
@@ -145,4 +183,26 @@ def _call_json(call: Call) -> dict[str, Any]:
     for name, (kind, keys) in _CALL_DETAILS.items():
         if events := [event for event in call.events if event.kind == kind]:
             described[name] = [{key: it.text(key) for key in keys if it.text(key)} for it in events]
-    return described
+    if (confined := call.is_confined) is not None:
+        described["confined"] = confined
+    return described | _labels_json(call)
+
+
+def _labels_json(call: Call) -> dict[str, Any]:
+    if not call.events:
+        return {}
+    first, last = call.events[0], call.events[-1]
+    labels = {
+        "untrusted": first.lists("untrusted"),
+        "untrusted_decision": first.texts("untrusted_decision"),
+        "untrusted_result": last.texts("untrusted"),
+        "endorsed": bool(last.payload.get("endorsed")),
+    }
+    return {key: value for key, value in labels.items() if value}
+
+
+def _writes_json(call: Call) -> Iterator[dict[str, Any]]:
+    for it in accesses_of(call):
+        if it.mode != "read":
+            where = {"memory_ref": it.memory_ref or None, "partition": it.partition or None}
+            yield {"call": call.index, **where, "access": it.mode, "outcome": it.outcome}

@@ -14,9 +14,11 @@ from touba.audit.lines import (
     duration,
     heading,
     joined,
+    pairs,
     plain,
     warnings,
 )
+from touba.audit.seals import seal_line
 from touba.audit.summary import Summary
 from touba.trace.events import TRACE_VERSION
 
@@ -33,14 +35,22 @@ Alike = list[Call]
 def summary_lines(summary: Summary) -> Iterator[Line]:
     run = summary.trace.run
     yield heading(f"Trace {TRACE_VERSION}")
+    yield from warnings(summary.trace.notes)
     refs = (f"{key}={run[f'{key}_ref']}" for key in ("module", "entry") if f"{key}_ref" in run)
     yield plain(joined(f"- run={run['run_id']}", *refs))
+    if summary.trace.is_session:
+        yield plain("- session: the calls were chosen by a loop outside Touba")
+    if principal := summary.trace.principal:
+        yield plain(f"- for {pairs(principal)}")
     status = f"- status={summary.status} events={len(summary.trace.events)}"
     yield [(_STYLE_OF.get(summary.status, "bad"), status)]
     if summary.reason:
         yield plain(f"- reason={summary.reason}")
     yield from (plain(f"- {line}") for line in summary.counter_lines())
-    yield from warnings(summary.trace.notes)
+    if tools := summary.unconfined_tools:
+        yield plain(f"- not confined: {', '.join(map(name_of, tools))}")
+    if summary.seals:
+        yield seal_line(summary.seals)
     if run.get("admission") != "refused":
         yield from ([], heading("Calls"))
         yield from _tree_lines(summary.calls)

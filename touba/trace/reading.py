@@ -15,10 +15,11 @@ from touba.documents.files import MIB, read_text
 from touba.trace.events import TRACE_VERSION
 
 MAX_TRACE_BYTES = 1024 * MIB
+SEAL_LOG_NAME = "seals.log"
 VERSION_KEY = "trace_protocol_version"
 
 # Lineage follows these keys, so passing over a mistyped one would lose a link unnoticed.
-_LINKING_TEXTS = ("call_id", "parent_call_id", "memory_ref", "operation", "digest")
+_LINKING_TEXTS = ("call_id", "parent_call_id", "memory_ref", "partition", "operation", "digest")
 _TEXT_OR_NULL = (str, type(None))
 _LARGEST_NUMBER = 2**53
 _START_OF_A_TRACE = re.compile(rb'\W*"%b"' % VERSION_KEY.encode())
@@ -36,12 +37,21 @@ class RecordedEvent(NamedTuple):
         return value if type(value) is str else ""
 
     def texts(self, key: str) -> list[str]:
-        values = self.payload.get(key)
-        return [it for it in values if type(it) is str] if type(values) is list else []
+        return _texts(self.payload.get(key))
+
+    def lists(self, key: str) -> dict[str, list[str]]:
+        """An object of lists of texts, such as each argument's untrusted sources."""
+        if type(found := self.payload.get(key)) is not dict:
+            return {}
+        return {name: _texts(values) for name, values in found.items()}
 
     def number(self, key: str) -> float:
         value = self.payload.get(key, 0)
         return value if type(value) in (int, float) and 0 <= value <= _LARGEST_NUMBER else 0
+
+
+def _texts(values: Any) -> list[str]:
+    return [it for it in values if type(it) is str] if type(values) is list else []
 
 
 @frozen
@@ -55,6 +65,21 @@ class RecordedTrace:
     @property
     def run_id(self) -> str:
         return self.run["run_id"]
+
+    @property
+    def start(self) -> RecordedEvent:
+        """The `run_started` event, or an empty one if that is lost."""
+        first = self.events[0]
+        return first if first.kind == "run_started" else RecordedEvent("run_started", None, {})
+
+    @property
+    def principal(self) -> dict[str, str]:
+        found = self.start.payload.get("principal")
+        return {k: it for k, it in found.items() if type(it) is str} if type(found) is dict else {}
+
+    @property
+    def is_session(self) -> bool:
+        return bool(self.start.payload.get("session"))
 
 
 def read_json(path: Path) -> Any:

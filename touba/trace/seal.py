@@ -11,8 +11,9 @@ from typing import BinaryIO
 
 from touba.diagnostics import ToubaError
 from touba.trace import seal_log
+from touba.trace.reading import SEAL_LOG_NAME
 from touba.trace.seal_keys import read_private
-from touba.trace.seal_log import LOG_NAME, MAX_LINE_BYTES, NotASeal, OtherSigner, Seal
+from touba.trace.seal_log import MAX_LINE_BYTES, NotASeal, OtherSigner, Seal
 
 
 class Sealer:
@@ -28,7 +29,7 @@ class Sealer:
         self.check_folder(_sealable(path).parent)
 
     def check_folder(self, folder: Path) -> None:
-        if os.path.lexists(folder / LOG_NAME):
+        if os.path.lexists(folder / SEAL_LOG_NAME):
             with _locked_log(folder) as log:
                 self._repair(log, folder)
 
@@ -85,7 +86,7 @@ class Sealer:
         if not (of_last := self._fault_of(last)) or not (of_first := self._fault_of(first)):
             return
         if isinstance(of_last, OtherSigner) or isinstance(of_first, OtherSigner):
-            message = f"{folder / LOG_NAME} was not sealed with the key {self._key_path}"
+            message = f"{folder / SEAL_LOG_NAME} was not sealed with the key {self._key_path}"
             help = "A log has one key. Give that key, or write the traces to another folder."
             raise ToubaError("SealKeyMismatch", message, help=help)
 
@@ -99,8 +100,8 @@ class Sealer:
 
 def _sealable(path: Path) -> Path:
     real = Path(os.path.realpath(path))
-    if real.name == LOG_NAME or (os.path.exists(path) and not os.path.isfile(path)):
-        help = f"A sealed trace is a regular file, under any name but {LOG_NAME}."
+    if real.name == SEAL_LOG_NAME or (os.path.exists(path) and not os.path.isfile(path)):
+        help = f"A sealed trace is a regular file, under any name but {SEAL_LOG_NAME}."
         raise ToubaError("OutputWriteFailed", f"cannot seal a trace at {path}", help=help)
     return real
 
@@ -130,7 +131,7 @@ def _sync_folder(folder: Path) -> None:
 
 @contextmanager
 def _locked_log(folder: Path) -> Iterator[BinaryIO]:
-    path, flags = folder / LOG_NAME, os.O_RDWR | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW
+    path, flags = folder / SEAL_LOG_NAME, os.O_RDWR | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW
     try:
         with seal_log.open_regular(path, flags) as log, seal_log.locked(log, exclusive=True):
             yield log

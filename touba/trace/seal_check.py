@@ -3,7 +3,7 @@
 import hashlib
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from itertools import groupby
 from pathlib import Path
@@ -11,9 +11,9 @@ from typing import BinaryIO, Literal, NamedTuple
 
 from touba.diagnostics import ToubaError
 from touba.trace import seal_log
-from touba.trace.reading import holds_trace
+from touba.trace.reading import SEAL_LOG_NAME, holds_trace
 from touba.trace.seal_keys import PublicKey
-from touba.trace.seal_log import LOG_NAME, MAX_LINE_BYTES, NotASeal
+from touba.trace.seal_log import MAX_LINE_BYTES, NotASeal
 
 _TRACE_FAULTS = {
     "changed": "it differs from its seal",
@@ -44,15 +44,15 @@ class FolderCheck:
         self._unseen_head = kept_head
         self._line_number = 0
 
-    def faults(self, *, also: Path | None = None) -> Iterator[SealFault]:
-        """`also` is a file that must have a seal, whether or not it looks like a trace."""
+    def faults(self, *, required: Iterable[str] = ()) -> Iterator[SealFault]:
+        """The `required` names must have seals, whether or not they look like traces."""
         # A later line replaces an earlier one, so every name must be remembered. A temporary
         # database spills to disk, which keeps memory flat.
         try:
             with closing(sqlite3.connect("")) as files:
                 files.execute("CREATE TABLE files (name BLOB PRIMARY KEY, digest BLOB, state TEXT)")
-                if also:
-                    _note_unsealed(files, also.name)
+                for name in required:
+                    _note_unsealed(files, name)
                 yield from self._check(files)
         except (OSError, sqlite3.Error) as error:
             cause = error.strerror if isinstance(error, OSError) else str(error)
@@ -62,7 +62,7 @@ class FolderCheck:
     def _check(self, files: sqlite3.Connection) -> Iterator[SealFault]:
         with ExitStack() as stack:
             try:
-                log = stack.enter_context(seal_log.open_regular(self.folder / LOG_NAME))
+                log = stack.enter_context(seal_log.open_regular(self.folder / SEAL_LOG_NAME))
             except OSError as error:
                 yield self._break(f"cannot read it: {error.strerror}")
                 self._find_unsealed(files)
@@ -153,7 +153,7 @@ class FolderCheck:
                     _note_unsealed(files, entry.name)
 
     def _break(self, detail: str) -> SealFault:
-        return SealFault("break", self.folder / LOG_NAME, detail)
+        return SealFault("break", self.folder / SEAL_LOG_NAME, detail)
 
 
 def _note_unsealed(files: sqlite3.Connection, name: str) -> None:

@@ -12,9 +12,9 @@ from hashlib import sha256
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from touba.trace.reading import SEAL_LOG_NAME
 from touba.trace.seal_keys import PrivateKey, PublicKey
 
-LOG_NAME = "seals.log"
 MAX_LINE_BYTES = 4096
 """More than a seal of the longest file name takes."""
 LOCK_WAIT_SECONDS = 30
@@ -62,7 +62,9 @@ def _is_plain_name(name: str) -> bool:
         encoded = os.fsencode(name)
     except UnicodeError:
         return False
-    return name not in ("", ".", "..", LOG_NAME) and b"/" not in encoded and b"\0" not in encoded
+    return (
+        name not in ("", ".", "..", SEAL_LOG_NAME) and b"/" not in encoded and b"\0" not in encoded
+    )
 
 
 def bare(line: bytes) -> bytes:

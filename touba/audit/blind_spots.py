@@ -1,0 +1,81 @@
+"""Why a fact's lineage may be incomplete. An answer without these would be a false all-clear."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from touba.audit.influence import Influence, Run, Step
+from touba.audit.lines import counted, pairs
+
+_CONTENT_PATH = 'give its manifest entry a "content" path'
+
+
+def unlisted_runs(principal: Mapping[str, str], runs: set[Run], sharing: set[Run]) -> Iterator[str]:
+    if principal and not runs:
+        yield f"no trace is of a run for {pairs(principal)}"
+    if sharing:
+        yield (
+            f"it is also linked, through a shared memory, to {counted(len(sharing), 'run')} "
+            f"not for {pairs(principal)}: leave out --for to list every step"
+        )
+
+
+def blind_spots(
+    influence: Influence, runs: set[Run], behind: Collection[Step], ahead: Collection[Step]
+) -> Iterator[str]:
+    """`behind` and `ahead` are the steps that the search reached in each direction."""
+    if count := sum(not run.has_links for run in influence.runs):
+        yield (
+            f"the traces of {count:,} of the runs do not say what fed each call, "
+            "so only their own reads and writes were followed"
+        )
+    yield from _undigested(influence, runs, behind, ahead)
+    reached = {step.run for step in (*behind, *ahead) if step.run.has_links}
+    if count := sum(any(map(_lacks_start, run.steps.values())) for run in reached):
+        yield (
+            f"in {count:,} of the runs, a call is traced without what fed it: "
+            "add the traces from before each resume"
+        )
+    if count := sum(not run.has_gates and _may_hide_a_gate(run, behind, ahead) for run in reached):
+        yield (
+            f"the traces of {count:,} of the runs do not say what decided to skip an approval or "
+            "a stop, so any later call in those runs may also have been influenced"
+        )
+
+
+def _undigested(
+    influence: Influence, runs: set[Run], behind: Collection[Step], ahead: Collection[Step]
+) -> Iterator[str]:
+    """Any read may have been of the fact. A write matters if it could extend either side."""
+    reached = (*behind, *ahead)
+    memories = {it.memory_ref for step in reached for it in (*step.reads, *step.writes)}
+    memories |= {it.memory_ref for step in behind for it in step.undigested}
+    readers, writers = set(), set()
+    for step in influence.steps():
+        for is_read, memory_ref, partition in step.undigested:
+            if partition and step.run not in runs:
+                continue
+            if is_read:
+                readers.add((step.ref, memory_ref))
+            elif step in ahead or memory_ref in memories or not reached:
+                writers.add((step.ref, memory_ref))
+    for tool, memory in sorted(readers):
+        yield f"{tool} read {memory} without a digest, so it may have read the fact: "
+ + _CONTENT_PATH
+    for tool, memory in sorted(writers):
+        yield (
+            f"{tool} wrote to {memory} without a digest, so that text was not followed: "
+            + _CONTENT_PATH
+        )
+
+
+def _lacks_start(step: Step) -> bool:
+    return step.kind == "tool" and not step.has_start
+
+
+def _may_hide_a_gate(run: Run, behind: Collection[Step], ahead: Collection[Step]) -> bool:
+    """Whether an unlisted call comes after one that the fact fed, or before one that fed it."""
+    tools = [it for it in run.steps.values() if it.kind == "tool"]
+    first = next((index for index, it in enumerate(tools) if it in ahead), len(tools))
+    last = max((index for index, it in enumerate(tools) if it in behind), default=0)
+    return any(it not in ahead for it in tools[first:]) or any(
+        it not in behind for it in tools[:last]
+    )
