@@ -22,8 +22,8 @@ lint: $(VENV)/.dev
 	toubac fmt --check examples
 
 # Needs micromamba, npm and Chromium on PATH. The tests start and stop each server, on loopback.
-test-services: $(VENV)/.services $(SERVICES)/.conda $(SERVICES)/.code-server $(SERVICES)/.node
-	pytest --quiet -m services
+test-services: $(VENV)/.services $(addprefix $(SERVICES)/.,conda bubblewrap code-server node git-server)
+	PATH="$(CURDIR)/$(SERVICES)/bubblewrap/bin:$$PATH" pytest --quiet -m services
 
 vsix:
 	cd editors/vscode && npm ci --no-audit --no-fund && npm run package
@@ -62,11 +62,22 @@ $(SERVICES)/.conda:
 	$(CONDA) --prefix $(CURDIR)/$(SERVICES)/conda postgresql pgvector temporalio-cli "llama.cpp=*=cpu*"
 	@touch $@
 
+$(SERVICES)/.bubblewrap:
+	$(CONDA) --prefix $(CURDIR)/$(SERVICES)/bubblewrap bubblewrap
+	@touch $@
+
 $(SERVICES)/.code-server:
 	$(CONDA) --prefix $(CURDIR)/$(SERVICES)/code-server code-server
 	@touch $@
 
 $(SERVICES)/.node:
 	npm install --no-audit --no-fund --prefix $(SERVICES)/node \
-		@modelcontextprotocol/server-memory@2026.8.31
+		@modelcontextprotocol/server-memory@2026.8.31 \
+		@modelcontextprotocol/server-filesystem@2026.8.31 \
+		@notionhq/notion-mcp-server@2.5.2
+	@touch $@
+
+$(SERVICES)/.git-server:
+	$(PYTHON) -m venv $(SERVICES)/git-server
+	$(SERVICES)/git-server/bin/pip install --quiet --disable-pip-version-check mcp-server-git==2026.10.19
 	@touch $@

@@ -81,6 +81,9 @@ class Stage:
         self.engine = Engine(program, host, ModelOptions(callables=models or {}))
         self.engine.effects.handlers = self
 
+    def check(self, _):
+        pass
+
     def for_permit(self, _):
         return self
 

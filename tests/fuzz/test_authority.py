@@ -25,8 +25,9 @@ from tests.fuzz.worlds import (
 from touba.compiler.access import report
 from touba.guard import rules
 from touba.guard.admission import Guard
+from touba.guard.calls import ToolCall
 from touba.guard.preflight import preflight
-from touba.guard.verdicts import Permit, Refusal, ToolCall
+from touba.guard.verdicts import Permit, Refusal
 
 FUEL = 4
 SOURCE_BREAKAGES = ("scope", "scope", "mode", "caller", "uses")

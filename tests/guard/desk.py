@@ -6,8 +6,8 @@ from tests.fuzz.contracts import KNOWN_SECRET
 from tests.fuzz.stage import Stage, backend, binding, checked, host_of
 from touba.air.check import check
 from touba.guard.admission import Guard
+from touba.guard.calls import ToolCall
 from touba.guard.preflight import preflight
-from touba.guard.verdicts import ToolCall
 from touba.host.matching import mismatches
 
 NOTES, LOG, OTHER = "memory:app/Notes", "memory:app/Log", "memory:app/Other"
@@ -131,7 +131,7 @@ class Desk:
         self.secrets = {"secrets": {"DESK_KEY": {"source": "env", "name": "DESK_KEY", **changes}}}
 
     def guard(self, air_digest="sha256:0"):
-        return Guard(self.program.program, air_digest, self.host())
+        return Guard(self.program, air_digest, self.host())
 
     def admit(self, now=0, **changes):
         return self.guard().admit(call(**changes), now)

@@ -1,6 +1,7 @@
 """What a program needs to know about whom a run is for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from touba.air.definitions import Callee, Memory, Parameter, Program, Tool
 from touba.air.refs import Ref
@@ -14,6 +15,19 @@ def partition_keys(tool: Tool, program: Program) -> dict[Ref, str]:
     """The key of each `per` memory that a tool uses."""
     memories = (program.definitions.get(need.ref) for need in tool.memory_accesses)
     return {it.ref: it.per for it in memories if isinstance(it, Memory) and it.per}
+
+
+def partitions_of(keys: Mapping[Ref, str], principal: Principal) -> dict[Ref, str]:
+    return {ref: principal[key] for ref, key in keys.items() if key in principal}
+
+
+def with_pins(callee: Callee, arguments: dict[str, Any], principal: Principal) -> dict[str, Any]:
+    """Fills what was left out. The guard refuses a value that was given and differs."""
+    if not isinstance(callee, Tool) or not callee.pins:
+        return arguments
+    return {
+        it.parameter: principal[it.key] for it in callee.pins if it.key in principal
+    } | arguments
 
 
 def keys_of(tool: Tool, program: Program) -> list[str]:

@@ -15,12 +15,12 @@ from touba.diagnostics import ToubaError
 
 # Command name -> "module:function" in this package, in the order of `--help`.
 TOUBAC_COMMANDS = {
-    "compile": "compiling:compile_command",
-    "check": "compiling:check_command",
+    "compile": "compile:compile_command",
+    "check": "check:check_command",
     "access": "access:access_command",
-    "fmt": "editing:fmt_command",
+    "fmt": "fmt:fmt_command",
     "explain": "explain:explain_command",
-    "lsp": "editing:lsp_command",
+    "lsp": "lsp:lsp_command",
 }
 TOUBA_COMMANDS = {
     "init": "scaffolding:init_command",
@@ -42,7 +42,7 @@ TOUBA_COMMANDS = {
     "python": "python:python_app",
     "mcp": "mcp:mcp_app",
     "sdk": "sdk:sdk_app",
-    "compile": "compiling:compile_command",
+    "compile": "compile:compile_command",
     "run": "executing:exec_command",
 }
 ALIASES = {"touba compile": "toubac compile", "touba run": "touba exec"}

@@ -1,15 +1,15 @@
 """A failure of a run: as an exception, and as it is stored."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from attrs import frozen
+from attrs import field, frozen
 
 from touba.diagnostics.catalogue import CATALOGUE
 from touba.diagnostics.model import Span
 
 _FAMILIES = ("authority", "provider", "handler", "business")
 Written = Literal["nothing", "applied", "unknown"]
-"""What a failed call did to the outside effects. A fallback follows only "nothing"."""
+"""What a failed call did to the outside world. A fallback follows only "nothing"."""
 
 
 @frozen
@@ -20,41 +20,40 @@ class Failure:
     written: Written = "nothing"
     handler_error_code: str | None = None
     source: str | None = None
+    model_message: str | None = field(default=None, repr=False)
+    """What a handler wrote for a model to hear. It may hold business values."""
+    may_have_acted: bool = False
+    """A tool with an approval or `protects` timed out or crashed."""
 
 
 class Fault(Exception):
-    """A failure of the run. Its message never holds a secret or a business value."""
+    """A failure of the run. Its message holds no secret, and no business value but a `fail`'s."""
 
     def __init__(
-        self,
-        code: str,
-        message: str,
-        *,
-        span: Span | None = None,
-        help: str | None = None,
-        written: Written = "nothing",
-        handler_error_code: str | None = None,
+        self, code: str, message: str, *, span: Span | None = None, help: str | None = None
     ) -> None:
         super().__init__(code, message)
         self.code = code
         self.message = message
         self.span = span
         self.help = help
-        self.written = written
-        self.handler_error_code = handler_error_code
+        self.written: Written = "nothing"
+        self.handler_error_code: str | None = None
+        self.model_message: str | None = None
+        self.may_have_acted = False
         self.tool_ref: str | None = None
         self.caller: object = None
         """The frame whose call this last came out of: `on failure` guards only calls."""
+        self.journal_keys: tuple[str, ...] = ()
+        """Of the effects that failed, which a retry makes again."""
 
     @classmethod
-    def of(cls, failure: Failure) -> "Fault":
-        return cls(
-            failure.code,
-            failure.message,
-            help=failure.help,
-            written=failure.written,
-            handler_error_code=failure.handler_error_code,
-        )
+    def of(cls, failure: Failure, *journal_keys: str) -> Self:
+        fault = cls(failure.code, failure.message, help=failure.help)
+        fault.written, fault.may_have_acted = failure.written, failure.may_have_acted
+        fault.handler_error_code = failure.handler_error_code
+        fault.model_message, fault.journal_keys = failure.model_message, journal_keys
+        return fault
 
     @property
     def family(self) -> str:
@@ -64,7 +63,14 @@ class Fault(Exception):
     def as_failure(self) -> Failure:
         place = self.span and source_of(self.span)
         return Failure(
-            self.code, self.message, self.help, self.written, self.handler_error_code, place
+            self.code,
+            self.message,
+            self.help,
+            self.written,
+            self.handler_error_code,
+            place,
+            self.model_message,
+            self.may_have_acted,
         )
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Callable
+from functools import lru_cache
 
 import attrs
 
@@ -27,7 +28,6 @@ _COUNTERS = {
     "model": (("model", "AgentDecisionProviderBudgetExceeded"), ("token", "TokenBudgetExceeded")),
 }
 _STEPS_BETWEEN_YIELDS = 128
-_SECONDS_BETWEEN_YIELDS = 0.005
 
 GiveWay = Callable[[], Awaitable[None]]
 """Awaited now and then, so that pure code does not keep out a cancellation or other runs."""
@@ -41,27 +41,22 @@ class Budget:
     def __init__(
         self, limits: Limits, journal: Journal, elapsed_ms: float, give_way: GiveWay
     ) -> None:
-        given = {name: it for name, it in attrs.asdict(limits).items() if it is not None}
-        self._caps = {
-            code: (DEFAULTS | given).get(it, math.inf) for code, it in LIMIT_OF_CODE.items()
-        }
-        self._journal = journal
+        self._caps = _caps(limits)
+        self._now = journal.effects.now
         self._give_way = give_way
-        self._began_at = journal.effects.now() - elapsed_ms / 1000
+        self._began_at = journal.opened_at - elapsed_ms / 1000
         self._is_timed = limits.max_run_ms is not None
         self.spent = journal.spent()
         self.steps = 0
         self.next_check = 0
         """Callers count `steps` themselves, and call `check_steps` once past this."""
-        self.next_yield_at = journal.started_at + _SECONDS_BETWEEN_YIELDS
-        """Callers call `yield_if_due` when an effect has ended later than this."""
 
     def cap(self, code: str) -> float:
         return self._caps[code]
 
     @property
     def elapsed_ms(self) -> float:
-        return (self._journal.effects.now() - self._began_at) * 1000
+        return (self._now() - self._began_at) * 1000
 
     async def check_steps(self) -> None:
         most = self._caps["StepBudgetExceeded"]
@@ -73,22 +68,16 @@ class Budget:
         if stride == _STEPS_BETWEEN_YIELDS:
             await self._give_way()
 
-    async def yield_if_due(self, now: float) -> None:
-        """A handler need never suspend, so let a cancellation in before the next one starts."""
-        self.next_yield_at = now + _SECONDS_BETWEEN_YIELDS
-        await yield_to_loop()
-        await yield_to_loop()  # A timer that is due runs after what was ready before it.
-
-    def charge(self, kind: str, position: str) -> None:
+    def charge(self, journal: Journal, kind: str, position: str) -> None:
         """Pay for an effect before it happens. Which branch is refused is a matter of timing."""
-        if self._journal.has(kind, position):
-            if code := self._journal.fact("refusal", position):
+        if journal.has(kind, position):
+            if code := journal.fact("refusal", position):
                 raise self.exceeded(code)
             return
         self.check_time()
         for counter, code in _COUNTERS[kind]:
             if self.spent[counter] >= self._caps[code]:
-                self._journal.note("refusal", position, code)
+                journal.note("refusal", position, code)
                 raise self.exceeded(code)
         self.spent[kind] += 1
 
@@ -103,3 +92,9 @@ class Budget:
     def check_time(self) -> None:
         if self.is_out_of_time():
             raise self.exceeded("RunTimeBudgetExceeded")
+
+
+@lru_cache(maxsize=64)
+def _caps(limits: Limits) -> dict[str, float]:
+    given = {name: it for name, it in attrs.asdict(limits).items() if it is not None}
+    return {code: (DEFAULTS | given).get(name, math.inf) for code, name in LIMIT_OF_CODE.items()}

@@ -1,20 +1,25 @@
-"""What the interpreter asks of the outside effects, and what it gets back.
+"""What a run asks of the outside world, and what it gets back.
 
 Journals and Temporal histories store these as JSON, so a field is never renamed or removed, and
 a new one has a default.
 """
 
+from collections.abc import Sequence
+from functools import cache
 from typing import Any, Literal, TypeVar
 
 import attrs
 import orjson
-from attrs import define, frozen
+from attrs import Factory, define, frozen
 
 from touba.air.refs import Ref
 from touba.air.statements import ApprovalPolicy
 from touba.diagnostics import ToubaError
 from touba.diagnostics.faults import Failure
 from touba.documents.shapes import Shapes
+from touba.guard.calls import Flow
+from touba.guard.decisions import Decision as Decision
+from touba.guard.decisions import Terms
 
 T = TypeVar("T")
 
@@ -28,6 +33,15 @@ class ToolOutcome:
     failure: Failure | None = None
     approval_subject: str | None = None
     approval_policies: tuple[ApprovalPolicy, ...] = ()
+    approval_flow: Flow | None = None
+
+
+@frozen
+class Recheck:
+    """Why a recorded read may not be used again."""
+
+    failure: Failure
+    events: Any
 
 
 @frozen
@@ -89,7 +103,8 @@ class ModelRequest:
     agent_ref: Ref
     agent_position: str
     inputs: dict[str, Any]
-    turns: tuple[Turn, ...]
+    turns: Sequence[Turn]
+    """It may grow once this request has been answered."""
     step_index: int
     final: bool
     """The agent's steps are spent, so only an answer will do."""
@@ -128,23 +143,21 @@ class PersonRequest:
     created_at: float
     tool_ref: Ref | None = None
     roles: tuple[str, ...] = ()
-    """The signer must hold every one."""
     excluded_initiator: str | None = None
     excludes_previous_approvers: bool = False
     expires_at: float | None = None
+    untrusted: dict[str, tuple[Ref, ...]] = Factory(dict)
+    """The sources of each protected argument that the guard would refuse."""
+    untrusted_decision: tuple[Ref, ...] = ()
+
+    @property
+    def terms(self) -> Terms:
+        return Terms(
+            self.roles, self.excluded_initiator, self.excludes_previous_approvers, self.expires_at
+        )
 
 
-@frozen
-class Decision:
-    decision: Literal["approved", "rejected", "expired", "answered"]
-    at: float
-    subject_ref: str | None = None
-    roles: tuple[str, ...] = ()
-    text: str | None = None
-    """The answer, or a comment."""
-
-
-_shapes = Shapes()
+_shapes = Shapes(stricter={(ModelRequest, "turns"): tuple[Turn, ...]})
 
 
 def to_json(value: Any) -> bytes:
@@ -161,4 +174,11 @@ def from_json(shape: type[T], value: Any) -> T:
 
 
 def _fields(value: Any) -> dict[str, Any]:
-    return attrs.asdict(value, recurse=False)
+    return {name: getattr(value, name) for name in _field_names(value.__class__)}
+
+
+@cache
+def _field_names(cls: Any) -> tuple[str, ...]:
+    if not attrs.has(cls):
+        raise TypeError(cls.__name__)
+    return tuple(attrs.fields_dict(cls))

@@ -1,97 +1,110 @@
-"""Every effect, keyed by its position: done once in the effects, and replayed ever after.
+"""Every effect, keyed by its position: done once, and replayed ever after.
 
-A key is `KIND POSITION`. Without a store nothing is kept, and effects go straight to the effects.
+Without a store nothing is kept.
 """
 
-import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
 from hashlib import sha256
-from itertools import count, takewhile
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
-from attrs import define, evolve, frozen
+from attrs import Factory, define, evolve
 
 from touba.air.refs import Ref
-from touba.diagnostics import ToubaError
 from touba.dispatch.effects import (
-    Decision,
     Intent,
     ModelOutcome,
     ModelRequest,
     PersonRequest,
-    Resolution,
     ToolOutcome,
     from_json,
     to_json,
 )
+from touba.dispatch.entries import (
+    IntentEntry,
+    ModelEntry,
+    ToolEntry,
+    diverged,
+    open_intents,
+    parse,
+    parse_entry,
+    restored_events,
+    set_aside,
+    tool_key,
+)
+from touba.dispatch.faults import ReplayRefused
 from touba.dispatch.ports import Effects, Store
-from touba.guard.verdicts import ToolCall
+from touba.guard.calls import ToolCall
+from touba.guard.decisions import Decision
 from touba.trace.events import Event
-
-T = TypeVar("T")
-
-_shared_payload = lru_cache(1024)(orjson.loads)
-
-
-@frozen
-class ToolEntry:
-    events: Any
-    outcome: ToolOutcome
-    call_digest: str | None = None
-    """Of the tool and its arguments, so that a replay never gives this outcome to another call."""
-
-
-@frozen
-class IntentEntry:
-    """Stands until a ToolEntry at the same position says how the write ended."""
-
-    events: Any
-    intent: Intent
-    call_digest: str | None = None
-
-
-@frozen
-class ModelEntry:
-    outcome: ModelOutcome
+from touba.trace.sink import EventSink
 
 
 @define
 class _Unjournalled:
     is_halted: Callable[[], bool]
+    sink: EventSink
     earlier = None
     keeps_intents = False
 
-    def before_write(self, intent: Intent) -> None:
-        """There is nowhere to keep it."""
+    def record(self, event: Event) -> None:
+        self.sink.emit(event)
+
+    async def before_write(self, intent: Intent, events: Sequence[Event]) -> None:
+        """There is nowhere to keep it, so no external write gets this far."""
 
 
 @define
 class _Journalled:
     is_halted: Callable[[], bool]
+    sink: EventSink
     store: Store
-    position: str
+    intent_key: str
     call_digest: str
-    log: list[Event]
+    events: list[Event] = Factory(list)
+    """Of this start alone, so that a write retried many times is not stored many times over."""
     earlier: Intent | None = None
     latest: Intent | None = None
     keeps_intents = True
 
-    def before_write(self, intent: Intent) -> None:
-        entry = IntentEntry(self.log, intent, self.call_digest)
-        self.store.put(f"intent {self.position}", to_json(entry), "sync")
+    def record(self, event: Event) -> None:
+        self.events.append(event)
+        self.sink.emit(event)
+
+    async def before_write(self, intent: Intent, events: Sequence[Event]) -> None:
+        entry = IntentEntry((*self.events, *events), intent, self.call_digest)
+        self.store.put(self.intent_key, entry)
+        try:
+            await self.store.flush(sync=True)
+        except BaseException:
+            if self.latest is None:  # The handler never started, so nothing is in doubt.
+                self.store.remove(self.intent_key)
+            raise
         self.latest = intent
+        for event in events:
+            self.record(event)
+
+    def keep_open(self) -> None:
+        """Whichever start comes next must meet the write, if one is in doubt."""
+        if intent := self.latest:
+            said = any(kind == "memory_write_uncertain" for _, kind, *_ in self.events)
+            intent = evolve(intent, traced=intent.traced or said)
+            entry = IntentEntry(tuple(self.events), intent, self.call_digest)
+            self.store.put(self.intent_key, entry)
 
 
 class Journal:
-    def __init__(self, effects: Effects, store: Store | None = None) -> None:
+    def __init__(
+        self, effects: Effects, store: Store | None, sink: EventSink, position: str = "run"
+    ) -> None:
         self.effects = effects
+        self.sink = sink
         self._store = store
         self._unreplayed = store.entries() if store else {}
         self.is_replay = bool(self._unreplayed)
-        self.started_at = self.moment("start", "run")
+        self.opened_at = effects.now()
+        self.started_at = self.moment("start", position)
 
     def has(self, kind: str, position: str) -> bool:
         """Whether an earlier start of this run got as far as this effect."""
@@ -103,11 +116,12 @@ class Journal:
     def fact(self, kind: str, position: str) -> Any:
         """What depended on timing in an earlier start of this run, or None."""
         entry = self._unreplayed.pop(f"{kind} {position}", None) if self._unreplayed else None
-        return None if entry is None else _parse(entry)
+        return None if entry is None else parse(entry)
 
     def note(self, kind: str, position: str, fact: Any) -> None:
+        """It is kept with the next effect."""
         if self._store:
-            self._store.put(f"{kind} {position}", to_json(fact), "with_next")
+            self._store.put(f"{kind} {position}", fact)
 
     def moment(self, kind: str, position: str) -> float:
         """The time at which the run first reached a position."""
@@ -121,68 +135,83 @@ class Journal:
         """What earlier starts used: `tool`, `agent` and `model` calls, and `token`s."""
         keys = {tuple(key.replace("intent ", "tool ", 1).split(" ")) for key in self._unreplayed}
         spent = Counter(kind for kind, _ in keys)
-        for entry in self._stored("model"):
+        for entry in self.stored("model"):
             outcome = from_json(ModelEntry, entry).outcome
             spent["token"] += outcome.input_tokens + outcome.output_tokens
         return spent
 
-    def cursors(self) -> Counter[Ref]:
-        """How many model calls each agent began in earlier starts."""
-        return Counter(agent_ref for agent_ref, _ in self._stored("cursor"))
+    def stored(self, kind: str) -> Iterator[Any]:
+        """The entries of one kind that are yet to be replayed."""
+        entries = self._unreplayed.items()
+        return (parse(entry) for key, entry in entries if key.startswith(f"{kind} "))
 
     def unreplayed_events(self) -> Iterator[Event]:
-        """Of calls that were made, but that this start ended before reaching."""
-        for kind in ("tool", "retry", "aside"):
-            for entry in self._stored(kind):
-                yield from restored_events(from_json(ToolEntry, entry).events)
-        for _, entry in open_intents(self._unreplayed):
-            yield from restored_events(entry.events)
+        """Of calls that were made, but that this start did not replay."""
+        if self._unreplayed:
+            for kind in ("tool", "retry", "aside"):
+                for entry in self.stored(kind):
+                    yield from restored_events(from_json(ToolEntry, entry).events)
+            for _, entry in open_intents(self._unreplayed):
+                yield from restored_events(entry.events)
 
     async def call_tool(
-        self, call: ToolCall, round: int, log: list[Event], is_halted: Callable[[], bool]
+        self, call: ToolCall, round: int, is_halted: Callable[[], bool]
     ) -> ToolOutcome:
-        """`round` counts the approvals that the call has been sent back for."""
-        if self._store is None:
-            return await self.effects.call_tool(call, log, _Unjournalled(is_halted))
-        key, digest = _tool_key(call.position, round), _call_digest(call)
-        if stored := self._unreplayed.pop(key, None):
-            entry = parse_entry(ToolEntry, stored)
-            log += restored_events(entry.events)
-            if entry.outcome.approval_subject is None:
-                self._unreplayed.pop(f"intent {call.position}", None)
-            if entry.call_digest not in (None, digest):
-                raise diverged(call.position)
-            return entry.outcome
-        state = _Journalled(is_halted, self._store, call.position, digest, [])
-        if stored := self._unreplayed.get(f"intent {call.position}"):
-            interrupted = parse_entry(IntentEntry, stored)
-            if interrupted.call_digest not in (None, digest):
-                raise diverged(call.position)
-            del self._unreplayed[f"intent {call.position}"]
-            state.earlier = state.latest = interrupted.intent
-            state.log += restored_events(interrupted.events)
+        if (store := self._store) is None:
+            return await self.effects.call_tool(call, _Unjournalled(is_halted, self.sink))
+        key, digest = tool_key(call.position, round), _call_digest(call)
+        state = _Journalled(is_halted, self.sink, store, f"intent {call.position}", digest)
+        if self._unreplayed:
+            if stored := self._unreplayed.pop(key, None):
+                return await self._replay(call, parse_entry(ToolEntry, stored), state)
+            self._meet_intent(call, state)
         try:
-            return await self._call_and_keep(call, key, state)
-        finally:
-            log += state.log
-
-    async def _call_and_keep(self, call: ToolCall, key: str, kept: _Journalled) -> ToolOutcome:
-        earlier_events = len(kept.log)
-        try:
-            outcome = await self.effects.call_tool(call, kept.log, kept)
+            outcome = await self.effects.call_tool(call, state)
         except BaseException:
-            _keep_open(kept, earlier_events)
+            state.keep_open()
             raise
         if outcome.failure and outcome.failure.written == "unknown":
-            _keep_open(kept, earlier_events)
-            return outcome
-        kept.store.put(key, to_json(ToolEntry(kept.log, outcome, kept.call_digest)), "commit")
-        if outcome.approval_subject and kept.latest:
-            # The next round must still meet the write. Its events are in the entry above now.
-            intent = to_json(IntentEntry([], kept.latest, kept.call_digest))
-            kept.store.put(f"intent {call.position}", intent, "commit")
-            self._unreplayed[f"intent {call.position}"] = intent
+            state.keep_open()
+        else:
+            store.put(key, ToolEntry(state.events, outcome, digest))
+            if outcome.approval_subject and state.latest:
+                # The next round must still meet the write. Its events are in the entry above now.
+                intent = to_json(IntentEntry((), state.latest, digest))
+                self._unreplayed[state.intent_key] = intent
+                store.put(state.intent_key, intent)
+        await store.flush()
         return outcome
+
+    async def _replay(self, call: ToolCall, entry: ToolEntry, state: _Journalled) -> ToolOutcome:
+        outcome, events = entry.outcome, self._emit_replayed(entry.events)
+        if outcome.approval_subject is None:
+            self._unreplayed.pop(state.intent_key, None)
+        if entry.call_digest not in (None, state.call_digest):
+            raise diverged(call.position)
+        gave_a_value = not (outcome.failure or outcome.approval_subject)
+        if gave_a_value and (refused := await self.effects.recheck(call, outcome.value, events)):
+            for event in restored_events(refused.events):
+                state.record(event)
+            set_aside(state.store, state.events)
+            raise ReplayRefused.of(refused.failure)
+        return outcome
+
+    def _meet_intent(self, call: ToolCall, state: _Journalled) -> None:
+        if stored := self._unreplayed.get(state.intent_key):
+            entry = parse_entry(IntentEntry, stored)
+            if entry.call_digest not in (None, state.call_digest):
+                raise diverged(call.position)
+            del self._unreplayed[state.intent_key]
+            state.earlier = state.latest = entry.intent
+            if self._emit_replayed(entry.events):
+                set_aside(state.store, entry.events)
+                state.keep_open()
+
+    def _emit_replayed(self, stored: Any) -> list[Event]:
+        events = list(restored_events(stored))
+        for event in events:
+            self.sink.emit(event, True)
+        return events
 
     async def has_model(self, position: str, agent_ref: Ref) -> bool:
         found: bool | None = self.fact("agent", position)
@@ -196,101 +225,20 @@ class Journal:
             return from_json(ModelEntry, stored).outcome
         outcome = await self.effects.call_model(request)
         if self._store:
-            self._store.put(f"model {request.position}", to_json(ModelEntry(outcome)), "commit")
+            self._store.put(f"model {request.position}", ModelEntry(outcome))
+            await self._store.flush()
         return outcome
 
-    def decision(self, request: PersonRequest) -> Decision | None:
+    async def decision(self, request: PersonRequest) -> Decision | None:
         # The store is asked on a replay too, so that it can refuse a request that has changed.
-        decision = self._store.decision(request) if self._store else None
+        decision = await self._store.decision(request) if self._store else None
         if stored := self.fact("person", request.position):
             return from_json(Decision, stored)
         if decision:
             self.note("person", request.position, decision)
         return decision
 
-    def _stored(self, kind: str) -> Iterator[Any]:
-        entries = self._unreplayed.items()
-        return (_parse(entry) for key, entry in entries if key.startswith(f"{kind} "))
-
-
-def open_intents(entries: dict[str, bytes]) -> Iterator[tuple[str, IntentEntry]]:
-    """The positions of the writes whose outcome is not recorded."""
-    for key, stored in entries.items():
-        kind, _, position = key.partition(" ")
-        if kind == "intent" and not _is_settled(entries, position):
-            yield position, parse_entry(IntentEntry, stored)
-
-
-def without_refusals(added: dict[str, bytes], code: str) -> dict[str, bytes] | None:
-    """What to keep of a start that dispatched nothing, and was refused a call with `code`.
-
-    The refusals stay in the trace, but the next start judges those calls anew.
-    """
-    kept, codes = {}, set()
-    for key, stored in added.items():
-        kind = key.partition(" ")[0]
-        if kind in ("intent", "model", "refusal"):
-            return None
-        if kind in ("tool", "retry"):
-            entry = parse_entry(ToolEntry, stored)
-            if any(it == "tool_binding_authorized" for _, it, *_ in entry.events):
-                return None
-            if failure := entry.outcome.failure:
-                codes.add(failure.code)
-                key = f"aside {sha256(stored).hexdigest()[:32]}"
-        if kind != "ending":
-            kept[key] = stored
-    return kept if code in codes else None
-
-
-def resolve_intent(store: Store, position: str, resolution: Resolution) -> None:
-    key = f"intent {position}"
-    entry = parse_entry(IntentEntry, store.entries()[key])
-    resolved = evolve(entry, intent=evolve(entry.intent, resolution=resolution))
-    store.put(key, to_json(resolved), "sync")
-
-
-def parse_entry(shape: type[T], entry: bytes) -> T:
-    return from_json(shape, _parse(entry))
-
-
-def diverged(position: str) -> ToubaError:
-    message = f"the replay reached {position} with other values than the run had there"
-    help = "Resume with the limits and the version of Touba that started the run."
-    return ToubaError("ReplayDiverged", message, help=help)
-
-
-def _is_settled(entries: dict[str, bytes], position: str) -> bool:
-    rounds = takewhile(bool, (entries.get(_tool_key(position, it), b"") for it in count()))
-    return any(parse_entry(ToolEntry, it).outcome.approval_subject is None for it in rounds)
-
-
-def _keep_open(kept: _Journalled, earlier_events: int) -> None:
-    """Whichever start comes next must meet the write, if one is in doubt."""
-    if intent := kept.latest:
-        said = any(kind == "memory_write_uncertain" for _, kind, *_ in kept.log[earlier_events:])
-        intent = evolve(intent, traced=intent.traced or said)
-        entry = IntentEntry(kept.log, intent, kept.call_digest)
-        kept.store.put(f"intent {kept.position}", to_json(entry), "commit")
-
-
-def _tool_key(position: str, round: int) -> str:
-    return f"retry {position}!{round}" if round else f"tool {position}"
-
 
 def _call_digest(call: ToolCall) -> str:
     text = orjson.dumps((call.tool_ref, call.arguments), option=orjson.OPT_SORT_KEYS)
     return sha256(text).hexdigest()[:32]
-
-
-def _parse(entry: bytes) -> Any:
-    try:
-        return orjson.loads(entry)
-    except orjson.JSONDecodeError:
-        raise ToubaError("JournalInvalid", "a stored run is damaged") from None
-
-
-def restored_events(stored: Any) -> Iterator[Event]:
-    """They share their repeated parts again, as they did in the run's memory."""
-    for at, kind, shared, own in stored:
-        yield at, sys.intern(kind), _shared_payload(orjson.dumps(shared)), own

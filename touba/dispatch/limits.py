@@ -1,5 +1,7 @@
 """The limits of a run, and how those of the source, the manifest and the host combine."""
 
+from functools import lru_cache
+
 import attrs
 from attrs import frozen
 
@@ -37,10 +39,11 @@ DEFAULTS = {
     "max_steps": 1_000_000,
     "max_provider_calls": 1_000,
     "max_agent_steps": 8,
-    "max_observation_bytes": 32_768,
+    "max_observation_bytes": 2**20,
 }
 
 
+@lru_cache(maxsize=256)
 def lowest(*layers: Limits | RunLimits | HostRunLimits) -> Limits:
     found: dict[str, int] = {}
     for layer in layers:
@@ -50,6 +53,7 @@ def lowest(*layers: Limits | RunLimits | HostRunLimits) -> Limits:
     return Limits(**found)
 
 
+@lru_cache(maxsize=256)
 def with_manifest(asked: Limits, source: RunLimits, manifest: HostRunLimits) -> Limits:
     for name, declared in attrs.asdict(source).items():
         allowed = getattr(manifest, name)

@@ -1,20 +1,30 @@
-"""The effects of this process: each tool call goes guard, locks, handler, guard."""
+"""Effects in this process: each tool call goes through guard, locks, handler and guard."""
 
 import asyncio
 import time
-from collections.abc import Iterable
+from collections.abc import Coroutine, Iterable, Sequence
 from typing import Any
 
 from touba.air.refs import Ref, name_of
 from touba.diagnostics.faults import Failure, Written
-from touba.dispatch.effects import Intent, ModelOutcome, ModelRequest, Resolution, ToolOutcome
+from touba.dispatch.effects import (
+    Intent,
+    ModelOutcome,
+    ModelRequest,
+    Recheck,
+    Resolution,
+    ToolOutcome,
+)
 from touba.dispatch.faults import Halted
-from touba.dispatch.locks import MemoryLocks
+from touba.dispatch.locks import MemoryLocks, locks_of
 from touba.dispatch.ports import CallState, Handler, HandlerFault, Handlers, Models
 from touba.guard.admission import Guard
+from touba.guard.calls import ToolCall
+from touba.guard.events import GuardEvent
 from touba.guard.memory import uncertain_writes
 from touba.guard.replies import Accepted, WriteStatus, judge_reply, judge_value, outcome_unknown
-from touba.guard.verdicts import ApprovalNeeded, GuardEvent, Permit, Refusal, ToolCall
+from touba.guard.verdicts import ApprovalNeeded, Permit, Refusal
+from touba.host.handler_specs import StoreSpec
 from touba.trace.events import Event, payload
 
 _WRITTEN: dict[WriteStatus, Written] = {
@@ -25,19 +35,34 @@ _WRITTEN: dict[WriteStatus, Written] = {
 
 
 class LocalEffects:
-    """One per Runtime or Temporal worker, so that its locks span all of its runs."""
+    """`locks` should be shared by all that run in one process against the same memories."""
 
-    def __init__(self, guard: Guard, handlers: Handlers, models: Models | None = None) -> None:
+    now = staticmethod(time.time)
+
+    def __init__(
+        self, guard: Guard, handlers: Handlers, models: Models | None, locks: MemoryLocks
+    ) -> None:
         self.guard = guard
         self.handlers = handlers
-        self.locks = MemoryLocks()
+        self.locks = locks
         self._models = models
 
-    def now(self) -> float:
-        return time.time()
+    def call_tool(self, call: ToolCall, state: CallState) -> Coroutine[Any, Any, ToolOutcome]:
+        return _Attempt(self, call, state).run()
 
-    async def call_tool(self, call: ToolCall, log: list[Event], state: CallState) -> ToolOutcome:
-        return await _Dispatch(self, call, log, state).run()
+    async def recheck(self, call: ToolCall, value: Any, events: Sequence[Event]) -> Recheck | None:
+        if refusal := self.guard.recheck(call, value, events):
+            failure = Failure(refusal.code, refusal.message, refusal.help)
+            return Recheck(failure, self.placed(call, refusal.events))
+        return None
+
+    def placed(self, call: ToolCall, events: Iterable[GuardEvent]) -> list[Event]:
+        """The guard's events, with the time, the call and the partition that they are about."""
+        now, own = time.time(), {"call_id": call.position}
+        if not (call.principal and (partitions := self.guard.partitions(call))):
+            return [(now, kind, shared, own) for kind, shared in events]
+        owns = {ref: {**own, "partition": it} for ref, it in partitions.items()}
+        return [(now, kind, it, owns.get(it.get("memory_ref", ""), own)) for kind, it in events]
 
     async def has_model(self, agent_ref: Ref) -> bool:
         return self._models is not None and self._models.serves(agent_ref)
@@ -50,19 +75,15 @@ class LocalEffects:
         return ModelOutcome(self.now(), "none", failure=failure)
 
 
-class _Dispatch:
-    """One tool call on its way through the effects."""
+class _Attempt:
+    """One attempt at one tool call."""
 
-    __slots__ = ("_call", "_effects", "_lingering", "_log", "_own", "_state")
+    __slots__ = ("_call", "_effects", "_lingering", "_state")
 
-    def __init__(
-        self, effects: LocalEffects, call: ToolCall, log: list[Event], state: CallState
-    ) -> None:
+    def __init__(self, effects: LocalEffects, call: ToolCall, state: CallState) -> None:
         self._effects = effects
         self._call = call
-        self._log = log
         self._state = state
-        self._own = {"call_id": call.position}
         self._lingering: asyncio.Future[Any] | None = None
 
     async def run(self) -> ToolOutcome:
@@ -71,7 +92,7 @@ class _Dispatch:
         asked_at = time.time()
         permit = self._effects.guard.admit(self._call, asked_at, attempt)
         if not isinstance(permit, Permit):
-            return self._turned_away(permit)
+            return self._undispatched(permit)
         if earlier and (settled := self._revisit(earlier, permit)):
             return settled
         authorization, locks = permit.authorization, self._effects.locks
@@ -80,24 +101,28 @@ class _Dispatch:
             return self._failed(Refusal("EffectJournalRequired", message, "Pass `--state FILE`."))
         # Halting would hide a write in doubt from the group, which might then fall back.
         is_halted = None if self._is_in_doubt() else self._state.is_halted
-        waited = await locks.acquire(authorization.locks, is_halted)
+        wanted = locks_of(permit.tool, permit.partitions)
+        waited = await locks.acquire(wanted, is_halted)
         try:
             if waited:
                 waited_ms = round((time.time() - asked_at) * 1000, 3)
-                self._note_tool("memory_lock_waited", waited_ms=waited_ms)
+                partition = next(iter(permit.partitions.values()), None)
+                self._record_for_tool(
+                    "memory_lock_waited", waited_ms=waited_ms, partition=partition
+                )
             return await self._take_turn(permit, attempt, waited)
         finally:
             if self._lingering is None:
-                locks.release(authorization.locks)
+                locks.release(wanted)
             else:
-                self._lingering.add_done_callback(lambda _: locks.release(authorization.locks))
+                self._lingering.add_done_callback(lambda _: locks.release(wanted))
 
     async def _take_turn(self, permit: Permit, attempt: int, waited: bool) -> ToolOutcome:
         """A call that queues for its handler is not dispatched yet, and has no intent."""
         try:
             handler = self._effects.handlers.for_permit(permit)
         except HandlerFault as fault:
-            return self._turned_away(Refusal(fault.code, fault.message, fault.help))
+            return self._undispatched(Refusal(fault.code, fault.message, fault.help))
         slots = handler.slots
         if slots is not None:
             waited = waited or slots.locked()
@@ -109,7 +134,7 @@ class _Dispatch:
                 # A secret may have expired in the meantime.
                 again = self._effects.guard.admit(self._call, time.time(), attempt)
                 if not isinstance(again, Permit):
-                    return self._turned_away(again)
+                    return self._undispatched(again)
                 permit = again
             return await self._dispatch(handler, permit, attempt)
         finally:
@@ -118,18 +143,12 @@ class _Dispatch:
 
     async def _dispatch(self, handler: Handler, permit: Permit, attempt: int) -> ToolOutcome:
         authorization, effect = permit.authorization, permit.request.get("effect")
-        self._note(authorization.events)
-        undispatched = len(self._log)
-        if effect:
-            self._note_tool(
-                "effect_dispatched", effect_id=effect["effect_id"], attempt_index=attempt
-            )
+        self._record(authorization.events)
         if authorization.can_write:
-            try:
-                self._state.before_write(_intent(permit, attempt))
-            except BaseException:
-                del self._log[undispatched:]
-                raise
+            about = effect and {"tool_ref": permit.tool.ref, "effect_id": effect["effect_id"]}
+            begun = [("effect_dispatched", about | {"attempt_index": attempt})] if about else []
+            events = self._effects.placed(self._call, begun)
+            await self._state.before_write(_intent(permit, attempt), events)
         verdict: Accepted | Refusal
         outcome: WriteStatus
         try:
@@ -138,27 +157,28 @@ class _Dispatch:
             verdict = Refusal(fault.code, fault.message, fault.help)
             outcome = "unknown" if fault.started else "not_applied"
         except asyncio.CancelledError:
-            self._note(uncertain_writes(authorization, self._call.arguments, "cancelled"))
+            self._record(uncertain_writes(authorization, self._call.arguments, "cancelled"))
             raise
         else:
             verdict, outcome = judge_reply(permit, self._call.arguments, reply, time.time())
         if effect:
-            self._note_tool("effect_settled", effect_id=effect["effect_id"], outcome=outcome)
+            self._record_for_tool("effect_settled", effect_id=effect["effect_id"], outcome=outcome)
         if isinstance(verdict, Accepted):
             return self._succeeded(verdict)
         written = _WRITTEN[outcome] if authorization.can_write else "nothing"
         if written != "nothing":
-            self._note(uncertain_writes(authorization, self._call.arguments, verdict.code))
+            self._record(uncertain_writes(authorization, self._call.arguments, verdict.code))
         elif verdict.code != "EffectNotApplied" and self._is_in_doubt():
             # An attempt that never ran says nothing about the one before it.
             written = "unknown"
-        return self._failed(verdict, written)
+        may_have_acted = outcome == "unknown" and authorization.is_consequential
+        return self._failed(verdict, written, may_have_acted=may_have_acted)
 
     def _revisit(self, earlier: Intent, permit: Permit) -> ToolOutcome | None:
         """Settle a write that was dispatched before, or return None to dispatch it again."""
         authorization = permit.authorization
         if not earlier.traced:
-            self._note(uncertain_writes(authorization, self._call.arguments, "interrupted"))
+            self._record(uncertain_writes(authorization, self._call.arguments, "interrupted"))
         if earlier.resolution:
             return self._resolved(earlier.resolution, permit)
         again = _intent(permit, earlier.attempt)
@@ -172,7 +192,7 @@ class _Dispatch:
 
     def _resolved(self, resolution: Resolution, permit: Permit) -> ToolOutcome | None:
         who = resolution.subject_ref
-        self._note_tool("effect_resolved", outcome=resolution.outcome, subject_ref=who)
+        self._record_for_tool("effect_resolved", outcome=resolution.outcome, subject_ref=who)
         if resolution.outcome == "not_applied":
             return None
         reply = {"value": resolution.value}
@@ -181,9 +201,14 @@ class _Dispatch:
             return self._succeeded(verdict)
         return self._failed(verdict, "unknown")
 
-    def _turned_away(self, verdict: Refusal | ApprovalNeeded) -> ToolOutcome:
+    def _undispatched(self, verdict: Refusal | ApprovalNeeded) -> ToolOutcome:
         if isinstance(verdict, ApprovalNeeded):
-            return ToolOutcome(time.time(), None, None, verdict.subject, verdict.policies)
+            try:  # Nobody should be asked about a call that cannot be made.
+                self._effects.handlers.check(self._effects.guard.tool(self._call))
+            except HandlerFault as fault:
+                return self._undispatched(Refusal(fault.code, fault.message, fault.help))
+            subject, policies, flow = verdict.subject, verdict.policies, verdict.flow
+            return ToolOutcome(time.time(), None, None, subject, policies, flow)
         return self._failed(verdict, "unknown" if self._is_in_doubt() else "nothing")
 
     def _is_in_doubt(self) -> bool:
@@ -194,31 +219,39 @@ class _Dispatch:
 
     def _succeeded(self, accepted: Accepted) -> ToolOutcome:
         if accepted.events:
-            self._note(accepted.events)
+            self._record(accepted.events)
         return ToolOutcome(time.time(), accepted.value)
 
-    def _failed(self, refusal: Refusal, written: Written = "nothing") -> ToolOutcome:
-        self._note(refusal.events)
+    def _failed(
+        self, refusal: Refusal, written: Written = "nothing", *, may_have_acted: bool = False
+    ) -> ToolOutcome:
+        self._record(refusal.events)
         failure = Failure(
-            refusal.code, refusal.message, refusal.help, written, refusal.handler_error_code
+            refusal.code,
+            refusal.message,
+            refusal.help,
+            written,
+            refusal.handler_error_code,
+            model_message=refusal.model_message if self._call.agent_ref else None,
+            may_have_acted=may_have_acted,
         )
         return ToolOutcome(time.time(), failure=failure)
 
     def _keep_locks(self, until: asyncio.Future[Any]) -> None:
         self._lingering = until
 
-    def _note(self, events: Iterable[GuardEvent]) -> None:
-        now = time.time()
-        for kind, shared in events:
-            self._log.append((now, kind, shared, self._own))
+    def _record(self, events: Iterable[GuardEvent]) -> None:
+        for event in self._effects.placed(self._call, events):
+            self._state.record(event)
 
-    def _note_tool(self, kind: str, **details: object) -> None:
-        self._note([(kind, payload(tool_ref=self._call.tool_ref, **details))])
+    def _record_for_tool(self, kind: str, **details: object) -> None:
+        self._record([(kind, payload(tool_ref=self._call.tool_ref, **details))])
 
 
 def _intent(permit: Permit, attempt: int) -> Intent:
     contract, effect = permit.authorization.external_write, permit.request.get("effect", {})
     idempotent = contract is not None and contract.retry_mode == "idempotency_key"
+    idempotent = idempotent or isinstance(permit.binding.handler, StoreSpec)
     return Intent(
         permit.tool.ref, attempt, effect.get("effect_id"), effect.get("request_digest"), idempotent
     )

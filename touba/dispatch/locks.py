@@ -1,18 +1,27 @@
-"""A fair readers-writer lock for each memory. All of it runs on one event loop."""
+"""A fair readers-writer lock for each memory, or each partition of one. For one event loop."""
 
 import asyncio
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
+from touba.air.definitions import Tool
 from touba.air.refs import Ref
 from touba.dispatch.faults import Halted
 
-Wanted = Sequence[tuple[Ref, bool]]
-"""Memories in canonical order, and whether each is needed exclusively."""
+_Key = tuple[Ref, str | None]
+Wanted = Sequence[tuple[_Key, bool]]
+"""Memories with their partitions, in canonical order, and whether each is needed exclusively."""
 
 IsHalted = Callable[[], bool]
 
-_PATROL_SECONDS = 0.1
+_SWEEP_SECONDS = 0.1
+
+
+def locks_of(tool: Tool, partitions: Mapping[Ref, str]) -> Wanted:
+    exclusive: dict[Ref, bool] = {}
+    for need in tool.memory_accesses:
+        exclusive[need.ref] = exclusive.get(need.ref) or need.access != "read"
+    return [((ref, partitions.get(ref)), exclusive[ref]) for ref in sorted(exclusive)]
 
 
 class _Lock:
@@ -20,7 +29,7 @@ class _Lock:
         self.holders = 0
         self.exclusive = False
         self.queue: deque[tuple[bool, asyncio.Future[bool], IsHalted | None]] = deque()
-        self._is_patrolled = False
+        self._has_sweep_due = False
 
     def take(self, exclusive: bool) -> bool:
         if self.holders and (exclusive or self.exclusive):
@@ -32,8 +41,8 @@ class _Lock:
     async def wait(self, exclusive: bool, is_halted: IsHalted | None) -> None:
         granted: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         self.queue.append((exclusive, granted, is_halted))
-        if is_halted and not self._is_patrolled:
-            self._patrol_later()
+        if is_halted and not self._has_sweep_due:
+            self._sweep_later()
         try:
             if not await granted:
                 raise Halted
@@ -52,24 +61,24 @@ class _Lock:
                 granted.set_result(True)
             self.queue.popleft()
 
-    def _patrol_later(self) -> None:
-        self._is_patrolled = True
-        asyncio.get_running_loop().call_later(_PATROL_SECONDS, self._patrol)
+    def _sweep_later(self) -> None:
+        self._has_sweep_due = True
+        asyncio.get_running_loop().call_later(_SWEEP_SECONDS, self._sweep)
 
-    def _patrol(self) -> None:
+    def _sweep(self) -> None:
         """A stuck function may hold the lock for ever, so send away whoever no longer needs it."""
-        self._is_patrolled = False
+        self._has_sweep_due = False
         for _, granted, is_halted in self.queue:
             if is_halted and not granted.done() and is_halted():
                 granted.set_result(False)
         self.wake()
         if self.queue:
-            self._patrol_later()
+            self._sweep_later()
 
 
 class MemoryLocks:
     def __init__(self) -> None:
-        self._locks: defaultdict[Ref, _Lock] = defaultdict(_Lock)
+        self._locks: defaultdict[_Key, _Lock] = defaultdict(_Lock)
 
     async def acquire(self, wanted: Wanted, is_halted: IsHalted | None = None) -> bool:
         """Take every lock or, if cancelled or halted, none. Says whether it had to wait.
@@ -85,6 +94,7 @@ class MemoryLocks:
                 try:
                     await lock.wait(exclusive, is_halted)
                 except (asyncio.CancelledError, Halted):
+                    self._forget_if_idle(memory, lock)
                     self.release(wanted[:index])
                     raise
         return waited
@@ -94,3 +104,9 @@ class MemoryLocks:
             lock = self._locks[memory]
             lock.holders -= 1
             lock.wake()
+            self._forget_if_idle(memory, lock)
+
+    def _forget_if_idle(self, memory: _Key, lock: _Lock) -> None:
+        """Partitions are without number, so their locks are not kept."""
+        if memory[1] is not None and not lock.holders and self._locks.get(memory) is lock:
+            del self._locks[memory]

@@ -1,9 +1,10 @@
-"""The small protocols behind which the outside effects stands."""
+"""The protocols through which a run reaches handlers, models and storage."""
 
 import asyncio
-from collections.abc import Callable
-from typing import Any, Literal, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
+from touba.air.definitions import Tool
 from touba.air.refs import Ref
 from touba.dispatch.effects import (
     Decision,
@@ -11,9 +12,11 @@ from touba.dispatch.effects import (
     ModelOutcome,
     ModelRequest,
     PersonRequest,
+    Recheck,
     ToolOutcome,
 )
-from touba.guard.verdicts import Permit, ToolCall
+from touba.guard.calls import ToolCall
+from touba.guard.verdicts import Permit
 from touba.trace.events import Event
 
 KeepLocksUntil = Callable[[asyncio.Future[Any]], None]
@@ -56,6 +59,9 @@ class Handlers(Protocol):
     def for_permit(self, permit: Permit) -> Handler:
         """The handler of the permit's binding."""
 
+    def check(self, tool: Tool) -> None:
+        """Raises HandlerFault if the tool's handler could not start. It starts nothing."""
+
 
 class CallState(Protocol):
     """The run's side of one tool call."""
@@ -69,8 +75,10 @@ class CallState(Protocol):
 
     def is_halted(self) -> bool: ...
 
-    def before_write(self, intent: Intent) -> None:
-        """Make the intent durable. The handler starts only once this returns."""
+    def record(self, event: Event) -> None: ...
+
+    async def before_write(self, intent: Intent, events: Sequence[Event]) -> None:
+        """Make the intent durable, and only then record `events`. The handler starts after it."""
 
 
 class Models(Protocol):
@@ -87,26 +95,31 @@ class Effects(Protocol):
 
     def now(self) -> float: ...
 
-    async def call_tool(self, call: ToolCall, log: list[Event], state: CallState) -> ToolOutcome:
-        """A whole governed call. Its events go to `log`, even if it is cancelled."""
+    async def call_tool(self, call: ToolCall, state: CallState) -> ToolOutcome:
+        """Guard, locks, handler and reply check. It records its events even if it is cancelled."""
+
+    async def recheck(self, call: ToolCall, value: Any, events: Sequence[Event]) -> Recheck | None:
+        """Judge a recorded read by today's integrity policies. None means that it passes."""
 
     async def has_model(self, agent_ref: Ref) -> bool: ...
 
     async def call_model(self, request: ModelRequest) -> ModelOutcome: ...
 
 
-Durability = Literal["with_next", "commit", "sync"]
-"""When an entry must be kept: with the next one, against a kill, or against a power cut."""
-
-
 class Store(Protocol):
-    """Keeps one run's journal, and its questions to human_input."""
+    """Keeps one run's journal, and its questions to people."""
 
     def entries(self) -> dict[str, bytes]:
-        """A fresh dict of all that was put, by key."""
+        """A fresh dict of all that was put, by key, as JSON."""
 
-    def put(self, key: str, entry: bytes, durability: Durability) -> None:
-        """Add an entry, or replace the one under this key."""
+    def put(self, key: str, entry: Any) -> None:
+        """Add or replace an entry, as of the next flush. It is bytes, or else for `to_json`."""
 
-    def decision(self, request: PersonRequest) -> Decision | None:
+    def remove(self, key: str) -> None:
+        """As of the next flush. The key need not be there."""
+
+    async def flush(self, *, sync: bool = False) -> None:
+        """Keep every change so far, or none: against a kill or, with `sync`, a power cut."""
+
+    async def decision(self, request: PersonRequest) -> Decision | None:
         """What was decided, which is `expired` past the deadline. If nothing, keep it open."""

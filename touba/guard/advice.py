@@ -75,13 +75,19 @@ _ADVICE = {
         "the manifest does not grant the secret {handle} to {owner}",
         'In {manifest}, list "{handle}" under "{owner_ref}" in "agent_secret_scopes".',
     ),
-    "HandlerSandboxUnsupportedPlatform": (
-        "the manifest requires a sandbox for tool {tool}, and Touba has none",
-        'Confine the handler yourself, then remove "sandbox" from "{tool_ref}" in {manifest}.',
+    "PartitionNotPinned": (
+        "an MCP server serves tool {tool}, and cannot be told whose part of memory {memory} to use",
+        "In the source, add `pins PARAMETER as KEY` to the tool, for the parameter that says whose "
+        "data it is.",
     ),
-    "CompensationUnsupported": (
-        "the manifest gives tool {tool} a compensation, which Touba cannot run",
-        'In {manifest}, remove "compensation" from "{tool_ref}".',
+    "UntrustedFlowRefused": (
+        "tool {tool} reads untrusted data and writes a memory that is kept clean",
+        "Declare that memory `untrusted`, or add `endorses` if the tool checks what it writes.",
+    ),
+    "HandlerSandboxUnsupportedPolicy": (
+        "the manifest requires a sandbox for tool {tool}, whose handler is no child process",
+        'In {manifest}, give "{tool_ref}" the handler {{"kind": "worker", "function": '
+        '"module:function"}}, or remove its "sandbox".',
     ),
     "HumanApprovalAuthorityRequired": (
         "the approval of tool {tool} has an `exclude_signers` rule, which Touba cannot enforce",

@@ -1,23 +1,25 @@
 """What holds for every call of one tool by one owner, worked out once."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from attrs import field, frozen
 
-from touba.air.definitions import Program
+from touba.air.check import Checked
+from touba.air.evaluate import Evaluator
+from touba.air.labels import Protected, protected
+from touba.air.principals import keys_of
 from touba.air.refs import Ref
 from touba.air.statements import ApprovalPolicy
 from touba.air.values import Validators
 from touba.documents.files import MIB
 from touba.guard import events
+from touba.guard.events import GuardEvent
 from touba.guard.facts import Facts
-from touba.guard.integrity import IntegrityCheck
-from touba.guard.verdicts import GuardEvent
-from touba.host.content import content_path
+from touba.guard.integrity import IntegrityCheck, integrity_checks_of
 from touba.host.manifest import Binding, ExternalWrite
-from touba.host.resources import IntegrityPolicy, Resource, bare_digest
+from touba.host.resources import Resource
 from touba.trace.events import payload
 
 PROTOCOL = "touba-tool-handler-v1"
@@ -41,22 +43,28 @@ class Authorization:
     integrity_checks: Mapping[tuple[Ref, str], IntegrityCheck]
     """By memory and operation. These are also all that the handler's metadata may report."""
     judges_integrity: bool
-    approval_policies: tuple[ApprovalPolicy, ...]
     external_write: ExternalWrite | None
-    locks: tuple[tuple[Ref, bool], ...]
-    """Each memory in canonical order, and whether the call needs it to itself."""
     can_write: bool
+    principal_keys: Sequence[str]
+    protected: Protected
+    approval_policies: tuple[ApprovalPolicy, ...]
+    approval_when: Callable[[dict[str, Any]], Any] | None
+
+    @property
+    def is_consequential(self) -> bool:
+        """The program treats its calls as actions, whatever the manifest says of its effect."""
+        return bool(self.approval_policies or self.facts.tool.protects)
 
 
-def authorize(facts: Facts, program: Program, validators: Validators) -> Authorization:
+def authorize(facts: Facts, checked: Checked, validators: Validators) -> Authorization:
     """For facts that break no rule."""
     tool, binding, vault = facts.tool, facts.binding, facts.host.vault
     handles = (*facts.delivered_secrets, *facts.required_secrets)
     secrets = {handle: secret for handle in handles if (secret := vault.get(handle))}
     caps = [it.limits.max_payload_bytes or MAX_PAYLOAD_BYTES for it in facts.resources.values()]
-    integrity_checks = _integrity_checks(facts, program)
-    written = {ref for ref, operation in integrity_checks if operation == "write"}
-    contract = binding.effect_contract
+    integrity_checks = integrity_checks_of(tool, facts.program, facts.host)
+    writes_a_memory = any(need.access != "read" for need in tool.memory_accesses)
+    contract, when = binding.effect_contract, tool.approval_when
     external_write = contract if isinstance(contract, ExternalWrite) else None
     return Authorization(
         facts=facts,
@@ -70,35 +78,14 @@ def authorize(facts: Facts, program: Program, validators: Validators) -> Authori
         check_arguments=validators.for_parameters(tool.takes),
         check_result=validators.for_type(tool.gives),
         integrity_checks=integrity_checks,
-        judges_integrity=any(
-            it.content or it.policy != _NO_POLICY for it in integrity_checks.values()
-        ),
-        approval_policies=facts.approval_policies,
+        judges_integrity=any(it.content or it.has_policy for it in integrity_checks.values()),
         external_write=external_write,
-        locks=tuple((ref, ref in written) for ref in sorted(facts.resources)),
-        can_write=bool(written or external_write),
+        can_write=writes_a_memory or bool(external_write),
+        principal_keys=keys_of(tool, facts.program),
+        protected=protected(tool, facts.program),
+        approval_policies=facts.approval_policies,
+        approval_when=None if when is None else Evaluator(checked, None).compile(when),
     )
-
-
-_NO_POLICY = IntegrityPolicy()
-
-
-def _integrity_checks(facts: Facts, program: Program) -> dict[tuple[Ref, str], IntegrityCheck]:
-    paths: dict[tuple[Ref, str], list[str]] = {}
-    for need in facts.tool.memory_accesses:
-        operation = "read" if need.access == "read" else "write"
-        paths.setdefault((need.ref, operation), []).extend(
-            grant.content
-            for grant in facts.binding.memories
-            if grant.content and (grant.ref, grant.access) == (need.ref, need.access)
-        )
-    integrity_checks = {}
-    for (ref, operation), written in paths.items():
-        policy = facts.resources[ref].integrity or _NO_POLICY
-        content = tuple(content_path(path, facts.tool, program) for path in written)
-        revoked = frozenset(map(bare_digest, policy.revoked_digests))
-        integrity_checks[ref, operation] = IntegrityCheck(ref, operation, content, policy, revoked)
-    return integrity_checks
 
 
 def _request(facts: Facts) -> dict[str, Any]:

@@ -1,14 +1,19 @@
 """The trace events that record the guard's verdict on a call's authority."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from touba.air.labels import result_label
 from touba.air.refs import MemoryAccess
+from touba.guard.calls import Flow
 from touba.guard.facts import Facts
 from touba.guard.rules import Breach
-from touba.guard.verdicts import GuardEvent
+from touba.host.content import content_paths
 from touba.host.manifest import MemoryGrant
 from touba.trace.events import payload
+
+GuardEvent = tuple[str, Mapping[str, Any]]
+"""The kind and payload of an event for the trace."""
 
 
 def about_tool(facts: Facts) -> dict[str, Any]:
@@ -19,7 +24,13 @@ def about_memory(facts: Facts) -> dict[str, Any]:
     return {**about_tool(facts), "owner_ref": facts.owner_ref}
 
 
+def flow_refused(facts: Facts, flow: Flow) -> GuardEvent:
+    return "untrusted_flow_refused", about_tool(facts) | flow.as_payload()
+
+
 def refused(facts: Facts, breach: Breach) -> Iterator[GuardEvent]:
+    if breach.rule.code == "UntrustedFlowRefused":
+        yield flow_refused(facts, Flow({}, result_label(facts.tool, facts.program)))
     reason = breach.rule.reason
     for subject in breach.subjects if reason else ():
         if isinstance(subject, MemoryAccess):
@@ -33,7 +44,9 @@ def authorized(facts: Facts) -> Iterator[GuardEvent]:
     tool, binding, by_agent = facts.tool, facts.binding, facts.agent_ref is not None
     for need in tool.memory_accesses:
         source = "agent_memory_scope" if by_agent else "memory_scope"
-        yield "memory_access_authorized", {**about_access(facts, need), "authority_source": source}
+        has_path = bool(content_paths(tool, binding, need, facts.program))
+        details = payload(authority_source=source, has_content_path=has_path or None)
+        yield "memory_access_authorized", about_access(facts, need) | details
     for handle in facts.delivered_secrets:
         source = "binding_and_agent_secret_scope" if by_agent else "binding_secret_scope"
         details = {"secret_handle": handle, "authority_source": source}
@@ -50,6 +63,7 @@ def authorized(facts: Facts) -> Iterator[GuardEvent]:
             "secret_handles_granted": binding.secrets,
             "secret_handles_used": facts.delivered_secrets,
             "handler_kind": binding.handler.kind,
+            "confined": binding.sandbox.required,
             "effect_contract_kind": binding.effect_contract and binding.effect_contract.kind,
             "timeout_ms": binding.timeout_ms,
             "max_payload_bytes": binding.max_payload_bytes,

@@ -6,12 +6,14 @@ from touba.air.definitions import Agent, Program, Skill, Strategy, Tool
 from touba.air.refs import MemoryAccess, Ref
 from touba.air.statements import ApprovalPolicy
 from touba.host.files import HostFiles
+from touba.host.handler_specs import McpSpec
 from touba.host.manifest import Binding
 from touba.host.resources import Resource
 
 
 @frozen
 class Facts:
+    program: Program
     tool: Tool
     caller_ref: Ref
     agent_ref: Ref | None
@@ -31,7 +33,7 @@ class Facts:
     ) -> "Facts":
         owner = program.definitions.get(agent_ref or caller_ref)
         scopes = owner.memory_scopes if isinstance(owner, Skill | Strategy | Agent) else ()
-        return cls(tool, caller_ref, agent_ref, scopes, host, now)
+        return cls(program, tool, caller_ref, agent_ref, scopes, host, now)
 
     @property
     def owner_ref(self) -> Ref:
@@ -54,10 +56,12 @@ class Facts:
 
     @property
     def delivered_secrets(self) -> tuple[str, ...]:
-        """Those that the tool declares, and those that its memories list and its binding grants."""
+        """What the tool or its handler names, and what its memories list and its binding grants."""
         listed = (handle for resource in self.resources.values() for handle in resource.secrets)
         granted = (handle for handle in listed if handle in self.binding.secrets)
-        return tuple(dict.fromkeys((*self.tool.secrets, *granted)))
+        handler = self.binding.handler
+        bearer = [handler.bearer] if isinstance(handler, McpSpec) and handler.bearer else []
+        return tuple(dict.fromkeys((*self.tool.secrets, *bearer, *granted)))
 
     @property
     def required_secrets(self) -> tuple[str, ...]:
@@ -71,7 +75,7 @@ class Facts:
 
     @property
     def approval_policies(self) -> tuple[ApprovalPolicy, ...]:
-        """The source's and the manifest's. A decision must satisfy both."""
+        """The source's and then the manifest's. A decision must satisfy all that ask."""
         return tuple(
             ApprovalPolicy(it.role, it.exclude_signers, it.distinct_from, it.timeout_ms)
             for it in (self.tool.approval, self.binding.approval_policy)

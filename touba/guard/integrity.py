@@ -1,20 +1,23 @@
 """Digests that the runtime computes, and the opt-in policy that judges evidence."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from hashlib import sha256
 from typing import Any, NamedTuple
 
 from attrs import frozen
 
+from touba.air.definitions import Program, Tool
 from touba.air.refs import Ref
+from touba.guard.events import GuardEvent
 from touba.guard.provenance import Entry
-from touba.guard.verdicts import GuardEvent
-from touba.host.content import ContentPath
+from touba.host.content import ContentPath, content_paths
+from touba.host.files import HostFiles
 from touba.host.resources import IntegrityPolicy, bare_digest
 from touba.host.scalars import seconds_of
 
 _PROVENANCE_KEYS = ("source_kind", "source_ref", "writer_ref", "written_at")
 _INTEGRITY_KEYS = ("digest_kind", "digest", "schema_ref", "version_ref")
+_NO_POLICY = IntegrityPolicy()
 _ADVERSE_EVIDENCE = ("digest_mismatch", "stale_by_policy")
 
 
@@ -43,6 +46,10 @@ class IntegrityCheck:
     content: tuple[ContentPath, ...]
     policy: IntegrityPolicy
     revoked: frozenset[str]
+
+    @property
+    def has_policy(self) -> bool:
+        return self.policy != _NO_POLICY
 
     def digests(self, root: Any, *, in_arguments: bool) -> list[str]:
         paths = (path for path in self.content if path.in_arguments == in_arguments)
@@ -111,6 +118,35 @@ class IntegrityCheck:
         for digest in dict.fromkeys(digests):
             details = {"digest_kind": "sha256", "digest": digest}
             yield "memory_content_observed", self.about(call) | details
+
+
+def integrity_checks_of(
+    tool: Tool, program: Program, host: HostFiles
+) -> dict[tuple[Ref, str], IntegrityCheck]:
+    """By memory and operation."""
+    binding = host.binding(tool.ref)
+    paths: dict[tuple[Ref, str], list[ContentPath]] = {}
+    for need in tool.memory_accesses:
+        content = paths.setdefault((need.ref, "read" if need.access == "read" else "write"), [])
+        content += content_paths(tool, binding, need, program) if binding else ()
+    checks = {}
+    for (ref, operation), content in paths.items():
+        resource = host.resource(ref)
+        policy = (resource and resource.integrity) or _NO_POLICY
+        revoked = frozenset(map(bare_digest, policy.revoked_digests))
+        checks[ref, operation] = IntegrityCheck(ref, operation, tuple(content), policy, revoked)
+    return checks
+
+
+def recorded_entries(payloads: Iterable[GuardEvent]) -> list[Entry]:
+    """A handler's metadata again, from the events that `metadata_events` made of it."""
+    entries: list[Entry] = []
+    for kind, details in payloads:
+        if kind == "memory_provenance_observed":
+            entries.append(dict(details))
+        elif kind == "memory_integrity_observed":
+            entries[-1] |= details
+    return entries
 
 
 def _all_have(entries: list[Entry], key: str) -> bool:

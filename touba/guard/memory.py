@@ -1,15 +1,17 @@
 """What a reply says about memories: its metadata and its content, observed and judged."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from touba.air.refs import name_of
 from touba.guard import events
 from touba.guard.authorization import Authorization
-from touba.guard.integrity import IntegrityCheck, Objection
+from touba.guard.events import GuardEvent
+from touba.guard.facts import Facts
+from touba.guard.integrity import IntegrityCheck, Objection, integrity_checks_of, recorded_entries
 from touba.guard.provenance import OPERATIONS, REASONS, Entry, metadata_fault
-from touba.guard.verdicts import GuardEvent, Refusal
-from touba.trace.events import payload
+from touba.guard.verdicts import Refusal
+from touba.trace.events import Event, payload
 
 INTEGRITY_REFUSED = "MemoryIntegrityRefused"
 
@@ -25,7 +27,7 @@ def refuse_metadata(authorization: Authorization, metadata: Any) -> Refusal | No
     details = payload(
         # Repeat a claim only when it is a word of our own.
         memory_ref=next(
-            (it for it, _ in authorization.locks if it == claims.get("memory_ref")), None
+            (it for it in authorization.facts.resources if it == claims.get("memory_ref")), None
         ),
         operation=next((it for it in OPERATIONS if it == claims.get("operation")), None),
         reason=REASONS[fault.code],
@@ -59,11 +61,32 @@ def observe(
         content += check.content_events(authorization.about, digests)
         if not refused and (objection := next(check.objections(digests, seen), None)):
             refused = check, objection
-    return refuse_integrity(authorization, *refused, reported) if refused else reported + content
+    return (
+        refuse_integrity(authorization.facts, *refused, reported) if refused else reported + content
+    )
+
+
+def refuse_recorded_read(
+    facts: Facts, arguments: Any, value: Any, recorded: Sequence[Event]
+) -> Refusal | None:
+    """Judge a read of an earlier start by today's policies. Its age is as it was then."""
+    for key, check in integrity_checks_of(facts.tool, facts.program, facts.host).items():
+        if check.operation != "read" or not check.has_policy:
+            continue
+        about = (it for it in recorded if (it[2].get("memory_ref"), it[2].get("operation")) == key)
+        own = [(kind, shared) for _, kind, shared, _ in about]
+        digests = [it["digest"] for kind, it in own if kind == "memory_content_observed"]
+        digests += check.digests(arguments, in_arguments=True)
+        digests += check.digests(value, in_arguments=False)
+        computed, read_at = dict.fromkeys(digests), recorded[-1][0]
+        seen = [check.observe(entry, computed, read_at) for entry in recorded_entries(own)]
+        for objection in check.objections(digests, seen):
+            return refuse_integrity(facts, check, objection, ())
+    return None
 
 
 def refuse_integrity(
-    authorization: Authorization,
+    facts: Facts,
     check: IntegrityCheck,
     objection: Objection,
     earlier: Iterable[GuardEvent],
@@ -74,13 +97,12 @@ def refuse_integrity(
         integrity_evidence=objection.evidence,
         digest=objection.digest,
     )
-    facts = authorization.facts
     return Refusal(
         INTEGRITY_REFUSED,
         f"the integrity policy of memory {name_of(check.memory_ref)} refuses this "
         f"{check.operation} by tool {name_of(facts.tool.ref)}: {objection.problem}",
         f'The policy is the "integrity" of "{check.memory_ref}" in {facts.host.paths.resources}.',
-        (*earlier, ("memory_integrity_refused", check.about(authorization.about) | details)),
+        (*earlier, ("memory_integrity_refused", check.about(events.about_memory(facts)) | details)),
     )
 
 

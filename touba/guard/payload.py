@@ -5,13 +5,17 @@ from typing import Any
 
 import attrs
 
+from touba.air.decimals import as_decimal, comparable
 from touba.air.definitions import Program, Tool
-from touba.air.refs import APPROVAL, BOOLEAN, JSON, MapType, OptionalType, TypeRef, name_of
-from touba.air.types import record_of
+from touba.air.refs import APPROVAL, BOOLEAN, DECIMAL, JSON, MapType, OptionalType, TypeRef, name_of
+from touba.air.types import is_within, record_of
 from touba.diagnostics import did_you_mean
 from touba.host.manifest import PayloadConstraints, PayloadRule
 
 _MISSING = object()
+
+Shape = Tool | TypeRef
+"""A tool stands for the object of its arguments."""
 
 
 def _is_number(value: Any) -> bool:
@@ -40,18 +44,42 @@ CONSTRAINTS: dict[str, Callable[[Any, Any], bool]] = {
 }
 
 
-def violation(rules: Mapping[str, PayloadRule], root: Any) -> str | None:
+_DECIMAL_CONSTRAINTS = CONSTRAINTS | {
+    "min": lambda value, least: is_within(value, least, None),
+    "max": lambda value, most: is_within(value, None, most),
+    "allowed_values": lambda value, allowed: any(
+        it is not None and comparable(it) == comparable(value) for it in map(as_decimal, allowed)
+    ),
+}
+
+
+def violation(
+    rules: Mapping[str, PayloadRule], root: Any, shape: Shape, program: Program
+) -> str | None:
     """The first constraint that a value breaks, in words that do not repeat the value."""
     for path, rule in rules.items():
         value = root
+        reached: Shape | None = shape
         for name in _names(path):
             value = value.get(name, _MISSING) if type(value) is dict else _MISSING
+            reached = _member(reached, name, program)
         if value is _MISSING:
             return f"there is nothing at `{path}`"
+        if isinstance(reached, MapType):
+            value = list(value)
+        constraints = _DECIMAL_CONSTRAINTS if reached == DECIMAL else CONSTRAINTS
         for name, bound in attrs.asdict(rule, recurse=False).items():
-            if bound is not None and not CONSTRAINTS[name](value, bound):
+            if bound is not None and not constraints[name](value, bound):
                 return f"`{path}` breaks `{name}`"
     return None
+
+
+def _member(parent: Shape | None, name: str, program: Program) -> TypeRef | None:
+    if isinstance(parent, Tool):
+        return next((it.type for it in parent.takes if it.name == name), None)
+    if isinstance(parent, MapType):
+        return parent.item
+    return ((parent and _members(parent, program)) or {}).get(name)
 
 
 def impossible_paths(

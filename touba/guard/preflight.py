@@ -13,6 +13,7 @@ from touba.guard.facts import Facts
 from touba.guard.payload import impossible_paths
 from touba.guard.rules import breaches
 from touba.host.files import HostFiles
+from touba.host.manifest import ExternalWrite
 
 
 class ReachableCall(NamedTuple):
@@ -68,6 +69,10 @@ def _binding_faults(program: Program, facts: Facts) -> Iterator[_Finding]:
         if handle not in facts.binding.secrets:
             advice = advise("SecretRequiredButNotBound", facts, handle)
             yield _Finding("ResourceBindingSecretMissing", *advice, "warning")
+    contract = facts.binding.effect_contract
+    if isinstance(contract, ExternalWrite) and contract.compensation:
+        message = f"Touba never runs the compensation of tool {name_of(facts.tool.ref)}"
+        yield _Finding("CompensationUnsupported", message, "Run it yourself if needed.", "warning")
     for problem, guess in impossible_paths(facts.binding.payload_constraints, facts.tool, program):
         help = guess or f'Correct the "payload_constraints" in {facts.host.paths.manifest}.'
         yield _Finding("ToolPayloadConstraintViolation", problem, help)

@@ -12,11 +12,15 @@ from touba.air.values import MAX_VALUE_ITEMS, Mismatch, TooLarge, weigh
 from touba.documents.leaks import holds_any, looks_secret
 from touba.guard import memory
 from touba.guard.authorization import Authorization
+from touba.guard.events import GuardEvent
 from touba.guard.payload import violation
 from touba.guard.provenance import trimmed
-from touba.guard.verdicts import GuardEvent, Permit, Refusal, rule_failed
+from touba.guard.verdicts import Permit, Refusal, rule_failed
+from touba.host.handler_specs import McpSpec
 
 WriteStatus = Literal["applied", "not_applied", "unknown"]
+
+MAX_MESSAGE_LENGTH = 4096
 
 # The SDKs report these after the tool's code has run, so a write may have been made.
 _CRASH_CODES = ("UnhandledHandlerError", "MemoryMetadataInvalid")
@@ -65,9 +69,16 @@ def _judge(permit: Permit, arguments: Any, text: bytes, now: float) -> Judgement
         return _judge_effect(permit, arguments, reply, now)
     if not ok:
         refusal = _reported_error(authorization, reply)
-        return refusal, "unknown" if refusal.handler_error_code in _CRASH_CODES else "not_applied"
+        return refusal, "unknown" if _may_have_written(authorization, refusal) else "not_applied"
     verdict = judge_value(authorization, arguments, reply, now)
     return verdict, "applied" if isinstance(verdict, Accepted) else "unknown"
+
+
+def _may_have_written(authorization: Authorization, refusal: Refusal) -> bool:
+    handler = authorization.binding.handler
+    if refusal.handler_error_code == "McpToolError" and isinstance(handler, McpSpec):
+        return handler.on_error == "unknown"
+    return refusal.handler_error_code in _CRASH_CODES
 
 
 def judge_value(
@@ -90,9 +101,9 @@ def judge_value(
             authorization, "ToolOutputSchemaInvalid", problem, "Return what the tool `gives`."
         )
     rules = authorization.binding.payload_constraints.output
-    if rules and (broken := violation(rules, value)):
-        manifest = authorization.facts.host.paths.manifest
-        help = f'The rule is in the "payload_constraints" of {manifest}.'
+    facts = authorization.facts
+    if rules and (broken := violation(rules, value, facts.tool.gives, facts.program)):
+        help = f'The rule is in the "payload_constraints" of {facts.host.paths.manifest}.'
         return _bad(authorization, "ToolPayloadConstraintViolation", f"is refused: {broken}", help)
     if not entries and not authorization.judges_integrity:
         return Accepted(value, ())
@@ -114,7 +125,8 @@ def _judge_effect(permit: Permit, arguments: Any, reply: dict[str, Any], now: fl
             return _reported_error(authorization, reply), "applied"
         case "not_applied":
             problem = "says that the write was not applied"
-            return _bad(authorization, "EffectNotApplied", problem), "not_applied"
+            refusal = _bad(authorization, "EffectNotApplied", problem)
+            return evolve(refusal, model_message=_for_model(authorization, reply)), "not_applied"
         case _:
             return outcome_unknown(authorization), "unknown"
 
@@ -143,7 +155,7 @@ def outcome_unknown(authorization: Authorization) -> Refusal:
 
 
 def _reported_error(authorization: Authorization, reply: dict[str, Any]) -> Refusal:
-    # Only the code is kept, and only if it is a plain word: the message is the handler's text.
+    # The code is traced, so it must be a plain word. The message is for a model alone.
     error = reply.get("error")
     code = error.get("code") if type(error) is dict else None
     if (
@@ -154,7 +166,21 @@ def _reported_error(authorization: Authorization, reply: dict[str, Any]) -> Refu
     ):
         code = "ToolHandlerError"
     refusal = _bad(authorization, "ToolHandlerReportedError", f"reports the error {code}")
-    return evolve(refusal, handler_error_code=code)
+    return evolve(refusal, handler_error_code=code, model_message=_for_model(authorization, reply))
+
+
+def _for_model(authorization: Authorization, reply: dict[str, Any]) -> str | None:
+    error = reply.get("error")
+    if type(error) is not dict or error.get("code") in _CRASH_CODES:
+        return None
+    return screened(error.get("message"), authorization.facts.host.vault.values)
+
+
+def screened(message: Any, secrets: Sequence[str]) -> str | None:
+    """A message that a model may hear. It is cut only afterwards, so that no half secret shows."""
+    if type(message) is not str or holds_any(message, secrets):
+        return None
+    return None if looks_secret(message[: 2 * MAX_MESSAGE_LENGTH]) else message[:MAX_MESSAGE_LENGTH]
 
 
 def _bad(authorization: Authorization, code: str, problem: str, help: str | None = None) -> Refusal:

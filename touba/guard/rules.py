@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from touba.air.labels import taints_a_clean_memory
+from touba.air.principals import partition_keys
 from touba.air.refs import MemoryAccess
 from touba.guard.facts import Facts
-from touba.host.manifest import ExternalWrite
+from touba.host.handler_specs import McpSpec, ProcessSpec, WorkerSpec
 
 
 class Rule(NamedTuple):
@@ -71,9 +73,23 @@ def _required_secret_resolves(facts: Facts, handle: str) -> bool:
     return fault is None or (fault in ("revoked", "expired") and handle in facts.delivered_secrets)
 
 
-def _has_no_compensation(facts: Facts, _: object) -> bool:
-    contract = facts.binding.effect_contract
-    return not (isinstance(contract, ExternalWrite) and contract.compensation)
+def _can_be_confined(facts: Facts, _: object) -> bool:
+    handler = facts.binding.handler
+    is_child = isinstance(handler, ProcessSpec | WorkerSpec)
+    is_child = is_child or (isinstance(handler, McpSpec) and handler.url is None)
+    return is_child or not facts.binding.sandbox.required
+
+
+def _partitioned_needs(facts: Facts) -> Iterable[MemoryAccess]:
+    keys = partition_keys(facts.tool, facts.program)
+    return [need for need in facts.tool.memory_accesses if need.ref in keys]
+
+
+def _learns_its_partition(facts: Facts, need: MemoryAccess) -> bool:
+    """An MCP server gets no resource bindings, so only an argument can tell it."""
+    key = partition_keys(facts.tool, facts.program)[need.ref]
+    is_pinned = any(pin.key == key for pin in facts.tool.pins)
+    return is_pinned or not isinstance(facts.binding.handler, McpSpec)
 
 
 def _secret_is_not(fault: str) -> Callable[[Facts, str], bool]:
@@ -148,9 +164,10 @@ GRANT_RULES = (
         lambda f, handle: f.agent_ref is None or handle in f.agent_secrets,
         "agent_scope_missing",
     ),
+    Rule("PartitionNotPinned", _partitioned_needs, _learns_its_partition, "partition_not_pinned"),
+    Rule("UntrustedFlowRefused", _once, lambda f, _: not taints_a_clean_memory(f.tool, f.program)),
     # What Touba parses but cannot enforce stops the call.
-    Rule("HandlerSandboxUnsupportedPlatform", _once, lambda f, _: not f.binding.sandbox.required),
-    Rule("CompensationUnsupported", _once, _has_no_compensation),
+    Rule("HandlerSandboxUnsupportedPolicy", _once, _can_be_confined),
     Rule(
         "HumanApprovalAuthorityRequired",
         lambda f: f.approval_policies,

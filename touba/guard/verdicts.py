@@ -1,35 +1,17 @@
-"""What the guard is asked, and what it answers."""
+"""What the guard answers."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from attrs import define, field, frozen
 
 from touba.air.definitions import Tool
 from touba.air.refs import Ref
 from touba.air.statements import ApprovalPolicy
+from touba.guard.authorization import Authorization
+from touba.guard.calls import Flow
+from touba.guard.events import GuardEvent
 from touba.host.manifest import Binding
-
-if TYPE_CHECKING:
-    from touba.guard.authorization import Authorization
-
-GuardEvent = tuple[str, Mapping[str, Any]]
-"""The kind and payload of an event for the trace."""
-
-
-class ToolCall(NamedTuple):
-    """One call of a tool, as the interpreter asks for it. Every field is JSON."""
-
-    run_id: str
-    position: str
-    tool_ref: Ref
-    caller_ref: Ref
-    agent_ref: Ref | None
-    """The innermost running agent, which then owns the call."""
-    agent_position: str | None
-    arguments: dict[str, Any]
-    approved: str | None = None
-    """The subject digest of the approval that this call spends."""
 
 
 @frozen
@@ -41,6 +23,8 @@ class Refusal:
     help: str | None = None
     events: tuple[GuardEvent, ...] = ()
     handler_error_code: str | None = None
+    model_message: str | None = field(default=None, repr=False)
+    """The one exception: what a handler wrote for a model to hear."""
 
 
 def rule_failed(error: Exception) -> Refusal:
@@ -54,6 +38,8 @@ class ApprovalNeeded:
     subject: str
     """A digest of the call, its arguments and its policies."""
     policies: tuple[ApprovalPolicy, ...]
+    flow: Flow | None = None
+    """What the guard would refuse, were nobody asked."""
 
 
 @define
@@ -69,4 +55,6 @@ class Permit:
     """The same envelope as one line of JSON, with its newline."""
     secrets: Mapping[str, str] = field(repr=False)
     max_reply_bytes: int
-    authorization: "Authorization"
+    authorization: Authorization
+    partitions: Mapping[Ref, str]
+    """Of each `per` memory that the tool uses."""

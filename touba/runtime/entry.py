@@ -1,85 +1,52 @@
-"""A program made ready to run, and one run of it from entry to outcome."""
+"""One start of a run, from its entry to its outcome."""
 
 import asyncio
 from operator import itemgetter
 from typing import Any
 
-from touba.air import codec
-from touba.air.check import Checked
-from touba.air.definitions import Callee, Routine
-from touba.air.evaluate import Evaluator
-from touba.air.refs import Ref
-from touba.air.values import Validators
+from touba.air.definitions import Callee
 from touba.diagnostics import ToubaError
 from touba.diagnostics.faults import Fault
-from touba.dispatch.budget import LIMIT_OF_CODE, Budget, GiveWay, yield_to_loop
+from touba.dispatch.budget import LIMIT_OF_CODE, GiveWay, yield_to_loop
 from touba.dispatch.effects import PersonRequest
-from touba.dispatch.faults import Paused, Stopped
+from touba.dispatch.faults import Paused, ReplayRefused, Stopped
 from touba.dispatch.journal import Journal
-from touba.dispatch.limits import MAX_WHILE_ITERATIONS, lowest
+from touba.dispatch.limits import MAX_WHILE_ITERATIONS
 from touba.guard.composition import refuse_call
-from touba.runtime.interpreter.calls import Site, failure_details, run_routine
-from touba.runtime.interpreter.frames import BranchState, Frame, Run
-from touba.runtime.interpreter.statements import Body, prepare_body
+from touba.runtime.interpreter.calls import failure_details, run_routine
+from touba.runtime.interpreter.frames import BranchState, Frame
+from touba.runtime.interpreter.sources import untrusted
 from touba.runtime.interpreter.typed import within_limits
+from touba.runtime.prepared import PreparedProgram
 from touba.runtime.requests import RunOutcome, RunRequest, Status
 from touba.trace.events import Event, payload
 from touba.trace.writing import Trace
 
+_Ending = tuple[Status, str, dict[str, Any]]
 
-class Interpreter:
-    """Keeps what can be worked out once for a program. Runs share it and do not change it."""
 
-    def __init__(self, checked: Checked) -> None:
-        self.checked = checked
-        self.program = checked.program
-        self.air_digest = codec.digest(checked.program)
-        self.validators = Validators(checked.program)
-        self._bodies: dict[tuple[Ref, int | None], Body] = {}
-        self._sites: dict[tuple[Ref, Ref], Site] = {}
-
-    def body(self, routine: Routine, max_loop_iterations: int | None) -> Body:
-        key = (routine.ref, max_loop_iterations)
-        if key not in self._bodies:
-            evaluator = Evaluator(self.checked, max_loop_iterations)
-            self._bodies[key] = prepare_body(routine, self.program, evaluator, max_loop_iterations)
-        return self._bodies[key]
-
-    def site(self, caller: Callee, target: Callee) -> Site:
-        """For a call that no statement makes: an agent's choice."""
-        key = (caller.ref, target.ref)
-        if key not in self._sites:
-            self._sites[key] = Site(caller, target, caller.span)
-        return self._sites[key]
-
+class Interpreter(PreparedProgram):
     async def run(
         self,
         request: RunRequest,
         journal: Journal,
         *,
         elapsed_ms: float = 0,
-        events: list[Event] | None = None,
         give_way: GiveWay = yield_to_loop,
     ) -> RunOutcome:
         """Cancel the task to end the run with its trace; the cancel message is the reason.
 
-        `elapsed_ms` is what earlier starts took. `events` lets a caller watch the run.
+        `elapsed_ms` is what earlier starts took.
         """
         entry = self.program.definitions[request.entry_ref]
         if not isinstance(entry, Callee):
             raise ToubaError("MissingEntry", f"{request.entry_ref} cannot be run")
-        budget = Budget(lowest(request.limits, self.program.limits), journal, elapsed_ms, give_way)
-        run = Run(
-            self, request, journal, budget, [] if events is None else events, journal.cursors()
-        )
-        branch = BranchState("", journal.started_at)
-        frame = Frame(run, branch, entry, "", "", dict(request.inputs), {})
-        most_turns = request.limits.max_loop_iterations
-        started = payload(
-            entry_ref=entry.ref,
-            initiator=request.initiator,
-            max_loop_iterations=MAX_WHILE_ITERATIONS if most_turns is None else most_turns,
-        )
+        run = self.begin(request, journal, elapsed_ms, give_way)
+        known = self.known_at_start(request, entry)
+        branch = BranchState(journal, "", journal.started_at, journal.is_replay, known=known)
+        sources = {it.name: untrusted([entry.ref]) for it in entry.takes if it.untrusted}
+        frame = Frame(run, branch, entry, "", "", dict(request.inputs), sources)
+        _emit_start(request, journal)
         try:
             ending = await _run_entry(frame)
         except Fault as fault:
@@ -94,43 +61,56 @@ class Interpreter:
         except Stopped as stopped:
             ending = "stopped", stopped.reason, {}
         except Paused as paused:
-            ending = "stopped", _pending_reason(paused.requests), {"pending": (*paused.requests,)}
+            ending = "stopped", pending_reason(paused.requests), {"pending": (*paused.requests,)}
         except asyncio.CancelledError as cancelled:
             reason = "timeout" if cancelled.args == ("timeout",) else "cancelled"
             cause = "run_timeout_exceeded" if reason == "timeout" else "run_cancel_requested"
-            run.events.append((journal.effects.now(), cause, {}, {}))
-            run.events.append((journal.effects.now(), "run_cancelled", {"reason": reason}, {}))
-            ending = "cancelled", reason, {}
-        return self._outcome(frame, started, *ending)
-
-    def _outcome(
-        self, frame: Frame, started: Any, status: Status, reason: str, rest: dict[str, Any]
-    ) -> RunOutcome:
-        run = frame.run
-        events = sorted([*run.events, *run.journal.unreplayed_events()], key=itemgetter(0))
-        began = min([run.journal.started_at, *(event[0] for event in events[:1])])
-        ended = max([frame.now(), *(event[0] for event in events[-1:])])
-        events.insert(0, (began, "run_started", started, {}))
-        events.append((ended, "run_completed", {"status": status, "reason": reason}, {}))
-        header = {
-            "run_id": run.request.run_id,
-            "air_schema_version": codec.SCHEMA_VERSION,
-            "air_digest": self.air_digest,
-            "module_ref": self.program.module,
-            "entry_ref": run.request.entry_ref,
-        }
+            journal.sink.emit((journal.effects.now(), cause, {}, {}))
+            journal.sink.emit((journal.effects.now(), "run_cancelled", {"reason": reason}, {}))
+            ending = "cancelled", reason, {"cancel_message": next(iter(cancelled.args), None)}
+        status, reason, rest = ending
         return RunOutcome(
-            run.request.run_id,
+            request.run_id,
             status,
             reason,
-            Trace(header, events),
-            messages=tuple(frame.branch.messages),
+            Trace(self.trace_header(request), _final_events(frame, ending)),
+            messages=tuple(branch.messages),
             elapsed_ms=run.budget.elapsed_ms,
+            steps=run.budget.steps,
             **rest,
         )
 
 
-_Ending = tuple[Status, str, dict[str, Any]]
+def started_payload(request: RunRequest) -> dict[str, Any]:
+    most_turns = request.limits.max_loop_iterations
+    return payload(
+        entry_ref=request.trigger.ref if request.trigger else request.entry_ref,
+        initiator=request.initiator,
+        max_loop_iterations=MAX_WHILE_ITERATIONS if most_turns is None else most_turns,
+        principal=request.principal or None,
+        traces_gates=True,
+    )
+
+
+def pending_reason(requests: list[PersonRequest]) -> str:
+    approving = any(request.kind == "approval" for request in requests)
+    return "human_approval_pending" if approving else "user_input_pending"
+
+
+def _emit_start(request: RunRequest, journal: Journal) -> None:
+    def emit(kind: str, details: dict[str, Any]) -> None:
+        journal.sink.emit((journal.started_at, kind, details, {}), journal.is_replay)
+
+    emit("run_started", started_payload(request))
+    if it := request.trigger:
+        about = {"trigger_ref": it.ref}
+        limits = {"max_runs_per_day": it.max_runs_per_day, "timeout_ms": it.timeout_ms}
+        emit(
+            "trigger_event_received",
+            about | {"event_id": it.event_id, "source_kind": it.source_kind},
+        )
+        emit("trigger_event_accepted", about | {"target_ref": request.entry_ref, "limits": limits})
+        emit("trigger_execution_started", about | {"run_id": request.run_id})
 
 
 async def _run_entry(frame: Frame) -> _Ending:
@@ -145,12 +125,41 @@ async def _run_entry(frame: Frame) -> _Ending:
 
 
 def _failed(frame: Frame, fault: Fault) -> _Ending:
+    frame.branch.is_replaying = False
     if limit := LIMIT_OF_CODE.get(fault.code):
+        trigger = frame.run.request.trigger
+        if (
+            limit == "max_run_ms"
+            and trigger
+            and frame.run.budget.cap(fault.code) == trigger.timeout_ms
+        ):
+            message = f"the run took longer than its trigger's timeout_ms of {trigger.timeout_ms}"
+            help = "Raise it in the trigger's `limits`, in the source and the manifest."
+            fault = Fault("TriggerLimitExceeded", message, span=fault.span, help=help)
         frame.emit("budget_exceeded", {"limit": limit, "runtime_error_code": fault.code}, {})
     frame.emit("failure_detected", failure_details(fault, "run"), {})
-    return "failure", fault.code, {"failure": fault.as_failure()}
+    frame.branch.journal.note("failed", "run", fault.journal_keys)
+    fault.model_message = None
+    rest = {"failure": fault.as_failure(), "is_resumable": isinstance(fault, ReplayRefused)}
+    return "failure", fault.code, rest
 
 
-def _pending_reason(requests: list[PersonRequest]) -> str:
-    approving = any(request.kind == "approval" for request in requests)
-    return "human_approval_pending" if approving else "user_input_pending"
+def _final_events(frame: Frame, ending: _Ending) -> list[Event]:
+    """In the order of time, which is not that of emission when a replay has branches."""
+    journal, (status, reason, rest) = frame.branch.journal, ending
+    sink, trigger = journal.sink, frame.run.request.trigger
+    for event in journal.unreplayed_events():
+        sink.emit(event, True)
+    (began, *_), *events = sink.events
+    events.sort(key=itemgetter(0))
+    began = min(began, events[0][0]) if events else began
+    ended = max(frame.branch.time(), events[-1][0] if events else began)
+    closing: list[Event] = [(ended, "run_completed", {"status": status, "reason": reason}, {})]
+    if trigger and "pending" not in rest:
+        has_failed = status == "failure"
+        kind = "trigger_execution_failed" if has_failed else "trigger_execution_completed"
+        details = {"runtime_error_code": reason} if has_failed else {"status": status}
+        closing.insert(0, (ended, kind, {"trigger_ref": trigger.ref, **details}, {}))
+    for event in closing:
+        sink.emit(event)
+    return [(began, *sink.events[0][1:]), *events, *closing]

@@ -56,6 +56,19 @@ class Trace:
         return lines
 
 
+def event_json(run_id: str, index: int, event: Event) -> dict[str, Any]:
+    """One event as a trace would hold it. It shares nothing with the run."""
+    at, kind, shared, own = event
+    return {
+        "event_id": f"event:{run_id}:{index + 1}",
+        "run_id": run_id,
+        "sequence_index": index,
+        "kind": kind,
+        "observed_at": _time_text(at).decode(),
+        "payload": orjson.loads(orjson.dumps({**own, **shared})),
+    }
+
+
 def _time_text(at: float) -> bytes:
     seconds, microseconds = divmod(round(at * 1e6), 1_000_000)
     return b"%b.%06dZ" % (_second_text(seconds), microseconds)

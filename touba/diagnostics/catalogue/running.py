@@ -7,6 +7,10 @@ _SETUP = {
         "An option's value cannot be used: inputs that are not JSON, a malformed run id or "
         "limit, or two options that exclude each other. The message says which."
     ),
+    "PrincipalInvalid": (
+        "A principal maps keys that the program declares, with `per` or `pins`, to texts of 1 to "
+        "256 characters with no control character."
+    ),
     "CompileFailed": (
         "The source has errors. The diagnostics that come with this code give each one."
     ),
@@ -136,11 +140,33 @@ _AUTHORITY = {
         "the handler."
     ),
     "HandlerSandboxUnsupportedPlatform": (
-        "The binding requires a sandbox, and Touba has none. Confine the handler yourself and "
-        "remove `sandbox`."
+        "The binding requires a sandbox, which needs Linux. Run it there, or confine the handler "
+        "yourself and remove `sandbox`."
+    ),
+    "HandlerSandboxUnsupportedPolicy": (
+        "The binding requires a sandbox for a handler that is no child process. A Python function "
+        'becomes one with {"kind": "worker", "function": "module:function"}.'
     ),
     "CompensationUnsupported": (
-        "The binding names a compensation, which Touba cannot run. Remove it."
+        "The binding names a compensation. Touba makes the call, and never runs its compensation."
+    ),
+    "PrincipalMissing": (
+        "The run can reach a `per` memory or a pinned argument, and nobody said whom it is for. "
+        "Pass `--for KEY=ID`, or `principal=` in Python."
+    ),
+    "PrincipalMismatch": (
+        "A call gave a pinned argument another value than the run's principal has. Leave the "
+        "argument out, and it is filled in."
+    ),
+    "PartitionNotPinned": (
+        "An MCP server gets no resource bindings, so it cannot learn which partition of a `per` "
+        "memory to use. Pin the parameter that tells it, with `pins PARAMETER as KEY`."
+    ),
+    "UntrustedFlowRefused": (
+        "Untrusted data reached an argument that its tool protects, or decided a call that is "
+        "protected as a whole, such as a write to a clean memory. Give the tool a `human.approve` "
+        "with `when untrusted`, check the value with something that `endorses` it, or declare the "
+        "memory `untrusted`."
     ),
     "HumanApprovalAuthorityRequired": (
         "An approval has a signer rule that cannot be enforced: `exclude_signers`, or "
@@ -224,7 +250,7 @@ _AUTHORITY = {
     ),
     "AgentProviderObservationsBudgetExceeded": (
         "The results that one agent call would show its model are over `--max-observation- "
-        "bytes`, which is 32,768 by default."
+        "bytes`, which is 1 MiB by default."
     ),
     "LoopIterationLimitExceeded": (
         "A `while` went round more than 100 times, or any loop more often than `--max-loop- "

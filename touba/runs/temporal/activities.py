@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -13,10 +13,12 @@ from temporalio.common import RawValue
 from touba.air.refs import kind_of, name_of
 from touba.diagnostics import ToubaError
 from touba.diagnostics.faults import Written
-from touba.dispatch.effects import Intent, ToolOutcome
+from touba.dispatch.effects import Intent, ToolOutcome, from_json
 from touba.engine import Engine
+from touba.guard.calls import Approval, Flow, ToolCall
 from touba.guard.memory import uncertain_writes
-from touba.guard.verdicts import Permit, ToolCall
+from touba.guard.verdicts import Permit
+from touba.runs.temporal.effects import RecheckReport, RecheckTask
 from touba.runs.temporal.hosting import Hosting
 from touba.runs.temporal.messages import (
     CALL_LOST,
@@ -61,9 +63,13 @@ class _CallState:
     def is_halted(self) -> bool:
         return False
 
-    def before_write(self, intent: Intent) -> None:
+    def record(self, event: Event) -> None:
+        self.events.append(event)
+
+    async def before_write(self, intent: Intent, events: Sequence[Event]) -> None:
         if intent != self.announced:
-            raise _NotAnnounced(intent, self.events.copy())
+            raise _NotAnnounced(intent, [*self.events, *events])
+        self.events += events
         self.dispatched_write = True
 
 
@@ -72,7 +78,7 @@ class Activities:
         self._hosting = hosting
 
     def all(self) -> list[Callable[..., Any]]:
-        return [self.admit, self.call_tool, self.call_model, self.give_way]
+        return [self.admit, self.call_tool, self.recheck, self.call_model, self.give_way]
 
     @activity.defn(name="touba-admit")
     async def admit(self, message: RawValue) -> RawValue:
@@ -82,16 +88,18 @@ class Activities:
             agents = [ref for ref in engine.program.definitions if kind_of(ref) == "agent"]
             served = [ref for ref in agents if await engine.effects.has_model(ref)]
             warnings = map(str, engine.warnings[:_MOST_WARNINGS])
-            return pack(Admission(limits, tuple(served), tuple(warnings)))
+            resources = engine.host.resources.resources if engine.host.resources else {}
+            judged = [ref for ref, it in resources.items() if it.integrity]
+            return pack(Admission(limits, tuple(served), tuple(warnings), tuple(judged)))
 
     @activity.defn(name="touba-tool")
     async def call_tool(self, message: RawValue) -> RawValue:
         task = unpack(ToolTask, message)
         events: list[Event] = []
-        call, state = ToolCall(**task.call), _CallState(task.earlier, task.announced, events)
+        call, state = _tool_call(task.call), _CallState(task.earlier, task.announced, events)
         async with self._serving(task.program) as engine:
             try:
-                outcome = await engine.effects.call_tool(call, events, state)
+                outcome = await engine.effects.call_tool(call, state)
             except _NotAnnounced as stop:
                 if_lost = stop.events + _uncertain(engine, call, stop.intent)
                 return pack(ToolReport(announcement=Announcement(stop.intent, if_lost)))
@@ -100,6 +108,13 @@ class Activities:
             except Exception as error:
                 raise _crashed(error) from None
         return _fitted(ToolReport(events, outcome, None, state.dispatched_write), task)
+
+    @activity.defn(name="touba-recheck")
+    async def recheck(self, message: RawValue) -> RawValue:
+        task = unpack(RecheckTask, message)
+        async with self._serving(task.program) as engine:
+            refused = await engine.effects.recheck(_tool_call(task.call), task.value, task.events)
+        return pack(RecheckReport(refused))
 
     @activity.defn(name="touba-model")
     async def call_model(self, message: RawValue) -> RawValue:
@@ -127,6 +142,14 @@ class Activities:
             raise as_application_error(_crashed(error)) from None
         finally:
             beating.cancel()
+
+
+def _tool_call(fields: dict[str, Any]) -> ToolCall:
+    call = ToolCall(**fields)
+    return call._replace(
+        flow=call.flow and from_json(Flow, call.flow),
+        approval=call.approval and from_json(Approval, call.approval),
+    )
 
 
 def _crashed(error: Exception) -> ToubaError:
@@ -159,8 +182,9 @@ def _uncertain(engine: Engine, call: ToolCall, intent: Intent) -> list[Event]:
     permit = engine.effects.guard.admit(call, now, intent.attempt)
     if not isinstance(permit, Permit):
         return []
-    notes = uncertain_writes(permit.authorization, call.arguments, "interrupted")
-    return [(now, kind, shared, {"call_id": call.position}) for kind, shared in notes]
+    return engine.effects.placed(
+        call, uncertain_writes(permit.authorization, call.arguments, "interrupted")
+    )
 
 
 def _fitted(report: ToolReport, task: ToolTask) -> RawValue:

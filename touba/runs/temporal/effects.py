@@ -1,23 +1,24 @@
-"""The effects as the workflow sees it: each effect is an activity, and time is the server's."""
+"""Effects as the workflow makes them: each is an activity, and time is the server's."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from attrs import evolve
+from attrs import evolve, frozen
 from temporalio import workflow
 from temporalio.common import RawValue
 
 from touba.air.definitions import Program, Tool
+from touba.air.principals import partition_keys, partitions_of
 from touba.air.refs import Ref, name_of
 from touba.diagnostics import ToubaError
 from touba.diagnostics.faults import Fault
-from touba.dispatch.effects import Intent, ModelOutcome, ModelRequest, ToolOutcome
+from touba.dispatch.effects import Intent, ModelOutcome, ModelRequest, Recheck, ToolOutcome
 from touba.dispatch.faults import Halted
-from touba.dispatch.locks import MemoryLocks, Wanted
+from touba.dispatch.locks import MemoryLocks, locks_of
 from touba.dispatch.ports import CallState
-from touba.guard.verdicts import ToolCall
+from touba.guard.calls import ToolCall
 from touba.runs.temporal.messages import (
     CALL_LOST,
     MAX_MESSAGE_BYTES,
@@ -33,7 +34,7 @@ from touba.runs.temporal.messages import (
     unpack,
 )
 from touba.runs.temporal.scheduling import Lost, Scheduler
-from touba.trace.events import Event
+from touba.trace.events import Event, payload
 
 MAX_ATTEMPTS = 5
 # The interpreter yields every 128 steps, and the SDK fails a workflow that computes for 2 s.
@@ -72,20 +73,38 @@ class ActivityEffects:
                     raise Fault.of(failure_of(error)) from None
         self.scheduler.stop_if_cancelled()
 
-    async def call_tool(self, call: ToolCall, log: list[Event], state: CallState) -> ToolOutcome:
+    async def call_tool(self, call: ToolCall, state: CallState) -> ToolOutcome:
         # Branches land on different workers, so a worker's own locks cannot keep them apart.
-        wanted, asked_at = self._locks_of(call.tool_ref), self.now()
+        tool, asked_at = self._tool(call), self.now()
+        partitions = partitions_of(partition_keys(tool, self._program), call.principal)
+        wanted = locks_of(tool, partitions)
         waited = await self._locks.acquire(wanted)
         try:
             if waited:
                 if state.is_halted():
                     raise Halted
-                waited_ms = round((self.now() - asked_at) * 1000, 3)
-                details = {"tool_ref": call.tool_ref, "waited_ms": waited_ms}
-                log.append((self.now(), "memory_lock_waited", details, {"call_id": call.position}))
-            return await _RemoteCall(self, ToolTask(self._key, call._asdict()), log, state).run()
+                details = payload(
+                    tool_ref=call.tool_ref,
+                    waited_ms=round((self.now() - asked_at) * 1000, 3),
+                    partition=next(iter(partitions.values()), None),
+                )
+                state.record(
+                    (self.now(), "memory_lock_waited", details, {"call_id": call.position})
+                )
+            return await _RemoteCall(self, ToolTask(self._key, call._asdict()), state).run()
         finally:
             self._locks.release(wanted)
+
+    async def recheck(self, call: ToolCall, value: Any, events: Sequence[Event]) -> Recheck | None:
+        reads = (it.ref for it in self._tool(call).memory_accesses if it.access == "read")
+        if not any(ref in self._admission.memories_with_policies for ref in reads):
+            return None
+        attempts = _Attempts(self.scheduler, f"a read by tool {name_of(call.tool_ref)}")
+        task = RecheckTask(self._key, call._asdict(), value, events)
+        try:
+            return unpack(RecheckReport, await attempts.repeat("touba-recheck", task)).refused
+        except ToubaError as error:
+            return Recheck(failure_of(error), ())
 
     async def has_model(self, agent_ref: Ref) -> bool:
         return agent_ref in self._admission.agents_with_models
@@ -93,20 +112,28 @@ class ActivityEffects:
     async def call_model(self, request: ModelRequest) -> ModelOutcome:
         attempts = _Attempts(self.scheduler, f"a request of agent {name_of(request.agent_ref)}")
         try:
-            while True:
-                try:
-                    reply = await attempts.perform("touba-model", ModelTask(self._key, request))
-                    return evolve(unpack(ModelOutcome, reply), ended_at=self.now())
-                except Lost as lost:
-                    await attempts.recover(lost)
+            reply = await attempts.repeat("touba-model", ModelTask(self._key, request))
+            return evolve(unpack(ModelOutcome, reply), ended_at=self.now())
         except ToubaError as error:
             return ModelOutcome(self.now(), "none", failure=failure_of(error))
 
-    def _locks_of(self, tool_ref: Ref) -> Wanted:
-        tool = self._program.definitions[tool_ref]
-        needs = tool.memory_accesses if isinstance(tool, Tool) else ()
-        written = {need.ref for need in needs if need.access != "read"}
-        return [(ref, ref in written) for ref in sorted({need.ref for need in needs})]
+    def _tool(self, call: ToolCall) -> Tool:
+        tool = self._program.definitions[call.tool_ref]
+        assert isinstance(tool, Tool)
+        return tool
+
+
+@frozen
+class RecheckTask:
+    program: str
+    call: dict[str, Any]
+    value: Any
+    events: Any
+
+
+@frozen
+class RecheckReport:
+    refused: Recheck | None
 
 
 class _Attempts:
@@ -118,11 +145,19 @@ class _Attempts:
         self._lost = 0
 
     async def perform(
-        self, name: str, task: ToolTask | ModelTask, is_halted: Callable[[], bool] | None = None
+        self, name: str, task: object, is_halted: Callable[[], bool] | None = None
     ) -> RawValue:
         if size_of(message := pack(task)) > MAX_MESSAGE_BYTES:
             raise too_large(self._what)
         return await self._scheduler.perform(name, message, is_halted)
+
+    async def repeat(self, name: str, task: object) -> RawValue:
+        """For an activity that changes nothing."""
+        while True:
+            try:
+                return await self.perform(name, task)
+            except Lost as lost:
+                await self.recover(lost)
 
     async def recover(self, lost: Lost) -> None:
         self._scheduler.stop_if_cancelled()
@@ -143,12 +178,9 @@ class _RemoteCall:
     certain to have written nothing.
     """
 
-    def __init__(
-        self, effects: ActivityEffects, task: ToolTask, log: list[Event], state: CallState
-    ) -> None:
+    def __init__(self, effects: ActivityEffects, task: ToolTask, state: CallState) -> None:
         self._effects = effects
         self._task = task
-        self._log = log
         self._state = state
         self._earlier = state.earlier
         self._announcement: Announcement | None = None
@@ -180,24 +212,26 @@ class _RemoteCall:
             report = unpack(ToolReport, await self._attempts.perform("touba-tool", task, is_halted))
         except Lost as lost:
             if announced and lost.may_have_run:
-                self._record(announced.events_if_lost, began_at, intent)
+                await self._record(announced.events_if_lost, began_at, intent)
             raise
         if report.announcement:
             self._announcement = report.announcement
             if announced:  # The two workers' host files differ.
                 raise Lost(may_have_run=False)
             return None
-        self._record(report.events, began_at, intent if report.dispatched_write else None)
+        await self._record(report.events, began_at, intent if report.dispatched_write else None)
         if report.outcome is None:
             raise Lost(may_have_run=True)
         return report.outcome
 
-    def _record(self, events: Iterable[Any], began_at: float, dispatched: Intent | None) -> None:
+    async def _record(
+        self, events: Iterable[Any], began_at: float, dispatched: Intent | None
+    ) -> None:
         # A trace is sorted by time, so a worker's clock must not move events out of their call.
         at, ended_at = began_at, self._effects.now()
         for observed_at, kind, shared, own in events:
             at = min(max(observed_at, at), ended_at)
-            self._log.append((at, kind, shared, own))
+            self._state.record((at, kind, shared, own))
         if dispatched:
-            self._state.before_write(dispatched)
+            await self._state.before_write(dispatched, ())
             self._earlier = evolve(dispatched, traced=True)

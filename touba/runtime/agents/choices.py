@@ -4,10 +4,12 @@ from typing import Any
 
 from touba.air.capabilities import Catalogue
 from touba.air.definitions import Callee
+from touba.air.principals import open_parameters, with_pins
 from touba.air.refs import name_of
 from touba.air.values import Mismatch, TooLarge, weigh
 from touba.diagnostics.faults import Fault
-from touba.runtime.interpreter.frames import Arguments, Frame, Sources
+from touba.runtime.interpreter.frames import Frame
+from touba.runtime.interpreter.sources import Arguments, Sources
 from touba.runtime.interpreter.typed import as_type, within_limits
 
 
@@ -20,7 +22,7 @@ def checked_choice(
         # The name is not repeated: a model could put anything there.
         message = f"agent {name_of(frame.callee.ref)} chose something that is not in its `uses`"
         raise Fault("AgentCapabilityNotAllowed", message)
-    names = [parameter.name for parameter in target.takes]
+    names = [parameter.name for parameter in open_parameters(target)]
     by_name = dict.fromkeys(names, sources)
     if written is None:
         written = {name: frame.values[name] for name in names if name in frame.values}
@@ -29,7 +31,9 @@ def checked_choice(
         written = dict(zip(names, written, strict=True))
     try:
         weigh(written)
-        values = frame.run.interpreter.validators.for_parameters(target.takes)(written)
+        if type(written) is dict:
+            written = with_pins(target, written, frame.run.request.principal)
+        values = frame.run.code.validators.for_parameters(target.takes)(written)
     except (Mismatch, TooLarge) as problem:
         message = f"the arguments for {name_of(target.ref)} do not fit: {problem}"
         raise Fault("AgentCapabilityArgumentsInvalid", message) from None

@@ -7,7 +7,8 @@ from touba.diagnostics.faults import Fault
 from touba.runtime.agents.choices import agent_result, checked_choice
 from touba.runtime.agents.loop import AgentLoop
 from touba.runtime.interpreter.calls import call
-from touba.runtime.interpreter.frames import NOTHING, Frame, TrackedValue
+from touba.runtime.interpreter.frames import Frame
+from touba.runtime.interpreter.sources import NOTHING, TrackedValue
 from touba.runtime.requests import GivenDecision
 
 
@@ -15,17 +16,17 @@ async def run_agent(frame: Frame, caller: Frame) -> TrackedValue:
     agent, run = frame.callee, frame.run
     assert isinstance(agent, Agent)
     frame.agent = frame  # From here down, the agent alone owns each tool call.
-    frame.before_effect("agent", frame.position)
-    run.budget.charge("agent", frame.position)
+    frame.branch.before_effect("agent", frame.position)
+    run.budget.charge(frame.branch.journal, "agent", frame.position)
     about = {"caller_ref": caller.callee.ref, "agent_ref": agent.ref, "target_ref": agent.ref}
     frame.emit("agent_invocation_authorized", about, {"call_id": frame.position})
-    capabilities = catalogue(run.interpreter.program, agent)
+    capabilities = catalogue(run.code.program, agent)
     if agent.gives is None:
         # With no signature it works on its caller's values, but only those that it can use.
         names = [it.name for target in capabilities.values() for it in target.takes]
         frame.values = {name: caller.values[name] for name in names if name in caller.values}
         frame.sources = {name: caller.sources_of((name,)) for name in frame.values}
-    has_model = await run.journal.has_model(frame.position, agent.ref)
+    has_model = await frame.branch.journal.has_model(frame.position, agent.ref)
     decision = run.request.decisions.get(agent.ref)
     if decision is None and has_model:
         return await AgentLoop(frame, agent, capabilities).run()
@@ -39,6 +40,6 @@ async def run_agent(frame: Frame, caller: Frame) -> TrackedValue:
     target, arguments = checked_choice(
         frame, capabilities, decision.target_ref, decision.arguments, NOTHING
     )
-    site = run.interpreter.site(agent, target)
+    site = run.code.site(agent, target)
     value, sources = await call(frame, site, f"{frame.prefix}0", arguments)
     return TrackedValue(agent_result(frame, value), sources)

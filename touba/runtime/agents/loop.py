@@ -1,21 +1,24 @@
 """The loop in which a model decides for an agent. Every choice is checked like a written call."""
 
 from collections import Counter
+from collections.abc import Awaitable
 from itertools import count
 
 from attrs import evolve
 
 from touba.air.capabilities import Catalogue
-from touba.air.definitions import Agent
+from touba.air.definitions import Agent, Callee
 from touba.air.refs import name_of
 from touba.air.statements import ApprovalPolicy
 from touba.diagnostics.faults import Failure, Fault
 from touba.dispatch.effects import Action, ModelOutcome, ModelRequest, Observation, Turn
 from touba.dispatch.faults import Stopped
+from touba.runtime.agents import setbacks
 from touba.runtime.agents.choices import agent_result, checked_choice
 from touba.runtime.interpreter import human_input
 from touba.runtime.interpreter.calls import call
-from touba.runtime.interpreter.frames import Frame, Sources, TrackedValue
+from touba.runtime.interpreter.frames import Frame
+from touba.runtime.interpreter.sources import Arguments, Sources, TrackedValue, labels_in
 from touba.runtime.interpreter.typed import within_limits
 from touba.trace.events import payload
 
@@ -34,6 +37,7 @@ class AgentLoop:
     def __init__(self, frame: Frame, agent: Agent, capabilities: Catalogue) -> None:
         self._frame = frame
         self._agent = agent
+        self._journal = frame.branch.journal
         self._capabilities = capabilities
         self._most_steps = frame.run.budget.cap(_OUT_OF_STEPS)
         self._steps = 0
@@ -86,36 +90,39 @@ class AgentLoop:
     async def _ask(self, final: bool) -> ModelOutcome:
         attempt, wait = 1, 0.0
         while True:
-            outcome = await self._attempt(final, attempt, wait)
+            position = f"{self._frame.prefix}m{next(self._model_calls)}"
+            outcome = await self._attempt(position, final, attempt, wait)
             if outcome.failure is None:
                 return outcome
-            if outcome.retry_in_seconds is None:
-                raise Fault.of(outcome.failure)
-            attempt, wait = attempt + 1, outcome.retry_in_seconds
+            if outcome.retry_in_seconds is not None:
+                attempt, wait = attempt + 1, outcome.retry_in_seconds
+            elif self._journal.fact("retried", position):
+                attempt, wait = 1, 0.0
+            else:
+                raise Fault.of(outcome.failure, f"model {position}")
 
-    async def _attempt(self, final: bool, attempt: int, wait: float) -> ModelOutcome:
+    async def _attempt(self, position: str, final: bool, attempt: int, wait: float) -> ModelOutcome:
         frame, run = self._frame, self._frame.run
-        position = f"{frame.prefix}m{next(self._model_calls)}"
-        frame.before_effect("model", position)
-        run.budget.charge("model", position)
-        is_new = not run.journal.has("model", position)
+        frame.branch.before_effect("model", position)
+        run.budget.charge(frame.branch.journal, "model", position)
+        is_new = not self._journal.has("model", position)
         request = ModelRequest(
             run.request.run_id,
             position,
             self._agent.ref,
             frame.position,
             frame.values,
-            tuple(self._turns),
+            self._turns,
             self._steps,
             final,
             attempt,
             wait,
             self._cursor(position),
         )
-        outcome = await run.journal.call_model(request)
+        outcome = await self._journal.call_model(request)
         if is_new:
             run.budget.spent["token"] += outcome.input_tokens + outcome.output_tokens
-        frame.reach(outcome.ended_at)
+        frame.branch.reach(outcome.ended_at)
         details = payload(
             agent_ref=self._agent.ref,
             provider=outcome.provider,
@@ -126,17 +133,20 @@ class AgentLoop:
             runtime_error_code=outcome.failure and outcome.failure.code,
         )
         frame.emit("agent_model_called", details, frame.opening(position, [self._seen]))
-        self._seen = frozenset((position,))
+        labels = labels_in(self._seen) if run.has_labels else frozenset()
+        self._seen = labels | {position}
+        if run.code.has_gate(self._agent.ref):
+            frame.pass_gate(self._seen)
         return outcome
 
     def _cursor(self, position: str) -> int:
         """Branches that share an agent reach it in an order that depends on timing."""
         run, ref = self._frame.run, self._agent.ref
-        recorded = run.journal.fact("cursor", position)
+        recorded = self._journal.fact("cursor", position)
         if recorded is None:
             recorded = (ref, run.cursors[ref])
             run.cursors[ref] += 1
-            run.journal.note("cursor", position, recorded)
+            self._journal.note("cursor", position, recorded)
         return int(recorded[1])
 
     async def _take(
@@ -162,37 +172,64 @@ class AgentLoop:
             if final and action.kind == "answer":
                 raise
             return Observation(action, refusal=Failure(refusal.code, refusal.message))
-        control, frame.control = frame.control, frame.control | decided
-        if choice:
-            target, arguments = choice
-            site = frame.run.interpreter.site(self._agent, target)
-            given = await call(frame, site, position, arguments)
-        else:
-            given = self._review(action, position, decided)
-        frame.control = control
-        return self._observed(action, given)
+        control, handlers = frame.control, frame.handlers
+        causes: set[str] = set()
+        frame.control |= decided
+        if frame.run.has_labels and self._agent.continues_after:
+            frame.handlers += (causes,)
+        try:
+            given = await (
+                self._call(position, *choice) if choice else self._review(action, position, decided)
+            )
+        except (Fault, Stopped) as ending:
+            heard = self._continue_after(ending, position)
+            return self._observed(
+                Observation(action, refusal=heard), frozenset((position, *causes))
+            )
+        finally:
+            frame.control, frame.handlers = control, handlers
+        return self._observed(Observation(action, given.value), given.sources)
 
-    def _review(self, action: Action, position: str, decided: Sources) -> TrackedValue:
+    def _call(self, position: str, target: Callee, arguments: Arguments) -> Awaitable[TrackedValue]:
+        return call(
+            self._frame, self._frame.run.code.site(self._agent, target), position, arguments
+        )
+
+    async def _review(self, action: Action, position: str, decided: Sources) -> TrackedValue:
         context, policy = TrackedValue(action.value, decided), ApprovalPolicy()
-        approval, sources = human_input.approve(
+        (approval, sources), decision = await human_input.approve(
             self._frame, position, "agent_review", context, policy, self._agent.span
         )
-        if approval["decision"] != "approved":
-            raise Stopped(f"human_approval_{approval['decision']}")
-        return TrackedValue(
-            {"approval_ref": approval["request_id"], "decision": "approved"}, sources
-        )
+        if decision.decision != "approved":
+            raise Stopped.by(decision)
+        told = {"approval_ref": approval["request_id"], "decision": "approved"}
+        return TrackedValue(told, sources)
 
-    def _observed(self, action: Action, given: TrackedValue) -> Observation:
-        budget = self._frame.run.budget
-        self._observed_bytes += within_limits([action.value, given.value], None)
+    def _continue_after(self, ending: Fault | Stopped, position: str) -> Failure:
+        """What the model hears, if the agent has the clause. Otherwise it raises `ending`."""
+        setback = setbacks.setback_of(ending)
+        if setback not in self._agent.continues_after:
+            if setback and isinstance(ending, Fault):
+                setbacks.advise(ending, self._agent)
+            raise ending
+        heard = setbacks.as_heard(ending)
+        details = {"agent_ref": self._agent.ref, "runtime_error_code": heard.code}
+        self._frame.emit("agent_continued", details, {"call_id": position})
+        return heard
+
+    def _observed(self, observation: Observation, sources: Sources) -> Observation:
+        budget, refusal = self._frame.run.budget, observation.refusal
+        shown = [observation.action.value, refusal.message if refusal else observation.value]
+        self._observed_bytes += within_limits(shown, None)
         if self._observed_bytes > budget.cap(_TOO_MUCH_SEEN):
             raise budget.exceeded(_TOO_MUCH_SEEN)
-        self._seen = self._frame.joined(self._seen | given.sources)
-        return Observation(action, given.value)
+        self._seen = self._frame.joined(self._seen | sources)
+        if self._frame.handlers:  # An enclosing agent may hear how this one failed.
+            self._frame.may_fail_by(labels_in(sources))
+        return observation
 
     def _trace_refusal(self, action: Action, position: str, refusal: Fault) -> None:
-        declared = action.target_ref in self._frame.run.interpreter.program.definitions
+        declared = action.target_ref in self._frame.run.code.program.definitions
         details = payload(
             agent_ref=self._agent.ref,
             target_ref=action.target_ref if declared else None,

@@ -1,80 +1,73 @@
-"""The interpreter's state: the run, each sequential branch of it, and each active call."""
+"""The interpreter's state: the run, each branch of it, and each active call."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from typing import Any, NamedTuple, Protocol
 
 from attrs import Factory, define
 
-from touba.air.definitions import Callee
+from touba.air.definitions import Callee, Program, Routine
 from touba.air.refs import Ref
-from touba.diagnostics.faults import Fault
+from touba.air.values import Validators
+from touba.dispatch.branch import Branch
 from touba.dispatch.budget import Budget
-from touba.dispatch.faults import Halted, Stopped
-from touba.dispatch.journal import Journal
+from touba.dispatch.dispatcher import Dispatcher
+from touba.runtime.interpreter.known import KnownValues
+from touba.runtime.interpreter.sites import Site
+from touba.runtime.interpreter.sources import NOTHING, Sources, TrackedValue, calls_in, labels_in
 from touba.runtime.requests import RunRequest
-from touba.trace.events import Event
 
-if TYPE_CHECKING:
-    from touba.runtime.entry import Interpreter
-
-Sources = frozenset[str]
-"""The ids of the calls that may have influenced a value."""
-
-NOTHING: Sources = frozenset()
 _MOST_SOURCES = 16
 
-
-class TrackedValue(NamedTuple):
-    """A value on its way out of a call."""
-
-    value: Any
-    sources: Sources
+Step = Callable[["Frame"], Awaitable[TrackedValue | None]]
+"""Runs a statement or a block. It returns what was given, or None to go on."""
 
 
-class Arguments(NamedTuple):
-    values: dict[str, Any]
-    sources: dict[str, Sources]
+class Body(NamedTuple):
+    run: Step
+    nesting: int
+
+
+class Code(Protocol):
+    """A program made ready to run."""
+
+    program: Program
+    validators: Validators
+    has_labels: bool
+
+    def body(self, routine: Routine, max_loop_iterations: int | None) -> Body: ...
+
+    def site(self, caller: Callee, target: Callee) -> Site: ...
+
+    def has_gate(self, ref: Ref) -> bool:
+        """Whether a call of it can wait for an approval, or end the run on purpose."""
+
+    def run_agent(self, frame: "Frame", caller: "Frame") -> Awaitable[TrackedValue]: ...
 
 
 @define(eq=False)
 class Run:
-    interpreter: "Interpreter"
+    code: Code
     request: RunRequest
-    journal: Journal
+    dispatcher: Dispatcher
     budget: Budget
-    events: list[Event]
     cursors: Counter[Ref]
+    """How many model calls each agent has begun."""
+    has_labels: bool
     shown_characters: int = 0
     open_branches: int = 0
 
 
 @define(eq=False)
-class Group:
-    """The branches of one `parallel`."""
+class BranchState(Branch):
+    """The entry's own line of execution, or that of one item of a `parallel`."""
 
-    outer: "Group | None"
-    ending: Fault | Stopped | None = None
-
-
-@define(eq=False)
-class BranchState:
-    """The entry's own thread of control, or one branch's."""
-
-    position: str
-    now: float
-    """The end of its last effect. A replay dates its events by this, so they keep their times."""
     gate: Sources = NOTHING
-    """What could have stopped the run before now: approvals, and conditions on a `stop`."""
-    group: Group | None = None
+    """What could have ended the run before now: approvals, and what decided that one was met."""
+    known: KnownValues | None = None
     joins: int = 0
+    clock_reads: int = 0
     messages: list[dict[str, str]] = Factory(list)
-
-    def is_halted(self) -> bool:
-        group = self.group
-        while group and group.ending is None:
-            group = group.outer
-        return group is not None
 
 
 @define(eq=False)
@@ -89,13 +82,23 @@ class Frame:
     values: dict[str, Any]
     sources: dict[str, Sources]
     control: Sources = NOTHING
-    """What fed the conditions that led here."""
+    """What fed the conditions that led here. Its labels are of this routine's own conditions."""
     agent: "Frame | None" = None
     depth: int = 1
     python_stack: int = 0
     risks: set[str] | None = None
     """Under `on failure`: all that was used, since any of it may decide that the fallback runs."""
     latest: TrackedValue | None = None
+    outer_control: Sources = NOTHING
+    """The labels of the callers' conditions. They decide calls, and are in no result."""
+    handlers: tuple[set[str], ...] = ()
+    """For each enclosing skill or agent that outlives a failure, the labels that may cause one."""
+    fallback: set[str] | None = None
+    """The outermost skill's of those. A failure skips later calls, so its labels decide them."""
+
+    @property
+    def agent_ref(self) -> Ref | None:
+        return self.agent.callee.ref if self.agent else None
 
     def for_branch(self, branch: BranchState, group_position: str, control: Sources) -> "Frame":
         """This frame as one branch of a `parallel` sees it."""
@@ -111,27 +114,13 @@ class Frame:
             self.agent,
             self.depth,
             risks=self.risks,
+            outer_control=self.outer_control,
+            handlers=self.handlers,
+            fallback=self.fallback,
         )
 
-    def now(self) -> float:
-        journal = self.run.journal
-        return self.branch.now if journal.is_replay else journal.effects.now()
-
     def emit(self, kind: str, shared: Mapping[str, Any], own: Mapping[str, Any]) -> None:
-        self.run.events.append((self.now(), kind, shared, own))
-
-    def reach(self, moment: float) -> None:
-        if moment > self.branch.now:
-            self.branch.now = moment
-
-    def must_not_dispatch(self) -> bool:
-        """Asked of a call that has had to wait its turn."""
-        return self.branch.is_halted() or self.run.budget.is_out_of_time()
-
-    def before_effect(self, kind: str, position: str) -> None:
-        """A halted branch goes exactly as far as it went before, whatever the timing now."""
-        if self.branch.is_halted() and not self.run.journal.has(kind, position):
-            raise Halted
+        self.branch.emit(kind, shared, own)
 
     def sources_of(self, names: Iterable[str]) -> Sources:
         found = NOTHING
@@ -140,16 +129,30 @@ class Frame:
                 found = found | sources if found else sources
         if found and self.risks is not None:
             self.risks |= found
+        if found and self.handlers:
+            self.may_fail_by(labels_in(found))
         return self.joined(found) if len(found) > _MOST_SOURCES else found
+
+    def may_fail_by(self, labels: Sources) -> None:
+        for seen in self.handlers:
+            seen |= labels
+
+    def pass_gate(self, sources: Sources) -> None:
+        """All that follows in this branch depends on `sources` having let the run go on."""
+        if not sources <= self.branch.gate:
+            self.branch.gate = self.joined(self.branch.gate | sources)
 
     def joined(self, sources: Sources) -> Sources:
         """Stand one id in for many, so that events stay small however much fed them."""
         if len(sources) <= _MOST_SOURCES:
             return sources
+        calls = calls_in(sources) if self.run.has_labels else sources
+        if len(calls) <= _MOST_SOURCES:
+            return sources
         self.branch.joins += 1
         join = f"{self.branch.position}~{self.branch.joins}"
-        self.emit("influence_joined", {}, {"call_id": join, "fed_by": sorted(sources)})
-        return frozenset((join,))
+        self.emit("influence_joined", {}, {"call_id": join, "fed_by": sorted(calls)})
+        return (sources - calls) | {join}
 
     def opening(self, position: str, sources: Collection[Sources]) -> dict[str, Any]:
         """The payload that places a call in the tree, and says what fed it."""
@@ -157,7 +160,9 @@ class Frame:
         if self.position:
             own["parent_call_id"] = self.position
         if self.control or self.branch.gate or any(sources):
-            own["fed_by"] = sorted(self.control.union(self.branch.gate, *sources))
+            fed_by = self.control.union(self.branch.gate, *sources)
+            if fed_by := calls_in(fed_by) if self.run.has_labels else fed_by:
+                own["fed_by"] = sorted(fed_by)
         return own
 
     def bind(self, name: str, given: TrackedValue) -> None:

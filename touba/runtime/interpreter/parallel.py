@@ -6,18 +6,15 @@ from collections.abc import Callable
 from touba.air.statements import Parallel
 from touba.air.values import MAX_VALUE_BYTES
 from touba.diagnostics.faults import Failure, Fault, source_of
+from touba.dispatch.branch import Group
 from touba.dispatch.effects import PersonRequest, from_json
-from touba.dispatch.faults import Halted, Paused, Stopped
+from touba.dispatch.faults import Halted, Paused, ReplayRefused, Stopped
 from touba.dispatch.limits import MAX_OPEN_BRANCHES
-from touba.runtime.interpreter.calls import Site, call, failed
-from touba.runtime.interpreter.frames import (
-    NOTHING,
-    Arguments,
-    BranchState,
-    Frame,
-    Group,
-    TrackedValue,
-)
+from touba.runtime.interpreter.calls import admit, call, failed
+from touba.runtime.interpreter.frames import BranchState, Frame
+from touba.runtime.interpreter.known import KnownValues
+from touba.runtime.interpreter.sites import Site
+from touba.runtime.interpreter.sources import NOTHING, Arguments, TrackedValue
 from touba.runtime.interpreter.typed import within_limits
 
 _WORKERS_AT_A_TIME = 128
@@ -33,7 +30,7 @@ async def run_parallel(
 ) -> TrackedValue:
     own = {"call_id": position}
     opening = {
-        **site.payloads(frame).about,
+        **site.payloads(frame.agent_ref).about,
         "item_count": len(items.value),
         "max_concurrency": statement.max_concurrency,
         "source": source_of(site.span),
@@ -42,10 +39,12 @@ async def run_parallel(
     status = "stopped"
     frame.run.open_branches += len(items.value)
     try:
-        site.admit(frame, position)
+        admit(frame, site, position)
+        if frame.run.code.has_gate(site.target.ref):
+            frame.pass_gate(items.sources)
         _check_size(frame, statement, position, len(items.value))
         calls = _arguments_by_item(frame, statement, items, arguments)
-        given = await _Fan(frame, site, position, calls, items).run(statement.max_concurrency)
+        given = await _Branches(frame, site, position, calls, items).run(statement.max_concurrency)
         status = "success"
         return given
     except Fault as fault:
@@ -62,7 +61,7 @@ def _check_size(frame: Frame, statement: Parallel, position: str, count: int) ->
         message = f"the list has more than the {statement.max_items} items that `max_items` allows"
         raise Fault("ParallelItemLimitExceeded", message, help="Raise `max_items`, or pass fewer.")
     # Nested groups multiply. Which of them is refused is a matter of timing, so it is recorded.
-    journal = frame.run.journal
+    journal = frame.branch.journal
     is_crowded = frame.run.open_branches > MAX_OPEN_BRANCHES
     if journal.fact("refusal", position) or (
         is_crowded and count and not journal.has("branch", f"{position}.0")
@@ -85,7 +84,7 @@ def _arguments_by_item(
     return calls
 
 
-class _Fan:
+class _Branches:
     def __init__(
         self, frame: Frame, site: Site, position: str, calls: list[Arguments], items: TrackedValue
     ) -> None:
@@ -102,15 +101,17 @@ class _Fan:
         self._in_doubt: Fault | None = None
         self._result_bytes = 0
         self._began_at = frame.branch.now
+        self._is_replaying = frame.branch.is_replaying
+        self._may_have_acted = False
+        self._journal_keys: list[str] = []
 
     async def run(self, concurrency: int) -> TrackedValue:
         # A list, not a TaskGroup, which would cancel in an order that a replay cannot repeat.
         workers: list[asyncio.Task[None]] = []
         try:
-            for hired in range(min(concurrency, self._count)):
-                if hired and not hired % _WORKERS_AT_A_TIME:
-                    # Where calls never suspend, the first few get through every item.
-                    await asyncio.sleep(0)
+            for started in range(min(concurrency, self._count)):
+                if started and not started % _WORKERS_AT_A_TIME:
+                    await asyncio.sleep(0)  # Quick calls need few workers, and a replay one.
                     if len(self._finished) == self._count:
                         break
                 workers.append(asyncio.create_task(self._work()))
@@ -124,13 +125,13 @@ class _Fan:
         return self._join()
 
     async def _work(self) -> None:
-        frame, journal = self._frame, self._frame.run.journal
+        frame, journal = self._frame, self._frame.branch.journal
         for index, arguments in self._waiting:
             position = f"{self._position}.{index}"
-            branch = BranchState(position, self._began_at, frame.branch.gate, self._group)
+            branch = self._new_branch(position)
             if branch.is_halted() and not journal.has("branch", position):
                 return
-            branch.now = max(branch.now, journal.moment("branch", position))
+            branch.reach(journal.moment("branch", position))
             inner = frame.for_branch(branch, self._position, self._control)
             try:
                 given = await call(inner, self._site, position, arguments)
@@ -143,7 +144,21 @@ class _Fan:
             except (Fault, Stopped) as ending:
                 self._end(ending)
             finally:
-                frame.reach(branch.now)
+                frame.branch.reach(branch.now)
+
+    def _new_branch(self, position: str) -> BranchState:
+        outer = self._frame.branch
+        # Each gets an equal share of the index, so that what fits does not depend on timing.
+        known = outer.known and KnownValues(outer.known, outer.known.room // self._count)
+        return BranchState(
+            outer.journal,
+            position,
+            self._began_at,
+            self._is_replaying,
+            self._group,
+            outer.gate,
+            known,
+        )
 
     def _keep(self, index: int, given: TrackedValue, branch: BranchState) -> None:
         self._result_bytes += within_limits(given.value, self._site.span)
@@ -152,8 +167,14 @@ class _Fan:
         self._finished[index] = given, branch
 
     def _end(self, ending: Fault | Stopped) -> None:
-        if isinstance(ending, Fault) and ending.as_failure() == self._recorded:
-            self._group.ending, self._recorded = ending, None  # The same, with its tool and span.
+        record = ending.reason if isinstance(ending, Stopped) else ending.as_failure()
+        if record == self._recorded:
+            self._group.ending, self._recorded = ending, None  # The same, with all its details.
+        self._may_have_acted |= ending.may_have_acted
+        if isinstance(ending, Fault):
+            self._journal_keys += ending.journal_keys
+        if isinstance(ending, ReplayRefused):
+            self._group.ending = self._group.ending or ending
         if isinstance(ending, Fault) and ending.written != "nothing":
             if self._in_doubt is None or ending.written == "unknown":
                 self._in_doubt = ending
@@ -162,14 +183,16 @@ class _Fan:
                 self._group.ending = self._group.ending or ending
         if self._group.ending is None:
             self._group.ending = ending
-            record = ending.reason if isinstance(ending, Stopped) else ending.as_failure()
-            self._frame.run.journal.note("ending", self._position, record)
+            self._frame.branch.journal.note("ending", self._position, record)
 
     def _join(self) -> TrackedValue:
         frame, ending = self._frame, self._group.ending
         if isinstance(ending, Fault) and self._in_doubt:
             ending.written = self._in_doubt.written
+        if isinstance(ending, Fault) and ending.journal_keys:
+            ending.journal_keys = tuple(self._journal_keys)
         if ending:
+            ending.may_have_acted |= self._may_have_acted or self._in_doubt is not None
             raise ending
         if frame.branch.is_halted() and len(self._finished) < self._count:
             raise Halted
@@ -177,14 +200,17 @@ class _Fan:
             raise Paused([it for index in sorted(self._pending) for it in self._pending[index]])
         finished = [self._finished[index] for index in range(self._count)]
         frame.branch.messages += (it for _, branch in finished for it in branch.messages)
-        frame.branch.gate = frame.joined(frame.branch.gate.union(*(it.gate for _, it in finished)))
+        frame.pass_gate(NOTHING.union(*(it.gate for _, it in finished)))
+        if known := frame.branch.known:
+            known.add(text for _, it in finished if it.known for text in it.known.texts)
+        frame.branch.is_replaying &= all(it.is_replaying for _, it in finished)
         sources = NOTHING.union(self._control, *(given.sources for given, _ in finished))
         return TrackedValue([given.value for given, _ in finished], frame.joined(sources))
 
 
 def _recorded_ending(frame: Frame, position: str) -> Failure | str | None:
     """The failure, or the reason of the stop, that won in an earlier start of this run."""
-    record = frame.run.journal.fact("ending", position)
+    record = frame.branch.journal.fact("ending", position)
     return record if record is None or isinstance(record, str) else from_json(Failure, record)
 
 

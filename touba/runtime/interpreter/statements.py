@@ -1,37 +1,36 @@
 """Statements, turned once into closures. Each returns what it gave, or None to go on."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
 from itertools import count
-from typing import Any, NamedTuple, assert_never
+from typing import Any, assert_never
 
 from touba.air import statements as air
-from touba.air.definitions import Callee, Program, Routine
-from touba.air.evaluate import Evaluator, free_names
+from touba.air.dates import as_datetime
+from touba.air.definitions import Callee, Routine
+from touba.air.endings import ENDINGS
+from touba.air.evaluate import NOW, Evaluator, free_names
 from touba.air.expressions import Expression, Named
 from touba.air.refs import TypeRef
-from touba.air.walk import blocks_of, walk
+from touba.air.walk import as_call, blocks_of, walk
 from touba.diagnostics.faults import Fault
 from touba.dispatch.faults import Stopped
 from touba.dispatch.limits import MAX_WHILE_ITERATIONS
 from touba.runtime.interpreter import human_input
-from touba.runtime.interpreter.calls import Site, call
-from touba.runtime.interpreter.frames import NOTHING, Arguments, Frame, Sources, TrackedValue
+from touba.runtime.interpreter.calls import call
+from touba.runtime.interpreter.frames import Body, Code, Frame, Step
 from touba.runtime.interpreter.parallel import run_parallel
+from touba.runtime.interpreter.sites import Site
+from touba.runtime.interpreter.sources import NOTHING, Arguments, Sources, TrackedValue
 from touba.runtime.interpreter.typed import same_named
 
-Step = Callable[[Frame], Awaitable[TrackedValue | None]]
 Value = Callable[[Frame], TrackedValue]
 
 
-class Body(NamedTuple):
-    run: Step
-    nesting: int
-
-
 def prepare_body(
-    routine: Routine, program: Program, evaluator: Evaluator, max_loop_iterations: int | None
+    routine: Routine, code: Code, evaluator: Evaluator, max_loop_iterations: int | None
 ) -> Body:
-    preparer = _Preparer(routine, program, evaluator, max_loop_iterations)
+    preparer = _Preparer(routine, code, evaluator, max_loop_iterations)
     return Body(preparer.block(routine.body), _nesting(routine.body))
 
 
@@ -49,16 +48,21 @@ async def _count_step(frame: Frame) -> None:
 class _Choice:
     """Tracks what fed the conditions of one compound statement."""
 
-    def __init__(self, statement: air.Statement) -> None:
-        inside = {type(it) for it in walk((statement,))}
-        self._may_stop = air.Stop in inside
-        self._may_give = air.Give in inside
+    def __init__(self, statement: air.Statement, routine: Routine, code: Code) -> None:
+        inside = list(walk((statement,)))
+        self._may_give = any(isinstance(it, air.Give) for it in inside)
+        calls = filter(None, map(as_call, inside))
+        self._decides_a_gate = (
+            any(isinstance(it, ENDINGS) for it in inside)
+            or any(code.has_gate(it.target) for it in calls)
+            or (self._may_give and code.has_gate(routine.ref))
+        )
 
     def decided_by(self, frame: Frame, sources: Sources) -> None:
         if not sources <= frame.control:
             frame.control = frame.joined(frame.control | sources)
-        if self._may_stop and not sources <= frame.branch.gate:
-            frame.branch.gate = frame.joined(frame.branch.gate | sources)
+        if self._decides_a_gate:
+            frame.pass_gate(sources)
 
     def leave(self, frame: Frame, control_before: Sources) -> None:
         """What follows depends on the conditions only if the statement could have returned."""
@@ -71,10 +75,10 @@ class _Choice:
 
 class _Preparer:
     def __init__(
-        self, routine: Routine, program: Program, evaluator: Evaluator, most_turns: int | None
+        self, routine: Routine, code: Code, evaluator: Evaluator, most_turns: int | None
     ) -> None:
         self._routine = routine
-        self._program = program
+        self._code = code
         self._evaluator = evaluator
         self._most_turns = most_turns
         self._numbers = count(1)
@@ -134,26 +138,34 @@ class _Preparer:
             case _:
                 assert_never(statement)
 
+    def _choice(self, statement: air.Statement) -> _Choice:
+        return _Choice(statement, self._routine, self._code)
+
     def _value(self, expression: Expression, expected: TypeRef | None = None) -> Value:
         evaluate, names = self._evaluator.compile(expression, expected), free_names(expression)
-        return lambda frame: TrackedValue(evaluate(frame.values), frame.sources_of(names))
+        reads_the_clock = NOW in names
+
+        def value(frame: Frame) -> TrackedValue:
+            sources = frame.sources_of(names)  # First, since they may also make it fail.
+            if reads_the_clock:
+                _read_the_clock(frame)
+            return TrackedValue(evaluate(frame.values), sources)
+
+        return value
 
     def _site(self, statement: air.Call | air.Parallel) -> Site:
-        target = self._program.definitions[statement.target]
+        target = self._code.program.definitions[statement.target]
         assert isinstance(target, Callee)
-        return Site(self._routine, target, statement.span, statement.into)
+        return Site(self._code.program, self._routine, target, statement.span, statement.into)
 
     def _arguments(self, target: Callee, written: Iterable[Named]) -> Callable[[Frame], Arguments]:
         types = {parameter.name: parameter.type for parameter in target.takes}
-        parts = [
-            (it.name, self._evaluator.compile(it.value, types[it.name]), free_names(it.value))
-            for it in written
-        ]
+        parts = [(it.name, self._value(it.value, types[it.name])) for it in written]
 
         def arguments(frame: Frame) -> Arguments:
             values, sources = {}, {}
-            for name, evaluate, names in parts:
-                values[name], sources[name] = evaluate(frame.values), frame.sources_of(names)
+            for name, value in parts:
+                values[name], sources[name] = value(frame)
             return Arguments(values, sources)
 
         return arguments
@@ -179,7 +191,9 @@ class _Preparer:
         message = self._value(statement.message)
 
         async def run(frame: Frame) -> None:
-            raise Fault("ProgramFailed", message(frame).value)
+            fault = Fault("ProgramFailed", message(frame).value)
+            fault.model_message = fault.message
+            raise fault
 
         return run
 
@@ -205,7 +219,7 @@ class _Preparer:
         return run
 
     def _if(self, statement: air.If) -> Step:
-        choice = _Choice(statement)
+        choice = self._choice(statement)
         branches = [
             (self._value(it.condition), it.present_as, self.block(it.body, it.present_as))
             for it in statement.branches
@@ -231,13 +245,16 @@ class _Preparer:
         return run
 
     def _match(self, statement: air.Match) -> Step:
-        choice, subject = _Choice(statement), self._value(statement.subject)
-        cases = {case.member.name: self.block(case.body) for case in statement.cases}
+        choice, subject = self._choice(statement), self._value(statement.subject)
+        cases = {
+            self._evaluator.compile(it.member)({}): self.block(it.body) for it in statement.cases
+        }
+        otherwise = self.block(statement.otherwise)
 
         async def run(frame: Frame) -> TrackedValue | None:
             control, (member, sources) = frame.control, subject(frame)
             choice.decided_by(frame, sources)
-            given = await cases[member](frame)
+            given = await cases.get(member, otherwise)(frame)
             choice.leave(frame, control)
             return given
 
@@ -254,19 +271,21 @@ class _Preparer:
                 yield None
 
         body = self.block(statement.body, statement.name)
-        return _loop(_Choice(statement), turns, body, number, self._most_turns)
+        return _loop(self._choice(statement), turns, body, number, self._most_turns)
 
     def _while(self, statement: air.While, number: str) -> Step:
         condition = self._value(statement.condition)
 
         def turns(frame: Frame, choice: _Choice) -> Iterable[None]:
-            holds, sources = condition(frame)  # Values never change, so neither does this.
-            choice.decided_by(frame, sources)
-            while holds:
+            while True:
+                holds, sources = condition(frame)
+                choice.decided_by(frame, sources)
+                if not holds:
+                    return
                 yield None
 
         most = MAX_WHILE_ITERATIONS if self._most_turns is None else self._most_turns
-        return _loop(_Choice(statement), turns, self.block(statement.body), number, most)
+        return _loop(self._choice(statement), turns, self.block(statement.body), number, most)
 
     def _show(self, statement: air.Show, number: str) -> Step:
         message = self._value(statement.message)
@@ -280,13 +299,15 @@ class _Preparer:
         prompt = self._value(statement.prompt)
 
         async def run(frame: Frame) -> None:
-            answer = human_input.ask(frame, frame.prefix + number, prompt(frame), statement.span)
+            answer = await human_input.ask(
+                frame, frame.prefix + number, prompt(frame), statement.span
+            )
             frame.produce(statement.into, answer)
 
         return run
 
     def _approve(self, statement: air.Approve, number: str) -> Step:
-        context, choice = self._value(statement.context), _Choice(statement)
+        context, choice = self._value(statement.context), self._choice(statement)
         timeout = statement.computed_timeout_ms and self._value(statement.computed_timeout_ms)
         refusals: dict[Any, Step | None] = {
             "rejected": self.block(statement.on_rejected) if statement.on_rejected else None,
@@ -298,17 +319,16 @@ class _Preparer:
             if timeout:
                 policy = human_input.with_timeout(policy, timeout(frame).value)
             position = frame.prefix + number
-            approval = human_input.approve(
+            approval, decision = await human_input.approve(
                 frame, position, statement.mode, context(frame), policy, statement.span
             )
             frame.produce(statement.into, approval)
             choice.decided_by(frame, approval.sources)
-            decision = approval.value["decision"]
-            if decision == "approved":
+            if decision.decision == "approved":
                 return None
-            if handler := refusals[decision]:
+            if handler := refusals[decision.decision]:
                 return await handler(frame)
-            raise Stopped(f"human_approval_{decision}")
+            raise Stopped.by(decision)
 
         return run
 
@@ -336,6 +356,13 @@ def _loop(
         return None
 
     return run
+
+
+def _read_the_clock(frame: Frame) -> None:
+    branch = frame.branch
+    branch.clock_reads += 1
+    at = branch.journal.moment("clock", f"{branch.position}@{branch.clock_reads}")
+    frame.values[NOW] = as_datetime(datetime.fromtimestamp(at, UTC))
 
 
 async def _stop(frame: Frame) -> None:

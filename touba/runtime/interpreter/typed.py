@@ -7,7 +7,8 @@ from touba.air.refs import TypeRef, name_of
 from touba.air.values import Mismatch, TooLarge, weigh
 from touba.diagnostics import Span
 from touba.diagnostics.faults import Fault
-from touba.runtime.interpreter.frames import Arguments, Frame
+from touba.runtime.interpreter.frames import Frame
+from touba.runtime.interpreter.sources import Arguments
 
 
 def within_limits(value: Any, span: Span | None) -> int:
@@ -21,7 +22,7 @@ def within_limits(value: Any, span: Span | None) -> int:
 def as_type(frame: Frame, value: Any, type_ref: TypeRef, code: str, what: str) -> Any:
     within_limits(value, None)
     try:
-        return frame.run.interpreter.validators.for_type(type_ref)(value)
+        return frame.run.code.validators.for_type(type_ref)(value)
     except Mismatch as mismatch:
         raise Fault(code, f"{what} has the wrong type: {mismatch}") from None
 

@@ -1,0 +1,69 @@
+"""How labels cross a call. A program that has none never comes here."""
+
+from typing import Any
+
+from touba.air.definitions import Tool
+from touba.air.refs import OptionalType
+from touba.guard.calls import Flow
+from touba.runtime.interpreter.frames import Frame
+from touba.runtime.interpreter.known import leaves
+from touba.runtime.interpreter.sites import Site
+from touba.runtime.interpreter.sources import (
+    Arguments,
+    Sources,
+    calls_in,
+    labels_in,
+    refs_in,
+    untrusted,
+)
+
+
+def declared(site: Site, arguments: Arguments) -> Arguments:
+    """An `untrusted` parameter labels its argument, and a pinned one is always clean."""
+    if not (site.untrusted_parameters or site.pinned):
+        return arguments
+    sources, label = dict(arguments.sources), untrusted([site.target.ref])
+    for name in site.untrusted_parameters:
+        sources[name] = label.union(sources.get(name, ()))
+    for name in site.pinned & sources.keys():
+        sources[name] = calls_in(sources[name])
+    return Arguments(arguments.values, sources)
+
+
+def flow_into(frame: Frame, arguments: Arguments) -> Flow | None:
+    labelled = {
+        name: refs for name, it in arguments.sources.items() if it and (refs := refs_in(it))
+    }
+    decision = (
+        refs_in(control_of(frame)) if frame.control or frame.outer_control or frame.fallback else ()
+    )
+    return Flow(labelled, decision) if labelled or decision else None
+
+
+def control_of(frame: Frame) -> Sources:
+    """The labels that have a say in whether a call is made here."""
+    return labels_in(frame.control).union(frame.outer_control, frame.fallback or ())
+
+
+def known_arguments(frame: Frame, tool: Tool, arguments: Arguments, flow: Flow) -> tuple[str, ...]:
+    if (known := frame.branch.known) is None:
+        return ()
+    wanted = {name for it in tool.protects if it.known for name in it.parameters}
+    program, values = frame.run.code.program, arguments.values
+    return tuple(
+        it.name
+        for it in tool.takes
+        if it.name in wanted and it.name in flow.arguments and it.name in values
+        if all(map(known.knows, leaves(program, values[it.name], it.type)))
+    )
+
+
+def learn(frame: Frame, site: Site, arguments: Arguments, flow: Flow | None, value: Any) -> None:
+    """A clean tool's result is known if untrusted data chose none of its arguments."""
+    if (known := frame.branch.known) is None or not site.is_clean_tool:
+        return
+    for it in site.target.takes if flow else ():
+        is_absent = isinstance(it.type, OptionalType) and not arguments.values[it.name]["present"]
+        if flow and it.name in flow.arguments and not is_absent:
+            return
+    known.add(leaves(frame.run.code.program, value, site.target.gives))
