@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from touba.audit.influence import Influence, Run, Step
 from touba.audit.lines import counted, pairs
 
-_CONTENT_PATH = 'give its manifest entry a "content" path'
+_FIX = 'give its manifest entry a "content" path'
 
 
 def unlisted_runs(principal: Mapping[str, str], runs: set[Run], sharing: set[Run]) -> Iterator[str]:
@@ -58,13 +58,9 @@ def _undigested(
             elif step in ahead or memory_ref in memories or not reached:
                 writers.add((step.ref, memory_ref))
     for tool, memory in sorted(readers):
-        yield f"{tool} read {memory} without a digest, so it may have read the fact: "
- + _CONTENT_PATH
+        yield f"{tool} read {memory} without a digest, so it may have read the fact: {_FIX}"
     for tool, memory in sorted(writers):
-        yield (
-            f"{tool} wrote to {memory} without a digest, so that text was not followed: "
-            + _CONTENT_PATH
-        )
+        yield f"{tool} wrote to {memory} without a digest, so that text was not followed: {_FIX}"
 
 
 def _lacks_start(step: Step) -> bool:
