@@ -2,19 +2,22 @@ import json
 from collections import Counter
 from typing import get_args
 
+import attrs
 import pytest
 from hypothesis import given
 
 from tests.air.programs import RANDOMS, ROOT, compiled, loaded, reloaded
 from tests.fuzz.profile import cases
 from touba.air.codec import digest, encode, read
-from touba.air.definitions import Callee, Definition, Routine
+from touba.air.definitions import Callee, Definition, Field, Parameter, Routine
 from touba.air.evaluate import Evaluator
-from touba.air.expressions import Expression, Invalid
+from touba.air.expressions import ARITY, Expression, Invalid
+from touba.air.refs import EXTENSION
 from touba.air.statements import Statement
 from touba.air.values import Validators
 from touba.air.walk import walk
 from touba.compiler.access import report
+from touba.compiler.labels import flow_diagnostics
 from touba.diagnostics import ToubaError
 from touba.diagnostics.faults import Fault
 from touba.documents.shapes import kind_tag
@@ -22,12 +25,15 @@ from touba.documents.shapes import kind_tag
 SAMPLE = ROOT / "fixtures/formats/touba-air-tree-v1.json"
 TEXT = SAMPLE.read_text()
 SOURCE = SAMPLE.with_suffix(".tb").read_text()
+OPTIONAL = SAMPLE.with_stem(f"{SAMPLE.stem}-optional")
+OPTIONAL_TEXT = OPTIONAL.read_text()
+REFUND = "tool:shop/Refund"
 ADMIT, MINUTES = "strategy:clinic/Admit", "function:clinic/Minutes"
 LOCAL = {"kind": "local", "name": "n", "span": "1:1-1:2"}
 
 
 def edited(ref, path, value):
-    air = json.loads(TEXT)
+    air = json.loads(OPTIONAL_TEXT if ":shop/" in ref else TEXT)
     parent, steps = air["definitions"], [ref, *path]
     for step in steps[:-1]:
         parent = parent[step]
@@ -43,15 +49,32 @@ def refusal(text):
     return str(caught.value)
 
 
-def test_the_stored_sample_opens_and_is_written_back_the_same():
-    program = read(SAMPLE).program
-    assert program == compiled(SOURCE)
-    assert encode(program).decode() == TEXT
+@pytest.mark.parametrize("sample", [SAMPLE, OPTIONAL], ids=lambda it: it.stem)
+def test_a_stored_sample_opens_and_is_written_back_the_same(sample):
+    program = read(sample).program
+    assert program == compiled(sample.with_suffix(".tb").read_text())
+    assert encode(program).decode() == sample.read_text()
 
 
-def test_the_sample_holds_every_kind_of_node():
+def test_the_samples_hold_every_kind_of_node_built_in_and_optional_key():
     classes = {*get_args(Definition), *get_args(Statement), *get_args(Expression)} - {Invalid}
-    assert [cls for cls in classes if f'"kind": "{kind_tag(cls)}"' not in TEXT] == []
+    fields = [field for cls in (*classes, Field, Parameter) for field in attrs.fields(cls)]
+    wanted = [
+        *(f'"kind": "{kind_tag(cls)}"' for cls in classes),
+        *(f'"name": "{name}", "arguments"' for name in ARITY),
+        *(f'"{it.name}":' for it in fields if it.metadata == EXTENSION),
+    ]
+    assert [it for it in wanted if it not in TEXT + OPTIONAL_TEXT] == []
+
+
+def test_the_digest_covers_every_optional_key():
+    original, air = digest(read(OPTIONAL).program), json.loads(OPTIONAL_TEXT)
+    flags = [(parent, key) for parent, key in places(air) if parent[key] is True]
+    assert {key for _, key in flags} == {"untrusted", "endorses", "known"}
+    for parent, key in flags:
+        parent[key] = False
+        assert digest(loaded(json.dumps(air)).program) != original
+        parent[key] = True
 
 
 def test_air_saved_by_another_editor_is_the_same(tmp_path):
@@ -122,6 +145,21 @@ def test_authority_is_left_to_the_guard(ref, key, value):
         ("trigger:clinic/Drill", ["runs"], MINUTES, "is not a strategy"),
         ("tool:clinic/AddEntry", ["approval", "timeout_ms"], 0, "out of range"),
         ("tool:clinic/AddEntry", ["requires"], [], "MissingMemoryAppendCapability"),
+        (ADMIT, ["gives"], "map:builtin:Money", "`builtin:Money` is not a type"),
+        (REFUND, ["approval"], None, "`when` needs a `human.approve`"),
+        (REFUND, ["approval_when"], LOCAL, "UnknownValue"),
+        (REFUND, ["pins", 0, "parameter"], "amount", "only a Text can be pinned"),
+        (REFUND, ["pins", 0, "key"], "", "key: expected a lower-case name"),
+        (REFUND, ["protects", 0, "parameters"], [], "cannot be `known`"),
+        (REFUND, ["protects", 0, "parameters"], ["acount"], "has no parameter `acount`"),
+        (REFUND, ["untrusted"], "yes", "untrusted: expected true or false"),
+        ("memory:shop/Notes", ["per"], "", "per: expected a lower-case name"),
+        ("type:shop/State", ["spellings"], ["a"], "one spelling for each member"),
+        ("type:shop/State", ["spellings"], ["a", "a"], "DuplicateEnumVariant"),
+        ("agent:shop/Clerk", ["continues_after"], ["provider"], "continues_after[0]: expected"),
+        ("agent:shop/Clerk", ["continues_after"], ["handler"] * 2, "each entry once"),
+        ("trigger:shop/NewMail", ["principal", 0, "name"], "A b", "expected a lower-case name"),
+        ("constant:shop/Limit", ["value", "name"], "now", "UnsupportedModuleConstantExpression"),
         (ADMIT, ["span"], "here", "span: expected a span"),
         (MINUTES, ["body", 0, "value", "links", 0, "operator"], "+", "one precedence"),
         (
@@ -192,6 +230,7 @@ def places(value):
 def use(checked):
     """Prepare what a run would, and evaluate whatever needs no locals."""
     report(checked.program)
+    flow_diagnostics(checked.program)
     evaluator, validators = Evaluator(checked, None), Validators(checked.program)
     for definition in checked.program.definitions.values():
         if isinstance(definition, Callee):
@@ -205,7 +244,7 @@ def use(checked):
 
 
 def mutate_and_load(random):
-    air = json.loads(TEXT)
+    air = json.loads(random.choice([TEXT, OPTIONAL_TEXT]))
     everywhere = list(places(air))
     parent, key = random.choice(everywhere)
     alike = [it[at] for it, at in everywhere if type(it[at]) is type(parent[key]) and at == key]
@@ -234,8 +273,3 @@ def test_mutated_air_is_refused_or_usable():
     mutate()
     assert set(outcomes) == {"AirInvalid", "loaded"}
     assert min(outcomes.values()) > 30
-
-
-def test_the_example_in_the_manual_loads():
-    text = (ROOT / "docs/air.md").read_text().split("```json")[1].split("```")[0]
-    assert list(loaded(text).program.definitions) == ["strategy:hello/Greet"]

@@ -1,3 +1,4 @@
+import decimal
 import struct
 from collections import Counter
 
@@ -9,7 +10,7 @@ from tests.air.programs import RANDOMS, compiled, reloaded
 from tests.fuzz.profile import cases
 from touba.air.builtins import as_text
 from touba.air.check import check
-from touba.air.evaluate import Evaluator, free_names
+from touba.air.evaluate import NOW, Evaluator, free_names
 from touba.diagnostics.faults import Fault
 
 TYPES = """
@@ -21,6 +22,10 @@ type Card
     number is Text format "digits"
     since is Date default date("2020-01-02")
     notes are List of Text default []
+enum State
+    busy as "in-progress"
+type Price
+    amount is Decimal min 0.1
 type Pair
     halves are List of Pair
 """
@@ -80,7 +85,7 @@ def test_generated_expressions_agree_with_a_naive_evaluator():
 
     compare()
     assert outcomes["value"] > 300
-    assert len(outcomes) == 4
+    assert {"RuntimeFailure", "RecordValueInvalid", "DateValueInvalid"} < outcomes.keys()
 
 
 @cases(10)
@@ -100,6 +105,23 @@ def test_floats_print_as_in_ecmascript(random):
         ("List of Int", "[-9 // 4, -9 % 4, 9 // -4, 9 % -4]", [-2, -1, -2, 1]),
         ("Float", "1 + 2", 3.0),
         ("Float", "Rate", 2.0),
+        ("Decimal", "1 + 2", "3"),
+        ("Decimal", "sum([])", "0"),
+        ("Decimal", '7 // 2 * decimal("1.10")', "3.30"),
+        ("Decimal", 'decimal("10.00") / 4', "2.50"),
+        ("Decimal", 'decimal("2") / 3', "0." + "6" * 27 + "7"),
+        ("Decimal", 'round(decimal("-0.004"), 2)', "0.00"),
+        ("Decimal", 'decimal("1e-100") * decimal("0.5")', "0." + "0" * 100),
+        ("Decimal", 'max(3, decimal("2.5"))', "3"),
+        ("Float", "max(3, 2.5) + round(2.5, 0)", 5.0),
+        ("Int", "round(250, -2)", 200),
+        ("List of Decimal", 'sort([10, decimal("9.5"), -1])', ["-1", "9.5", "10"]),
+        ("Price", 'record Price { amount as decimal("0.1") }', {"amount": "0.1"}),
+        ("Text", "text(State.busy)", "in-progress"),
+        ("List of Text", 'split("a😀", "")', ["a", "😀"]),
+        ("Optional of Text", 'first(split("", ","))', {"present": True, "value": ""}),
+        ("Optional of Int", "first([])", {"present": False}),
+        ("Int", 'days_between(date("2024-03-01"), add_days(date("2024-03-01"), -2))', -2),
         ("Float", "sum([])", 0.0),
         ("List of Float", "concat([], [1, 2.5])", [1.0, 2.5]),
         ("Optional of List of Float", "some([1])", {"present": True, "value": [1.0]}),
@@ -126,6 +148,12 @@ def test_a_value(gives, source, value):
     "gives, source, code",
     [
         ("Date", "date(t)", "DateValueInvalid"),
+        ("Date", 'add_days(date("9999-12-30"), length(t))', "DateValueInvalid"),
+        ("Decimal", "decimal(t)", "DecimalValueInvalid"),
+        ("Decimal", 'decimal("1e99") * length(t)', "DecimalValueInvalid"),
+        ("Decimal", 'decimal("0") / (length(t) - 11)', "RuntimeFailure"),
+        ("Decimal", 'round(decimal("1"), length(t) * 10)', "RuntimeFailure"),
+        ("Price", 'record Price { amount as decimal("1") / length(t) }', "RecordValueInvalid"),
         ("Card", "record Card { number as t }", "RecordValueInvalid"),
         ("Card", 'copy (record Card { number as "1" }) { number as t }', "RecordValueInvalid"),
         ("Int", "9007199254740991 + length(t) - 100", "RuntimeFailure"),
@@ -158,6 +186,7 @@ def test_the_loop_limit_holds_only_when_it_is_set(source):
         ("Text", "x ++ x", "a"),
         ("Text", 'f"{x}{x}"', "a"),
         ("Text", 'join(["", "", ""], x)', "a"),
+        ("Text", 'replace(x, "a", "aaa")', "a"),
         ("List of Int", "concat(x, x)", [1]),
     ],
 )
@@ -176,6 +205,10 @@ def test_doubling_is_stopped(kind, source, start):
         "length([[[concat(xs, xs) for c in xs] for b in xs] for a in xs]) > 0",
         "length(sort([t for a in xs])) > 0",
         "one == other",
+        "contains([one], other)",
+        'length([a for a in xs if contains(t, "b")]) > 0',
+        "length([upper(t) for a in xs]) > 0",
+        'length(split(t, "a")) > 0',
     ],
 )
 def test_one_expression_has_bounded_work(source):
@@ -196,3 +229,48 @@ def test_free_names_leave_out_what_a_comprehension_binds():
         function("F", "List of Int", "[a + b + sum([c for c in [b]]) for a in a]", takes)
     )
     assert free_names(program.definitions["function:app/F"].body[0].value) == ("a", "b")
+
+
+@pytest.mark.parametrize(
+    "kind, a, b, is_equal",
+    [
+        ("Json", {"a": [1, None]}, {"a": [1.0, None]}, True),
+        ("Json", {"a": [1]}, {"a": [True]}, False),
+        ("Json", "1.0", "1", False),
+        ("Json", [], {}, False),
+        ("Map of Decimal", {"a": "1", "b": "2"}, {"b": "2.0", "a": "1"}, True),
+        ("Map of Decimal", {"a": "1"}, {"b": "1"}, False),
+        (
+            "List of Optional of Decimal",
+            *([{"present": True, "value": it}] for it in ("1", "1.0")),
+            True,
+        ),
+        (
+            "List of Optional of Decimal",
+            [{"present": True, "value": "1"}],
+            [{"present": False}],
+            False,
+        ),
+        ("List of Text", ["1"], ["1.0"], False),
+    ],
+)
+def test_equality_goes_by_the_type(kind, a, b, is_equal):
+    assert evaluator("Boolean", "a == b", f"a as {kind}, b as {kind}")({"a": a, "b": b}) is is_equal
+
+
+def test_get_gives_an_optional():
+    run = evaluator("List of Optional of Json", '[get(m, "a"), get(m, "b")]', "m as Map of Json")
+    assert run({"m": {"a": None}}) == [{"present": True, "value": None}, {"present": False}]
+
+
+def test_now_is_read_from_the_locals_also_inside_a_comprehension():
+    run = evaluator(
+        "List of Int", "[days_between(d, now()) for d in [date(now()), day]]", "day as Date"
+    )
+    assert run({NOW: "2024-03-01T00:00:01Z", "day": "2024-02-28"}) == [0, 2]
+
+
+def test_the_application_s_decimal_context_changes_nothing():
+    run = evaluator("Decimal", '-round(sum([decimal("1234.565"), 1]) * 1 / 1, 2)')
+    with decimal.localcontext(prec=2, rounding=decimal.ROUND_UP, traps=[decimal.Inexact]):
+        assert run({}) == "-1235.56"

@@ -1,5 +1,7 @@
 import enum
 import json
+from datetime import UTC, datetime
+from decimal import Decimal
 
 import pytest
 
@@ -15,6 +17,10 @@ type Query
     code is Text format "digits" length 2..4
     tags are List of Text length 0..3
     limit is Int min 1 max 9 default 5
+enum State
+    busy as "in-progress"
+type Price
+    amount is Decimal min 0.1 max 5
 type Node
     next is Optional of Node
 function Find
@@ -54,6 +60,31 @@ def mismatch(validate, value):
         ("list:builtin:Float", (1, 2.5), [1.0, 2.5]),
         ("optional:builtin:Int", {"value": 1.0, "present": True}, {"present": True, "value": 1}),
         ("type:app/Size", "small", "small"),
+        ("type:app/State", "in-progress", "in-progress"),
+        ("type:app/Price", {"amount": 0.1}, {"amount": "0.1"}),
+        (
+            "list:builtin:Decimal",
+            ["12.50", "+007", "-0.0", ".5", "1.5E3"],
+            ["12.50", "7", "0.0", "0.5", "1500"],
+        ),
+        (
+            "list:builtin:Decimal",
+            [19.99, 1e-7, 2**64, Decimal("1.10")],
+            ["19.99", "0.0000001", str(2**64), "1.10"],
+        ),
+        ("builtin:DateTime", "2026-01-01T00:30:00.000+01:00", "2025-12-31T23:30:00Z"),
+        ("builtin:DateTime", "0001-01-01t00:00:00.1234567890z", "0001-01-01T00:00:00.123456789Z"),
+        (
+            "builtin:DateTime",
+            datetime(2026, 3, 2, 9, 30, 0, 250000, UTC),
+            "2026-03-02T09:30:00.25Z",
+        ),
+        ("map:builtin:Float", {"b": 1, "": 2}, {"b": 1.0, "": 2.0}),
+        (
+            "builtin:Json",
+            {"a": (None, 2**64 - 1, -(2**63), 1.0, True)},
+            {"a": [None, 2**64 - 1, -(2**63), 1.0, True]},
+        ),
         ("type:app/Query", dict(reversed(QUERY.items())), QUERY),
         ("builtin:Approval", APPROVAL, APPROVAL),
     ],
@@ -74,6 +105,22 @@ def test_a_value_is_normalised(type_ref, given, normal):
         ("optional:builtin:Int", [None, 1, {"present": 0}, {"present": True}]),
         ("optional:builtin:Int", [{"present": False, "value": 1}, {"present": True, "other": 1}]),
         ("type:app/Size", ["medium", [], 0]),
+        ("type:app/State", ["busy"]),
+        ("type:app/Price", [{"amount": "0.09999999999999999999"}, {"amount": "5.01"}]),
+        (
+            "builtin:Decimal",
+            ["", " 1", "1\n", "1_0", "1,5", "٤", "NaN", "Infinity", True, None, []],
+        ),
+        ("builtin:Decimal", ["1e100", "1e-101", "1e999999999", "9" * 10**6, 10**5000, 1e300]),
+        ("builtin:Decimal", [float("nan"), Decimal("sNaN"), Decimal("-Inf"), 12345678901234567.89]),
+        ("builtin:DateTime", ["2026-03-02", "2026-03-02T09:30:00", "2026-03-02T09:30Z", 1]),
+        (
+            "builtin:DateTime",
+            ["2026-02-30T09:30:00Z", "2026-03-02T24:00:00Z", datetime(2026, 3, 2)],
+        ),
+        ("builtin:DateTime", ["0001-01-01T00:00:00+01:00", "2026-03-02T09:30:00+24:00"]),
+        ("map:builtin:Int", [[], {1: 1}, {"a": "1"}, {"\ud800": 1}]),
+        ("builtin:Json", [2**64, -(2**63) - 1, [float("inf")], {1: 1}, {"a": b""}, {1}, "\ud800"]),
         ("type:app/Query", [{**QUERY, "code": it} for it in ("4", "12345", "4x", "٤٢")]),
         ("type:app/Query", [{**QUERY, "limit": 0}, {**QUERY, "limit": 10}, {**QUERY, 1: 1}]),
         ("type:app/Query", [{**QUERY, "tags": ["a"] * 4}, {"code": "42", "tags": []}, []]),
@@ -104,6 +151,18 @@ def test_a_mismatch_gives_the_place_and_no_value(query, path):
     found = mismatch(validate, {"query": query, "weight": 1})
     assert found.path == path
     assert CANARY not in f"{found} {found!r}"
+
+
+@pytest.mark.parametrize("type_ref", ["map:list:builtin:Int", "builtin:Json"])
+def test_a_mismatch_does_not_name_a_key_of_the_value(type_ref):
+    found = mismatch(VALIDATORS.for_type(parse_type(type_ref)), {CANARY: [1, b""]})
+    assert found.path == "*[1]"
+
+
+def test_json_that_holds_itself_is_too_deep():
+    value = []
+    value.append({"again": value})
+    assert "100 deep" in mismatch(VALIDATORS.for_type(parse_type("builtin:Json")), value).expected
 
 
 def chain(length):

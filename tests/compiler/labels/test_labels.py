@@ -1,0 +1,120 @@
+import re
+
+from tests.air.programs import compilation, compiled
+from touba.compiler.labels import Route, routes
+
+BANK = """\
+module bank
+memory Notes
+memory Inbox untrusted
+tool Read
+    gives Text
+    uses memory Inbox read
+    requires memory_read
+tool Note
+    takes body as Text
+    gives Text
+    uses memory Notes write
+    requires memory_write
+tool Pay
+    takes account as Text, memo as Text
+    gives Text
+    protects account
+skill Settle
+    takes payee as Text
+    gives Text
+    uses Pay
+    do
+        Pay
+            with account as payee
+            with memo as ""
+        give "paid"
+"""
+HEAD = """\
+module app
+import memory Notes, Inbox from bank
+import tool Read, Note, Pay from bank
+import skill Settle from bank
+"""
+
+
+def main(*lines, before=""):
+    header = "strategy Main\n    uses Read\n    uses Note\n    uses Settle\n"
+    header += "    memory Inbox read\n    memory Notes write\n    do\n"
+    body = "".join(f"        {line}\n" for line in ("Read", "    into mail", *lines))
+    return HEAD + before + header + body
+
+
+def only_diagnostic(source):
+    [found] = compilation(source, bank=BANK).diagnostics
+    assert found.code == "UntrustedFlow"
+    return found
+
+
+def test_the_path_leads_from_the_source_to_the_sink_across_an_import():
+    found = only_diagnostic(main("bind payee as Text = trim(mail)", "Settle"))
+    assert (found.file, found.line) == ("bank.tb", 23)
+    assert found.message == "untrusted data can reach `account` of tool `Pay`"
+    assert [(it.span.file, it.span.line, it.message) for it in found.related] == [
+        ("app.tb", 12, "tool `Read` reads the untrusted memory `Inbox`"),
+        ("app.tb", 14, "`payee` is made from it"),
+        ("app.tb", 15, "it is passed to skill `Settle` as `payee`"),
+    ]
+
+
+def test_a_protected_decision_shows_the_condition_and_the_three_ways_out():
+    found = only_diagnostic(main('if mail == "yes"', "    Note", '        with body as "agreed"'))
+    assert "can decide whether tool `Note` is called" in found.message
+    assert found.related[-1].message == "it decides what runs here"
+    ways = "`human.approve` with `when untrusted`.*`endorses`.*`Notes` as `untrusted`"
+    assert re.search(ways, found.help)
+
+
+def test_a_chain_deeper_than_the_stack_is_followed_and_shown_in_short():
+    def link(number):
+        call = f"        Link{number + 1}\n            with it as it\n            into next\n"
+        rest = f"{call}        give next\n" if number < 1100 else "        give it\n"
+        return f"function Link{number}\n    takes it as Text\n    gives Text\n    do\n{rest}"
+
+    steps = [f"bind v{n + 1} as Text = v{n}" for n in range(30)]
+    call = [
+        "Link0",
+        "    with it as mail",
+        "    into v0",
+        *steps,
+        "Settle",
+        "    with payee as v30",
+    ]
+    found = only_diagnostic(main(*call, before="".join(map(link, range(1101)))))
+    assert len(found.related) == 13
+    assert "`Inbox`" in found.related[0].message
+    assert found.related[1].message.startswith("after more steps")
+
+
+def test_routes_include_what_a_model_may_choose_and_what_a_person_lifts():
+    source = """\
+agent Clerk
+    responsibility "Settle it."
+    takes letter as Text untrusted
+    gives Text
+    uses Read
+    uses Settle
+    memory Inbox read
+strategy Main
+    takes body as Text untrusted
+    uses Note
+    memory Notes write
+    do
+        Note
+"""
+    bank = BANK.replace("requires memory_write", "requires memory_write\n    human.approve")
+    assert routes(compiled(HEAD + source, bank=bank)) == [
+        Route("agent:app/Clerk", "tool:bank/Pay", "account", by_model=True),
+        Route("memory:bank/Inbox", "tool:bank/Pay", "account", by_model=True),
+        Route("strategy:app/Main", "tool:bank/Note", "body", by_model=False),
+    ]
+
+
+def test_a_program_with_no_untrusted_has_no_sources():
+    source = main("ask", '    with prompt as "Who?"', "    into payee", "Settle")
+    assert routes(compiled(source, bank=BANK.replace(" untrusted", ""))) == []
