@@ -100,3 +100,33 @@ def use_of_now(node: e.Expression) -> e.Builtin | None:
             return part
         pending += parts_of(part)
     return None
+
+
+def names_declared_by(statement: s.Statement) -> tuple[str | None, ...]:
+    """First the one that lasts to the end of its block, then those that live only inside it."""
+    match statement:
+        case s.Bind():
+            return (statement.name,)
+        case s.Call() | s.Ask() | s.Approve():
+            return (statement.into,)
+        case s.Parallel():
+            return (statement.into, statement.item)
+        case s.For():
+            return (None, statement.name)
+        case s.If():
+            return (None, *(branch.present_as for branch in statement.branches))
+        case s.Give() | s.Stop() | s.Fail() | s.Match() | s.While() | s.Show():
+            return (None,)
+        case _:
+            assert_never(statement)
+
+
+def inner_names(body: s.Block) -> set[str]:
+    """The names declared below a body's top level.
+
+    Which value a fallback finds under one depends on where the body failed.
+    """
+    names = [name for it in body for name in names_declared_by(it)[1:]]
+    for block in (block for it in body for block in blocks_of(it)):
+        names += (name for it in walk(block) for name in names_declared_by(it))
+    return set(filter(None, names))

@@ -14,6 +14,7 @@ from touba.air.definitions import Agent, Callee, Program, Routine, Skill
 from touba.air.evaluate import free_names
 from touba.air.expressions import Expression, Named
 from touba.air.refs import title
+from touba.air.walk import inner_names
 from touba.compiler.labels.calls import Argument, Calls, handles_failure
 from touba.compiler.labels.graph import Edge, Flow, Node
 from touba.diagnostics import Label, Span
@@ -84,6 +85,10 @@ class _Body:
             return
         self._state = _State(risks=join(*self._risks_at_failure))
         self._locals |= {name: join(*flows) for name, flows in self._ever_declared.items()}
+        risks = self._risks_shown(self._state.risks)
+        self._locals |= {
+            it: join(self._locals.get(it), risks) for it in sorted(inner_names(self._routine.body))
+        }
         self._give(self._call(target, self._same_named(target, span), span))
 
     def _block(self, block: s.Block, declared: dict[str, Flow]) -> bool:

@@ -1,0 +1,162 @@
+"""Random programs in which untrusted text meets protected calls, with no way to lift a refusal.
+
+Every value is a Text, and every declaration takes `a` and `b`, so any can call any later one.
+"""
+
+from textwrap import indent
+
+TOOLS = {
+    "Fetch": "untrusted",
+    "Recall": "uses memory Inbox read\nrequires memory_read",
+    "Look": "",
+    "Pay": "protects a",
+    "Close": "protects",
+    "Note": "uses memory Notes write\nrequires memory_write",
+    "File": "uses memory Inbox write\nrequires memory_write",
+}
+SCOPES = [("Inbox", "read"), ("Inbox", "write"), ("Notes", "write")]
+_SIGNATURE = 'description "Generated."\ntakes a as Text, b as Text\ngives Text'
+_FAMILIES = ["handler", "business", "authority"]
+_DATA = """\
+module fuzz
+memory Inbox untrusted
+memory Notes
+enum Side
+    left
+    right
+type Pair
+    one is Text
+    other is Text
+function SideOf
+    takes a as Text
+    gives Side
+    do
+        if length(a) % 2 == 0
+            give Side.left
+        give Side.right
+"""
+
+
+def under(header, *parts):
+    return "\n".join([header, *(indent(it, "    ") for it in parts if it)])
+
+
+def program(dice):
+    """Its source. The entry is `Main`, whose `b` is untrusted."""
+    kinds, declarations = {}, [under(f"tool {it}", _SIGNATURE, TOOLS[it]) for it in TOOLS]
+    item_signature = _SIGNATURE.replace("a as Text, b as Text", "item as Text")
+    declarations.append(under("tool PayItem", item_signature, "protects item"))
+    for number in range(dice.below(5)):
+        kind = dice.pick(["skill", "function", "skill", "skill", "agent"])
+        declarations.append(_declaration(dice, kind, f"D{number}", kinds))
+        kinds[f"D{number}"] = kind
+    main = _declaration(dice, "strategy", "Main", kinds)
+    declarations.append(main.replace("b as Text", "b as Text untrusted", 1))
+    return _DATA + "\n".join(declarations) + "\n"
+
+
+def _declaration(dice, kind, name, earlier):
+    allowed = {"function": ["function"], "strategy": ["function", "skill", "agent"]}
+    called = [it for it in earlier if earlier[it] in allowed.get(kind, ["function", "skill"])]
+    if kind == "function":
+        body = _Body(dice, called, is_pure=True).block(["a", "b"], 2, ends=True)
+        return under(f"function {name}", _SIGNATURE, under("do", body))
+    targets = ["Look", *TOOLS, "Pay", *called, *called]
+    clauses = [f"uses {it}" for it in [*TOOLS, *called]]
+    clauses += [f"memory {memory} {mode}" for memory, mode in SCOPES]
+    if kind == "agent":
+        clauses += ['responsibility "Anything."', "callable_by strategy Main"]
+        clauses += [under(f"on failure {it}", "continue") for it in dice.some(_FAMILIES, 3)]
+        return under(f"agent {name}", _SIGNATURE, *clauses)
+    if kind == "skill" and dice.one_in(2):
+        fallback = dice.pick(["stop", *(f"fallback {it}" for it in [*targets, "PayItem"])])
+        clauses += ["uses PayItem", under(f"on failure {dice.pick(_FAMILIES)}", fallback)]
+    body = _Body(dice, targets, is_pure=False).block(["a", "b"], 2, ends=not dice.one_in(4))
+    return under(f"{kind} {name}", _SIGNATURE, *clauses, under("do", body))
+
+
+class _Body:
+    def __init__(self, dice, targets, is_pure):
+        self.dice, self.targets, self.is_pure, self.count = dice, targets, is_pure, 0
+
+    def name(self, names):
+        """Sibling blocks each have an `item`, which a fallback to `PayItem` takes."""
+        self.count += 1
+        return "item" if "item" not in names and self.dice.one_in(2) else f"v{self.count}"
+
+    def text(self, names, depth=1):
+        dice = self.dice
+        if depth == 0 or not dice.one_in(3):
+            return dice.pick(['"x"', '"yy"', names[-1], names[-1], *names])
+        one, other = self.text(names, 0), self.text(names, 0)
+        return dice.pick(
+            [
+                f"({one} ++ {other})",
+                f"record Pair {{ one as {one}, other as {other} }}.one",
+                f'join({self.items(names)}, "")',
+                f"text(length({one}))",
+            ]
+        )
+
+    def condition(self, names):
+        return f"length({self.dice.pick([names[-1], *names])}) % 2 == {self.dice.below(2)}"
+
+    def items(self, names):
+        forms = ['["x", "yy"]', f'[{self.text(names, 0)}, "x"]']
+        return self.dice.pick([*forms, f'[it for it in ["x", "yy"] if {self.condition(names)}]'])
+
+    def arguments(self, names):
+        return f"with a as {self.text(names)}\nwith b as {self.text(names)}"
+
+    def block(self, names, depth, ends=False):
+        names = list(names)
+        lines = [self.statement(names, depth) for _ in range(1 + self.dice.below(depth + 2))]
+        if ends:
+            lines.append(f"give {self.text(names)}")
+        return "\n".join(lines)
+
+    def exit(self, names):
+        ending = self.dice.pick(["give", "give", "fail", "fail", "stop"])
+        return ending if ending == "stop" else f"{ending} {self.text(names)}"
+
+    def statement(self, names, depth):
+        """Adds what it declares to `names`."""
+        dice = self.dice
+        kinds = ["call"] * 5 * bool(self.targets) + ["bind", "exit"]
+        kinds += ["parallel", "bare"] * (not self.is_pure)
+        kinds += ["if", "if", "for", "while", "match", "present"] * bool(depth)
+        kind, name, line = dice.pick(kinds), self.name(names), None
+
+        def inner(*more):
+            return self.block([*names, *more], depth - 1)
+
+        if kind == "bind":
+            line = f"bind {name} as Text = {self.text(names)}"
+        elif kind == "call":
+            line = under(dice.pick(self.targets), self.arguments(names), f"into {name}")
+        elif kind == "parallel":
+            each = f"each each{self.count} in {self.items(names)}"
+            arguments = self.arguments([*names, f"each{self.count}"])
+            limits = f"max_concurrency {1 + dice.below(2)}\nmax_items 9\ninto all{self.count}"
+            line = under(f"parallel {dice.pick(self.targets)}", each, arguments, limits)
+            line += f'\nbind {name} as Text = join(all{self.count}, "")'
+        if line:
+            names.append(name)
+            return line
+        if kind == "bare":
+            return dice.pick(TOOLS)
+        if kind == "exit":
+            return under(f"if {self.condition(names)}", self.exit(names))
+        if kind == "for":
+            return under(f"for {name} in {self.items(names)}", inner(name))
+        if kind == "while":
+            return under(f"while {self.condition(names)}", inner(), self.exit(names))
+        if kind == "present":
+            return under(f"if present first({self.items(names)}) as {name}", inner(name))
+        if kind == "match":
+            side = f"side{self.count}"
+            call = under("SideOf", f"with a as {self.text(names)}", f"into {side}")
+            cases = under("case Side.left", inner()), under("else", inner())
+            return f"{call}\n{under(f'match {side}', *cases)}"
+        first = under(f"if {self.condition(names)}", inner())
+        return f"{first}\n{under('else', inner())}" if dice.one_in(2) else first
