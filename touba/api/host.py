@@ -1,6 +1,7 @@
 """A host's files."""
 
-from touba.api.program import StrPath
+from touba.api import arguments
+from touba.api.arguments import StrPath
 from touba.runs.setup import Setup
 
 
@@ -19,6 +20,10 @@ class Host:
         resources: StrPath | None = None,
         secrets: StrPath | None = None,
     ) -> None:
+        given = {"folder": folder, "manifest": manifest, "resources": resources, "secrets": secrets}
+        for name, path in given.items():
+            if path is not None:
+                arguments.path(name, path)
         named = Setup.of(folder, manifest, resources, secrets)
         self._files = named.host()
         self._setup = named.anchored()

@@ -1,15 +1,13 @@
 """Getting a program, from source or from AIR."""
 
 from collections.abc import Iterable
-from os import PathLike
-from pathlib import Path
 
 from touba.air import codec
 from touba.air.check import Checked, check
+from touba.api import arguments
+from touba.api.arguments import StrPath
 from touba.diagnostics import Diagnostic, ToubaError
 from touba.documents.files import write_atomically
-
-StrPath = str | PathLike[str]
 
 
 class Program:
@@ -21,7 +19,7 @@ class Program:
 
     def save(self, path: StrPath) -> None:
         """Write its AIR, as `toubac compile -o` does."""
-        write_atomically(Path(path), [codec.encode(self._checked.program)])
+        write_atomically(arguments.path("path", path), [codec.encode(self._checked.program)])
 
     def __repr__(self) -> str:
         return f"<touba.Program {self._checked.program.module}>"
@@ -31,7 +29,9 @@ def compile(path: StrPath, *, roots: Iterable[StrPath] = ()) -> Program:
     """Compile a `.tb` file and its imports. Errors raise ToubaError, with `diagnostics`."""
     from touba.compiler import compile_source
 
-    compilation = compile_source(Path(path), roots=[Path(root) for root in roots])
+    compilation = compile_source(
+        arguments.path("path", path), roots=arguments.paths("roots", roots)
+    )
     if compilation.program is None:
         message = f"{path} does not compile"
         raise ToubaError("CompileFailed", message, diagnostics=compilation.diagnostics)
@@ -40,4 +40,4 @@ def compile(path: StrPath, *, roots: Iterable[StrPath] = ()) -> Program:
 
 def load(path: StrPath) -> Program:
     """Read an AIR file, and check it again."""
-    return Program(codec.read(Path(path)))
+    return Program(codec.read(arguments.path("path", path)))

@@ -1,14 +1,16 @@
 """How a run ended."""
 
-from pathlib import Path
 from typing import Any
 
 import orjson
 
-from touba.api.program import StrPath
+from touba.api import arguments
+from touba.api.arguments import StrPath
 from touba.diagnostics import ToubaError
 from touba.documents.files import write_atomically
-from touba.runtime.requests import RunOutcome, Status, pending_json
+from touba.runs.envelope import pending_of
+from touba.runtime.requests import RunOutcome, Status
+from touba.trace.writing import Trace
 
 
 class Result:
@@ -30,7 +32,7 @@ class Result:
         # A copy, since values may share parts with the program's constants.
         self.value = orjson.loads(orjson.dumps(outcome.result))
         self.messages = [message["text"] for message in outcome.messages]
-        self.pending = [pending_json(it) for it in outcome.pending]
+        self.pending = pending_of(outcome)
         self.error = None
         if failure := outcome.failure:
             self.error = ToubaError(failure.code, failure.message, help=failure.help)
@@ -41,8 +43,19 @@ class Result:
         document: dict[str, Any] = orjson.loads(b"".join(self._trace.chunks()))
         return document
 
-    def save_trace(self, path: StrPath) -> None:
-        write_atomically(Path(path), self._trace.chunks())
+    def save_trace(self, path: StrPath, *, seal_key: StrPath | None = None) -> None:
+        """With `seal_key`, also add its seal to `seals.log` in the same folder."""
+        save_trace(self._trace, path, seal_key)
 
     def __repr__(self) -> str:
         return f"<touba.Result {self.run_id} {self.status}: {self.reason}>"
+
+
+def save_trace(trace: Trace, path: StrPath, seal_key: StrPath | None) -> None:
+    file = arguments.path("path", path)
+    if seal_key is None:
+        write_atomically(file, trace.chunks())
+    else:
+        from touba.trace.seal import Sealer
+
+        Sealer(arguments.path("seal_key", seal_key)).write(file, trace.chunks())

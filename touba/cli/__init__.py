@@ -32,7 +32,7 @@ TOUBA_COMMANDS = {
     "approve": "deciding:approve_command",
     "reject": "deciding:reject_command",
     "answer": "deciding:answer_command",
-    "resume": "executing:resume_command",
+    "resume": "resume:resume_command",
     "worker": "worker:worker_command",
     "serve": "serve:serve_command",
     "token": "token:token_app",

@@ -2,7 +2,7 @@
 
 import inspect
 import shlex
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
@@ -14,13 +14,15 @@ from touba.cli import temporal_options as option
 from touba.cli.host_options import SecretsOption
 from touba.cli.terminal import note, print_diagnostics, print_error
 from touba.diagnostics import ToubaError
-from touba.engine import Engine
 from touba.runs.background import BackgroundLoop
+from touba.runs.service import RunService
 from touba.runs.setup import Setup
+from touba.runs.sqlite.local import LocalRuns
 
 if TYPE_CHECKING:
-    from touba.runs.service import RunService
+    from touba.runs.temporal import Settings
 
+Command = Callable[..., None]
 T = TypeVar("T")
 
 StateOption = Annotated[
@@ -52,6 +54,12 @@ class BackendOptions(NamedTuple):
             message = "--namespace, --tls and --api-key-handle need --temporal ADDRESS"
             raise ToubaError("ArgumentsInvalid", message)
 
+    def temporal_settings(self) -> "Settings":
+        from touba.runs.temporal import Settings
+
+        handles = self.api_key_handle, self.codec_key_handle, self.secrets
+        return Settings(self.temporal or "", self.namespace, self.task_queue, self.tls, *handles)
+
     def command(self, *words: str) -> str:
         """A command that reaches the same runs, ready to paste into a shell."""
         given = self._asdict() if self.temporal else {"state": self.state}
@@ -63,36 +71,40 @@ class BackendOptions(NamedTuple):
 
 
 class Connection(NamedTuple):
-    service: "RunService"
+    service: RunService
     loop: BackgroundLoop
 
     def wait(self, work: Coroutine[Any, Any, T]) -> T:
         return self.loop.submit(work).wait()
 
 
-def placed(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows typer the options of a BackendOptions where the command takes one as `place`."""
+def with_options(name: str, group: Any) -> Callable[[Command], Command]:
+    """Shows typer the fields of a NamedTuple as options, where a command takes one as `name`."""
 
-    @wraps(command)
-    def with_place(**options: Any) -> None:
-        command(
-            place=BackendOptions(*(options.pop(name) for name in BackendOptions._fields)), **options
-        )
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def with_group(**options: Any) -> None:
+            command(**{name: group(*(options.pop(it) for it in group._fields))}, **options)
 
-    own = inspect.signature(command)
-    parameters = [it for it in own.parameters.values() if it.name != "place"]
-    parameters += inspect.signature(BackendOptions).parameters.values()
-    by_keyword = [it.replace(kind=it.KEYWORD_ONLY) for it in parameters]
-    with_place.__dict__["__signature__"] = own.replace(parameters=by_keyword)
-    with_place.__annotations__ = {it.name: it.annotation for it in parameters}
-    return with_place
+        own = inspect.signature(command)
+        parameters = [it for it in own.parameters.values() if it.name != name]
+        parameters += inspect.signature(group).parameters.values()
+        by_keyword = [it.replace(kind=it.KEYWORD_ONLY) for it in parameters]
+        with_group.__dict__["__signature__"] = own.replace(parameters=by_keyword)
+        with_group.__annotations__ = {it.name: it.annotation for it in parameters}
+        return with_group
+
+    return decorate
+
+
+placed = with_options("place", BackendOptions)
 
 
 @contextmanager
 def connected(
-    place: BackendOptions, setup: Setup | None = None, engine: Engine | None = None
+    place: BackendOptions, setup: Setup | None = None, private: Sequence[Path] = ()
 ) -> Iterator[Connection]:
-    """`engine` is `setup`, if it was already loaded for a new run."""
+    """`private` are files that no sandboxed handler may see."""
     place.check()
     setup = setup or Setup.of(None, None, None, place.secrets)
     loop = BackgroundLoop()
@@ -103,13 +115,13 @@ def connected(
             await service.close()
 
     try:
-        services.append(loop.submit(_service(place, setup, engine)).wait())
+        services.append(loop.submit(_service(place, setup, private)).wait())
         yield Connection(services[0], loop)
     finally:
         loop.close(close())
 
 
-def ask_service(place: BackendOptions, work: Callable[["RunService"], Coroutine[Any, Any, T]]) -> T:
+def ask_service(place: BackendOptions, work: Callable[[RunService], Coroutine[Any, Any, T]]) -> T:
     """For a command that does one thing with the service, and exits if it is refused."""
     try:
         with connected(place) as connection:
@@ -123,25 +135,13 @@ def exit_status(error: ToubaError) -> int:
     return 2 if error.code.startswith(_USAGE_CODES) else 1
 
 
-async def _service(place: BackendOptions, setup: Setup, engine: Engine | None) -> "RunService":
+async def _service(place: BackendOptions, setup: Setup, private: Sequence[Path]) -> RunService:
     if place.temporal is None:
-        from touba.runs.sqlite.local import LocalRuns
-
-        return LocalRuns(place.state, setup, engine=engine, warn=print_diagnostics)
+        return LocalRuns(place.state, setup, private=private, warn=print_diagnostics)
     if setup != Setup(secrets=setup.secrets):
         note(
             "note: With --temporal, the worker's host files and models apply, not those named here."
         )
     from touba.runs.temporal import connect
 
-    service: RunService = await connect(
-        place.temporal,
-        namespace=place.namespace,
-        task_queue=place.task_queue,
-        tls=place.tls,
-        api_key_handle=place.api_key_handle,
-        codec_key_handle=place.codec_key_handle,
-        secrets=place.secrets,
-        notify=note,
-    )
-    return service
+    return await connect(place.temporal_settings(), notify=note)

@@ -3,27 +3,27 @@
 import asyncio
 import signal
 import sys
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeVar
+from typing import Any
 
-from touba.runs.background import BackgroundLoop
-from touba.trace.events import Event
+from touba.cli.backend import Connection
+from touba.runs.service import RunService
+from touba.runtime.requests import RunOutcome
+from touba.trace.sink import Listener
 
-T = TypeVar("T")
+Step = Callable[[RunService, Listener | None], Coroutine[Any, Any, RunOutcome]]
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def drive(
-    loop: BackgroundLoop,
-    work: Coroutine[Any, Any, T],
-    events: list[Event],
-    timeout_ms: int | None = None,
-) -> T:
-    """Ctrl-C, SIGTERM or the timeout cancels the work. A second signal kills this process."""
+    connection: Connection, step: Step, listener: Listener | None, timeout_ms: int | None
+) -> RunOutcome:
+    """Ctrl-C, SIGTERM or the timeout cancels the run. A second signal kills this process."""
 
-    async def timed() -> T:
+    async def timed(listener: Listener | None) -> RunOutcome:
+        work = step(connection.service, listener)
         task = asyncio.current_task()
         if timeout_ms is None or task is None:
             return await work
@@ -37,22 +37,22 @@ def drive(
         signal.signal(number, signal.SIG_DFL)
         job.cancel()
 
-    job = loop.submit(timed())
     # Under `nohup`, a hang-up stays ignored.
     hangs_up = signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
     heard = (number for number in _SIGNALS if number != signal.SIGHUP or hangs_up)
-    before = {number: signal.signal(number, interrupt) for number in heard}
-    try:
-        with _progress(events):
+    with _with_progress(listener) as listener:
+        job = connection.loop.submit(timed(listener))
+        before = {number: signal.signal(number, interrupt) for number in heard}
+        try:
             return job.wait()
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
 
 
-def _progress(events: list[Event]) -> AbstractContextManager[object]:
+def _with_progress(listener: Listener | None) -> AbstractContextManager[Listener | None]:
     if not sys.stderr.isatty():
-        return nullcontext()
+        return nullcontext(listener)
     from touba.cli.progress import live_progress
 
-    return live_progress(events)
+    return live_progress(listener)

@@ -48,6 +48,8 @@ def host_diagnostics(
     secrets: Path | None,
 ) -> list[Diagnostic]:
     """The faults of the host's files, and the refusals that they make certain."""
+    from touba.air.check import check
+    from touba.engine import check_host
     from touba.guard.preflight import preflight
     from touba.host.files import HostPaths, load_host
     from touba.host.matching import mismatches
@@ -65,4 +67,5 @@ def host_diagnostics(
         *mismatches(program, files),
         *binding_diagnostics(program, files),
         *preflight(program, files, time.time()),
+        *check_host(check(program), files),
     ]

@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import Any, NamedTuple, TextIO, cast
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple, TextIO, cast
 from touba.air.refs import kind_of, name_of
 from touba.diagnostics import printable
 from touba.trace.events import Event
+from touba.trace.sink import Listener
 
 _QUIET_SECONDS = 0.4
 _REDRAW_SECONDS = 0.1
@@ -27,15 +29,17 @@ class _Call(NamedTuple):
 
 
 class Activity:
-    """Follows a list of events that another thread appends to."""
+    """Hears events on the run's loop, and is read by the thread that draws."""
 
-    def __init__(self, events: list[Event], began_at: float) -> None:
-        self._events = events
+    def __init__(self, began_at: float) -> None:
         self._began_at = began_at
-        self._read = 0
+        self._heard: deque[Event] = deque()
         self._open: dict[str, _Call] = {}
         self._retrying: set[str] = set()
         self._tokens = 0
+
+    def hear(self, event: Event) -> None:
+        self._heard.append(event)
 
     def line(self, now: float) -> str:
         self._catch_up()
@@ -59,9 +63,8 @@ class Activity:
         return f"{agent}{name_of(call.ref)} {took}"
 
     def _catch_up(self) -> None:
-        news = self._events[self._read :]
-        self._read += len(news)
-        for at, kind, shared, own in news:
+        for _ in range(len(self._heard)):
+            at, kind, shared, own = self._heard.popleft()
             if kind in _OPENERS:
                 call = _Call(
                     shared["target_ref"], shared.get("agent_ref"), own.get("parent_call_id"), at
@@ -128,13 +131,18 @@ def _is_in_front(stream: TextIO) -> bool:
 
 
 @contextmanager
-def live_progress(events: list[Event]) -> Iterator[None]:
-    """Draws nothing for a short run, and erases what it drew."""
+def live_progress(other: Listener | None) -> Iterator[Listener | None]:
+    """Gives a listener that also tells `other`. It draws nothing for a short run."""
     if os.environ.get("TERM") == "dumb":
-        yield
+        yield other
         return
     line, ended = _SharedLine(sys.stderr), threading.Event()
-    activity = Activity(events, time.time())
+    activity = Activity(time.time())
+
+    def hear(event: Event, is_replayed: bool) -> None:
+        activity.hear(event)
+        if other:
+            other(event, is_replayed)
 
     def keep_drawing() -> None:
         wait = _QUIET_SECONDS
@@ -149,7 +157,7 @@ def live_progress(events: list[Event]) -> Iterator[None]:
     out = stand_in if sys.stdout is sys.stderr else sys.stdout
     try:
         with redirect_stdout(out), redirect_stderr(stand_in):
-            yield
+            yield hear
     finally:
         ended.set()
         drawer.join()

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -15,10 +15,11 @@ from touba.cli.terminal import note, print_error
 from touba.diagnostics import ToubaError, printable
 from touba.diagnostics.faults import Failure
 from touba.documents.files import write_atomically
-from touba.runtime.requests import RunOutcome, pending_json
+from touba.runs.envelope import result_json
+from touba.runtime.requests import RunOutcome
 from touba.trace.writing import refused_admission
 
-Style = Literal["show", "result", "trace", "all", "json"]
+Style = Literal["show", "result", "trace", "all", "json", "run-summary"]
 OutputOption = Annotated[
     Style,
     typer.Option(
@@ -30,8 +31,13 @@ TraceOutOption = Annotated[
     Path | None,
     typer.Option("--trace-out", metavar="FILE", help="Write the trace here, however the run ends."),
 ]
+SealKeyOption = Annotated[
+    Path | None,
+    typer.Option("--seal-key", metavar="FILE", help="Seal the --trace-out file with this key."),
+]
+FormatOption = Annotated[Literal["text", "json"], typer.Option("--format", help="How to print.")]
 
-_MAY_HAVE_BEGUN = ("RunBusy", "RunConflict", "Temporal")
+_MAY_HAVE_BEGUN = ("RunBusy", "RunConflict", "RunErased", "Temporal")
 # JSON leaves these raw, and a terminal acts on some of them.
 _RAW_CONTROLS = re.compile("[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -39,10 +45,20 @@ _RAW_CONTROLS = re.compile("[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 class Reporter:
     """Takes over stdout, so that whatever a handler prints goes to stderr and spoils no result."""
 
-    def __init__(self, style: Style, trace_out: Path | None, *, run_began: bool = False) -> None:
+    def __init__(
+        self,
+        style: Style,
+        trace_out: Path | None,
+        seal_key: Path | None,
+        *,
+        run_began: bool = False,
+    ) -> None:
         if trace_out:
             _require_writable(trace_out)
+        self._write = _sealing(seal_key, trace_out) if seal_key else write_atomically
+        self.private = [seal_key.absolute()] if seal_key else []
         self.run_began = run_began
+        self._trace_name = trace_out
         self._style = style
         self._trace_out = trace_out and trace_out.absolute()  # A handler may change the folder.
         self._messages_shown = 0
@@ -82,7 +98,7 @@ class Reporter:
 
     def _save_trace(self, outcome: RunOutcome) -> None:
         if self._trace_out:
-            write_atomically(self._trace_out, outcome.trace.chunks())
+            self._write(self._trace_out, outcome.trace.chunks())
 
     def _print(self, outcome: RunOutcome) -> None:
         try:
@@ -96,9 +112,13 @@ class Reporter:
 
     def _output(self, outcome: RunOutcome) -> Iterator[bytes]:
         if self._style == "json":
-            yield json_text(_envelope(outcome))[:-1] + b',"trace":'
+            yield json_text(result_json(outcome))[:-1] + b',"trace":'
             yield from outcome.trace.chunks()
             yield b"}\n"
+        if self._style == "run-summary":
+            from touba.cli.run_summary import run_summary
+
+            yield json_text(run_summary(outcome, self._trace_name), indent=True) + b"\n"
         if self._style in ("show", "all"):
             yield from self._new_messages(outcome)
         if self._style in ("show", "all") and isinstance(outcome.result, str):
@@ -113,6 +133,16 @@ class Reporter:
         return [_line(message["text"]) for message in outcome.messages[shown:]]
 
 
+def _sealing(key: Path, trace_out: Path | None) -> Callable[[Path, Iterable[bytes]], None]:
+    if trace_out is None:
+        raise ToubaError("ArgumentsInvalid", "--seal-key needs --trace-out FILE")
+    from touba.trace.seal import Sealer
+
+    sealer = Sealer(key)
+    sealer.check(trace_out)
+    return sealer.write
+
+
 def _require_writable(path: Path) -> None:
     """Finding out only after the run would lose its trace."""
     if os.path.exists(path) and not os.path.isfile(path):
@@ -123,26 +153,6 @@ def _require_writable(path: Path) -> None:
     if not writable:
         help = "Name a file in a folder that you can write to."
         raise ToubaError("OutputWriteFailed", f"cannot write {path}", help=help)
-
-
-def _envelope(outcome: RunOutcome) -> dict[str, Any]:
-    envelope: dict[str, Any] = {
-        "schema_version": "touba-run-result-v1",
-        "run_id": outcome.run_id,
-        "status": outcome.status,
-        "reason": outcome.reason,
-        "result": outcome.result,
-        "messages": outcome.messages,
-        "pending": [pending_json(request) for request in outcome.pending],
-    }
-    questions = [
-        {"interaction_ref": request.request_id, "prompt": request.context}
-        for request in outcome.pending
-        if request.kind == "input"
-    ]
-    if questions:
-        envelope |= {"pending_interactions": questions, "pending_interaction": questions[0]}
-    return envelope
 
 
 def json_text(value: Any, *, indent: bool = False) -> bytes:

@@ -38,7 +38,15 @@ RunId = Annotated[
     str | None,
     typer.Option(metavar="ID", help="Name the run. Starting a stored run again resumes it."),
 ]
+For = Annotated[
+    list[str] | None,
+    typer.Option("--for", metavar="KEY=VALUE", help="The principal, as customer=c-1. Repeatable."),
+]
+Otel = Annotated[
+    bool, typer.Option("--otel", help="Export spans, as the OTEL_ environment variables say.")
+]
 
+DecisionProvider = Annotated[Path | None, typer.Option(hidden=True)]
 Model = Annotated[
     str | None,
     typer.Option(metavar="PROVIDER:NAME", help="The model of each agent that has no binding."),
@@ -60,8 +68,25 @@ MaxTokensTotal = Annotated[int | None, _limit("Tokens, in and out, over all mode
 MaxLoopIterations = Annotated[int | None, _limit("Turns of any loop. Default: 100 for `while`.", 1)]
 MaxAgentSteps = Annotated[int | None, _limit("Choices in one agent call. Default: 8.", 1)]
 MaxObservationBytes = Annotated[
-    int | None, _limit("What one agent call shows its model. Default: 32,768.", 1)
+    int | None, _limit("What one agent call shows its model. Default: 1,048,576.", 1)
 ]
+
+
+def principal_of(pairs: list[str] | None) -> dict[str, str]:
+    """From each `--for KEY=VALUE`."""
+    principal: dict[str, str] = {}
+    for pair in pairs or ():
+        key, equals, value = pair.partition("=")
+        if not (key and equals):
+            help = "Write it as in `--for customer=c-1`."
+            raise ToubaError(INVALID, "--for takes KEY=VALUE", help=help)
+        if not value or pair.encode(errors="replace").decode() != pair:
+            help = "Give it a value, in UTF-8."
+            raise ToubaError("PrincipalInvalid", "a value of --for is not valid", help=help)
+        if principal.setdefault(key, value) != value:
+            help = "A principal has one value for each key."
+            raise ToubaError("PrincipalInvalid", "--for names one key twice", help=help)
+    return principal
 
 
 def json_option(name: str, inline: str | None, file: Path | None) -> Any:

@@ -5,23 +5,27 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 
-from touba.air.refs import name_of
+from touba.air.principals import Principal
+from touba.air.refs import Ref, kind_of, name_of
 from touba.cli.backend import BackendOptions, Connection
 from touba.cli.reporting import json_text
 from touba.cli.terminal import note, print_error
 from touba.diagnostics import ToubaError, printable
+from touba.diagnostics.faults import Fault
 from touba.dispatch.effects import Decision, PersonRequest
 from touba.runs.decisions import accept, answered, signed
-from touba.runs.service import RunDetails, UncertainWrite
+from touba.runs.envelope import principal_of
+from touba.runs.records import RunDetails, UncertainWrite
 from touba.runtime.requests import RunOutcome
 from touba.trace.events import iso_time
 
 _MOST_LISTED = 10
+_RETRIED = ("provider", "handler")
 _SETTLED_ELSEWHERE = ("RequestAlreadyDecided", "HumanApprovalExpired")
 _VERDICTS = {"y": True, "yes": True, "n": False, "no": False, "": None, "l": None, "later": None}
 
 
-def describe(request: PersonRequest) -> Iterator[str]:
+def describe(request: PersonRequest, principal: Principal) -> Iterator[str]:
     """All that is asked. The margin keeps a value's lines from passing for Touba's own."""
     owner = name_of(request.owner_ref)
     wanted = {
@@ -34,6 +38,12 @@ def describe(request: PersonRequest) -> Iterator[str]:
     context = request.context
     text = context if isinstance(context, str) else json_text(context, indent=True).decode()
     yield from (f"  | {printable(line)}" for line in text.split("\n"))
+    if principal:
+        yield f"  The run is for {whom(principal)}."
+    for argument, sources in request.untrusted.items():
+        yield f"  Its argument `{argument}` came from untrusted data: {_names(sources)}."
+    if request.untrusted_decision:
+        yield f"  Untrusted data led to this call: {_names(request.untrusted_decision)}."
     if request.roles:
         yield f"  The signer must hold the role {printable(' and '.join(request.roles))}."
     if request.excluded_initiator:
@@ -42,6 +52,10 @@ def describe(request: PersonRequest) -> Iterator[str]:
         yield "  The signer must not have approved anything else in this run."
     if request.expires_at:
         yield f"  Its deadline is {iso_time(request.expires_at)}."
+
+
+def whom(principal: Principal) -> str:
+    return printable(", ".join(f"{key}={value}" for key, value in principal.items()))
 
 
 def deciding_commands(place: BackendOptions, run_id: str, request: PersonRequest) -> list[str]:
@@ -61,7 +75,7 @@ def say_how_to_go_on(place: BackendOptions, outcome: RunOutcome) -> None:
     note(f"Run {outcome.run_id} is waiting for a person.")
     for request in outcome.pending[:_MOST_LISTED]:
         commands = (f"  {it}" for it in deciding_commands(place, outcome.run_id, request))
-        note("\n".join(["", *describe(request), *commands]))
+        note("\n".join(["", *describe(request, principal_of(outcome)), *commands]))
     if (more := len(outcome.pending) - _MOST_LISTED) > 0:
         note(f"\nAnd {more:,} more:\n  {place.command('runs', 'show', outcome.run_id)}")
     note(f"\nThen go on:\n  {place.command('resume', outcome.run_id)}")
@@ -73,6 +87,13 @@ def say_how_to_recover(place: BackendOptions, details: RunDetails) -> None:
         note(f"\nFind out whether {name_of(doubt.tool_ref)} wrote, and record it with one of:")
         note("\n".join(f"  {it}" for it in resolving_commands(place, run_id, doubt)))
     note(f"\nThe run can go on:\n  {place.command('resume', run_id)}")
+
+
+def say_how_to_retry(place: BackendOptions, outcome: RunOutcome) -> None:
+    failure = outcome.failure
+    if failure and failure.written == "nothing" and Fault.of(failure).family in _RETRIED:
+        command = place.command("resume", outcome.run_id, "--retry")
+        note(f"\nOnce the cause is mended, the call can be made again:\n  {command}")
 
 
 def is_attended() -> bool:
@@ -99,7 +120,7 @@ def prompt(connection: Connection, run_id: str, pending: Sequence[PersonRequest]
 
 def _ask(details: RunDetails, request: PersonRequest) -> Decision | None:
     name = details.initiator or _login_name()
-    note("\n".join(["", *describe(request)]))
+    note("\n".join(["", *describe(request, details.summary.principal)]))
     if request.kind == "input":
         return answered(_read("Your answer (Ctrl-D leaves it for later): "), name, time.time())
     name = name or _read("Your name: ")
@@ -113,6 +134,10 @@ def _ask(details: RunDetails, request: PersonRequest) -> Decision | None:
         reply = _read(f"Approve as {name}{holding}? [yes/no/LATER] ").strip().lower()
     verdict = _VERDICTS[reply]
     return None if verdict is None else signed(verdict, name, request.roles, None, time.time())
+
+
+def _names(sources: Sequence[Ref]) -> str:
+    return ", ".join(f"{kind_of(it)} {name_of(it)}" for it in sources)
 
 
 def _read(question: str) -> str:

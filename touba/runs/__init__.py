@@ -1,1 +1,1 @@
-"""Runs that outlive their process: the state file, and the decisions of people."""
+"""Starting, keeping and resuming runs, behind one service."""

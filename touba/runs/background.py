@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from touba.diagnostics import ToubaError
+from touba.dispatch.threads import HandlerLoop
 
 T = TypeVar("T")
 
@@ -123,7 +124,7 @@ class BackgroundLoop:
         return None
 
     def _start(self) -> asyncio.AbstractEventLoop:
-        loop = asyncio.new_event_loop()
+        loop = HandlerLoop()
         loop.set_exception_handler(_report_stray_error)
         self._thread = threading.Thread(target=_serve, args=(loop,), name="touba", daemon=True)
         self._thread.start()

@@ -1,8 +1,6 @@
 """The rules for accepting what a person decides. Pure: the time is the decision's own."""
 
-import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from attrs import evolve
 
@@ -11,8 +9,8 @@ from touba.air.refs import name_of, type_name
 from touba.air.values import Mismatch, TooLarge, Validators, weigh
 from touba.diagnostics import ToubaError, did_you_mean
 from touba.dispatch.effects import Decision, PersonRequest, Resolution
-from touba.documents.leaks import holds_any
-from touba.runs.service import Question, UncertainWrite
+from touba.guard.decisions import objection
+from touba.runs.records import Question, UncertainWrite
 from touba.trace.events import iso_time
 
 MAX_NAME_CHARACTERS = 256
@@ -22,19 +20,21 @@ MAX_ANSWER_CHARACTERS = 2**20
 
 def signed(approved: bool, by: str, roles: Iterable[str], note: str | None, at: float) -> Decision:
     """An approval or a rejection, from what a person or an application typed."""
-    if isinstance(roles, str):
+    if isinstance(roles, str | bytes) or not isinstance(roles, Iterable):
         raise ToubaError("ArgumentsInvalid", "the roles must be a list of names")
-    held = tuple(dict.fromkeys(checked_name(role, "a role") for role in roles))
+    held = tuple(dict.fromkeys(checked_name(role, "each of the roles") for role in roles))
     comment = None if note is None else _text(note, "a comment", MAX_COMMENT_CHARACTERS)
     return Decision("approved" if approved else "rejected", at, checked_name(by), held, comment)
 
 
 def answered(text: str, by: str | None, at: float) -> Decision:
     name = None if by is None else checked_name(by)
-    return Decision("answered", at, name, (), _text(text, "an answer", MAX_ANSWER_CHARACTERS))
+    return Decision(
+        "answered", at, name, (), _text(text, "the text of an answer", MAX_ANSWER_CHARACTERS)
+    )
 
 
-def checked_name(name: str, what: str = "a person's name") -> str:
+def checked_name(name: str, what: str = "a person's name (`by` or `--as`)") -> str:
     name = _text(name, what, MAX_NAME_CHARACTERS).strip()
     if not (name and name.isprintable()):
         raise ToubaError("ArgumentsInvalid", f"{what} must be printable text, and not blank")
@@ -48,11 +48,34 @@ def expiry(request: PersonRequest, now: float) -> Decision | None:
     return Decision("expired", request.expires_at)
 
 
+def first_deadline(requests: Iterable[PersonRequest]) -> float | None:
+    return min((it.expires_at for it in requests if it.expires_at is not None), default=None)
+
+
+def as_of(now: float, questions: Iterable[Question]) -> tuple[Question, ...]:
+    """With those that have expired since their run last moved."""
+    return tuple(evolve(it, decision=it.decision or expiry(it.request, now)) for it in questions)
+
+
+def interaction_ref(request: PersonRequest) -> str:
+    """A question's name in scripts. Unlike its id, it is the same in the next run."""
+    return f"interaction:{request.owner_ref}:{request.position}"
+
+
 def accept(
     questions: Sequence[Question], request_id: str | None, decision: Decision
 ) -> PersonRequest:
     """The request that `decision` settles, among all that a run has made. Raises if it may not."""
-    question = _question_meant(questions, request_id, decision)
+    question = question_meant(questions, request_id, decision)
+    decided = (it.decision for it in questions if it.decision)
+    approvers = (it.subject_ref for it in decided if it.decision == "approved")
+    require_allowed(question, decision, approvers)
+    return question.request
+
+
+def require_allowed(
+    question: Question, decision: Decision, approvers: Iterable[str | None]
+) -> None:
     request = question.request
     if earlier := question.decision or expiry(request, decision.at):
         raise _too_late(request, earlier)
@@ -60,16 +83,8 @@ def accept(
         help = "Use `touba answer` for a question, and `approve` or `reject` for an approval."
         kind = "a question" if request.kind == "input" else "an approval"
         raise ToubaError("DecisionKindMismatch", f"{request.request_id} is {kind}", help=help)
-    if missing := [role for role in request.roles if role not in decision.roles]:
-        raise ToubaError(
-            "HumanApprovalRoleRequired",
-            f"{request.request_id} needs a signer with the role `{missing[0]}`",
-            help="Someone who holds the role must decide, and say so with `--role`.",
-        )
-    if conflict := _conflict(questions, request, decision.subject_ref):
-        message = f"{request.request_id} cannot be decided by someone who {conflict}"
-        raise ToubaError("HumanApprovalSignerConflict", message, help="Ask another person.")
-    return request
+    if found := objection(request.terms, decision, approvers):
+        raise ToubaError(found.code, f"{request.request_id} {found.problem}", help=found.help)
 
 
 def doubt_meant(doubts: Sequence[UncertainWrite], call_id: str | None) -> UncertainWrite:
@@ -88,10 +103,14 @@ def doubt_meant(doubts: Sequence[UncertainWrite], call_id: str | None) -> Uncert
     raise ToubaError("EffectNotInDoubt", f"`{call_id}` is no write in doubt", help=help)
 
 
-def checked_resolution(program: Program, tool: Tool, resolution: Resolution) -> Resolution:
+def checked_resolution(
+    program: Program, doubt: UncertainWrite, resolution: Resolution
+) -> Resolution:
     """An applied write needs the value that its tool would have given."""
     if resolution.outcome == "not_applied":
         return resolution
+    tool = program.definitions[doubt.tool_ref]
+    assert isinstance(tool, Tool)
     try:
         weigh(resolution.value)
         return evolve(resolution, value=Validators(program).for_type(tool.gives)(resolution.value))
@@ -101,21 +120,16 @@ def checked_resolution(program: Program, tool: Tool, resolution: Resolution) -> 
         raise ToubaError("ToolOutputSchemaInvalid", message, help=help) from None
 
 
-def refuse_secrets(value: Any, secrets: Sequence[str], what: str) -> None:
-    if holds_any(value, secrets):
-        help = "Leave it out. A tool gets a secret by its handle."
-        raise ToubaError(
-            "SecretValueInState", f"{what} holds a secret, and would be stored", help=help
-        )
-
-
-def _question_meant(
+def question_meant(
     questions: Sequence[Question], request_id: str | None, decision: Decision
 ) -> Question:
     if request_id is not None:
         by_id = {it.request.request_id: it for it in questions}
         if request_id in by_id:
             return by_id[request_id]
+        for question in questions:
+            if question.request.kind == "input" and interaction_ref(question.request) == request_id:
+                return question
         help = did_you_mean(request_id, by_id) or "`touba runs show` lists the run's requests."
         raise ToubaError("RequestNotFound", f"the run has no request `{request_id}`", help=help)
     if not questions:
@@ -140,22 +154,6 @@ def _too_late(request: PersonRequest, earlier: Decision) -> ToubaError:
     by = f" by {earlier.subject_ref}" if earlier.subject_ref else ""
     message = f"{request.request_id} was already {earlier.decision}{by} at {when}"
     return ToubaError("RequestAlreadyDecided", message, help=help)
-
-
-def _conflict(questions: Sequence[Question], request: PersonRequest, by: str | None) -> str | None:
-    signer = _identity(by)
-    if request.excluded_initiator and signer == _identity(request.excluded_initiator):
-        return "started the run"
-    approvals = (it.decision for it in questions if it.decision)
-    approvers = (_identity(it.subject_ref) for it in approvals if it.decision == "approved")
-    if request.excludes_previous_approvers and signer in approvers:
-        return "has already approved in this run"
-    return None
-
-
-def _identity(name: str | None) -> str:
-    """`Ana` and `ana` are far more likely one person than two."""
-    return unicodedata.normalize("NFKC", name or "").casefold()
 
 
 def _text(text: str, what: str, most: int) -> str:

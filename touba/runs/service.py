@@ -1,93 +1,105 @@
-"""What the commands ask of whatever keeps runs: a state file, or Temporal."""
+"""What the API, the commands and the server ask of whatever keeps runs: SQLite, or Temporal."""
 
-from collections.abc import Callable
-from typing import Literal, Protocol
-
-from attrs import asdict, evolve, frozen
+from collections.abc import Awaitable, Callable, Container
+from typing import Protocol
 
 from touba.air.check import Checked
-from touba.air.refs import Ref
-from touba.diagnostics import ToubaError
-from touba.dispatch.effects import Decision, PersonRequest, Resolution
-from touba.dispatch.journal import open_intents
-from touba.dispatch.limits import DEFAULTS, MAX_WHILE_ITERATIONS, Limits, lowest
+from touba.air.principals import Principal
+from touba.dispatch.effects import Decision, Resolution
+from touba.dispatch.limits import Limits
+from touba.runs.records import (
+    ErasedRuns,
+    Page,
+    Question,
+    RunDetails,
+    RunQuery,
+    RunQuestion,
+    RunSummary,
+    Submitted,
+    UncertainWrite,
+)
 from touba.runtime.requests import RunOutcome, RunRequest
-from touba.trace.events import Event
+from touba.trace.sink import Listener
 
-RunState = Literal[
-    "running",
-    "interrupted",
-    "waiting",
-    "in_doubt",
-    "refused",
-    "cancelled",
-    "success",
-    "failure",
-    "stopped",
-]
-FINISHED: tuple[RunState, ...] = ("success", "failure", "stopped")
-# These end a start of the run, and say nothing of the run itself.
-_JOURNAL_FAULTS = ("StateUnavailable", "StateInvalid", "JournalInvalid", "ReplayDiverged")
+SHUTDOWN = "shutdown"
+"""Cancel a stored run with this message to leave it `interrupted`, and so `resumable`."""
 
-
-@frozen
-class RunSummary:
-    run_id: str
-    entry_ref: Ref
-    state: RunState
-    started_at: float
-    reason: str | None = None
-    """The reason of its latest outcome."""
-
-
-@frozen
-class Question:
-    """A request to a person, and what became of it."""
-
-    request: PersonRequest
-    decision: Decision | None = None
-
-
-@frozen
-class UncertainWrite:
-    """A write that was dispatched, and whose outcome is not recorded."""
-
-    call_id: str
-    tool_ref: Ref
-    attempt: int = 1
-    effect_id: str | None = None
-    resolution: Resolution | None = None
-
-
-@frozen
-class RunDetails:
-    summary: RunSummary
-    initiator: str | None = None
-    questions: tuple[Question, ...] = ()
-    """In the order in which they were asked."""
-    doubts: tuple[UncertainWrite, ...] = ()
+BeforeSettling = Callable[[RunOutcome], Awaitable[None]]
 
 
 class RunService(Protocol):
     """Used on one event loop. Whatever it refuses is a ToubaError.
 
-    `start` and `resume` return when the run ends or can only wait for people. They may append to
-    `events` for a progress display. Cancelling them gives a `cancelled` outcome, whose reason is
-    `timeout` if that was the cancel message.
+    `start` and `resume` return when the run ends or can only wait for people. Cancelling them
+    gives a `cancelled` outcome, whose reason is `timeout` if that was the cancel message.
     """
 
-    async def start(self, checked: Checked, request: RunRequest, events: list[Event]) -> RunOutcome:
-        """If the id is taken, resume that run, or refuse (`RunConflict`) if it is another."""
+    async def start(
+        self,
+        checked: Checked,
+        request: RunRequest,
+        listener: Listener | None = None,
+        *,
+        is_named: bool = True,
+    ) -> RunOutcome:
+        """If the id is taken, resume that run, or refuse (`RunConflict`) if it is another.
 
-    async def resume(self, run_id: str, limits: Limits, events: list[Event]) -> RunOutcome:
-        """`limits` can only lower the run's own. A finished run gives its outcome again."""
+        `is_named` is false for an id that was just made up, which no stored run can have.
+        """
 
-    async def runs(self) -> list[RunSummary]:
+    async def submit(self, checked: Checked, request: RunRequest) -> Submitted:
+        """Keep a run durably, and do not wait for it. In a state file it needs a `resume`.
+
+        A taken id is no fault if the run is the same, under whichever program it was started.
+        Raises `RunConflict`, `RunErased` or, in a state file, `TriggerRateLimited`.
+        """
+
+    async def resume(
+        self,
+        run_id: str,
+        limits: Limits | None = None,
+        listener: Listener | None = None,
+        *,
+        retry: bool = False,
+        before_settling: BeforeSettling | None = None,
+    ) -> RunOutcome:
+        """`limits` can only lower the run's own. A finished run gives its outcome again.
+
+        `retry` goes on with a run that a model or a handler failed. In a state file, a kill
+        during `before_settling` leaves the run resumable, so that it is called again.
+        """
+
+    async def outcome(self, run_id: str) -> RunOutcome | None:
+        """How its latest start ended. None while it runs, or is `resumable`."""
+
+    async def resumable(self, limit: int, skip: Container[str] = ()) -> list[str]:
+        """The runs that a `resume` would move now, oldest first.
+
+        They are queued, interrupted, decided, past a deadline or resolved. Temporal moves its
+        submitted runs by itself, and gives none.
+        """
+
+    async def backlog(self) -> int:
+        """How many runs in a state file are queued, running or interrupted."""
+
+    async def runs(self, query: RunQuery) -> Page[RunSummary]:
         """Newest first."""
+
+    async def open_requests(self, limit: int, after: str | None = None) -> Page[RunQuestion]:
+        """Those that a person can still decide, oldest first."""
+
+    async def decided_requests(self, limit: int) -> list[RunQuestion]:
+        """The latest decisions, newest first."""
 
     async def show(self, run_id: str) -> RunDetails: ...
 
     async def delete(self, run_id: str) -> None: ...
+
+    async def erase(self, principal: Principal, *, dry_run: bool) -> ErasedRuns:
+        """Remove each run that is for any key of `principal`, and never run its id again.
+
+        Refuses, also in a dry run, while one of them is running or has a write in doubt.
+        """
 
     async def decide(self, run_id: str, request_id: str | None, decision: Decision) -> Question:
         """Record a decision that `decisions.accept` allows. It does not drive the run."""
@@ -98,44 +110,3 @@ class RunService(Protocol):
         """Record what happened to the write that `decisions.doubt_meant` picks."""
 
     async def close(self) -> None: ...
-
-
-def state_after(outcome: RunOutcome, entries: Callable[[], dict[str, bytes]]) -> RunState:
-    if outcome.reason in _JOURNAL_FAULTS:
-        return "interrupted"
-    if outcome.pending:
-        return "waiting"
-    # The journal decides, since a sibling's `stop` may end the run while a write is in doubt.
-    if outcome.status in ("failure", "stopped") and doubts_in(entries()):
-        return "in_doubt"
-    return outcome.status
-
-
-def no_higher(old: Limits, new: Limits) -> Limits:
-    """A limit that was left to its default cannot be raised either."""
-    defaults = DEFAULTS | {"max_loop_iterations": MAX_WHILE_ITERATIONS}
-    raised = {
-        name: None
-        for name, value in asdict(new).items()
-        if value is not None and getattr(old, name) is None and value >= defaults.get(name, 2**53)
-    }
-    return lowest(old, evolve(new, **raised))
-
-
-def doubts_in(entries: dict[str, bytes]) -> tuple[UncertainWrite, ...]:
-    intents = ((position, entry.intent) for position, entry in open_intents(entries))
-    return tuple(
-        UncertainWrite(position, it.tool_ref, it.attempt, it.effect_id, it.resolution)
-        for position, it in intents
-    )
-
-
-def run_not_found(run_id: str, place: str) -> ToubaError:
-    help = "`touba runs` lists the runs. Pass the --state or --temporal that started it."
-    return ToubaError("RunNotFound", f"there is no run `{run_id}` in {place}", help=help)
-
-
-def run_conflict(run_id: str, difference: str) -> ToubaError:
-    """`difference` is such as "another program"."""
-    help = f"Choose a new id, or go on with the stored run: `touba resume {run_id}`."
-    return ToubaError("RunConflict", f"run `{run_id}` was started with {difference}", help=help)

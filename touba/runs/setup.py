@@ -4,17 +4,19 @@ import os
 import time
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from attrs import astuple, evolve, frozen
 
-from touba.air.check import Checked
-from touba.air.definitions import Routine, Tool
+from touba.air.definitions import Program, Routine, Tool
 from touba.air.statements import Approve, Ask
 from touba.air.walk import walk
 from touba.diagnostics import ToubaError
-from touba.engine import Engine, ModelOptions
 from touba.host.files import HostFiles, HostPaths, load_host
 from touba.host.manifest import ExternalWrite
+from touba.host.source import FollowedHost, HostSource
+
+_PATHS = ("folder", "manifest", "resources", "secrets", "decision_provider")
 
 
 @frozen
@@ -31,6 +33,10 @@ class Setup:
     """An application supplied models as Python functions, which no command can find again."""
     usable_handles: tuple[str, ...] = ()
     """The secrets that had a value when the run was last driven."""
+    has_tools: bool = False
+    """An application supplied tools as Python functions."""
+    decision_provider: str | None = None
+    """A Python file that decides for every agent."""
 
     @classmethod
     def of(cls, *host: str | PathLike[str] | None) -> "Setup":
@@ -38,31 +44,50 @@ class Setup:
         folder, manifest, resources, secrets = (os.fspath(it) if it else None for it in host)
         return cls(folder, manifest, resources, secrets)
 
+    def with_model(
+        self, model: str | None, base_url: str | None, decision_provider: Path | None = None
+    ) -> "Setup":
+        if model and decision_provider:
+            raise ToubaError(
+                "ArgumentsInvalid", "pass --model or --agent-decision-provider, not both"
+            )
+        file = str(decision_provider) if decision_provider else None
+        return evolve(self, model=model, base_url=base_url, decision_provider=file)
+
     def anchored(self) -> "Setup":
         """The same from any working folder."""
-        host = Setup.of(*(it and it.absolute() for it in self._paths()))
-        return evolve(
-            host, model=self.model, base_url=self.base_url, has_callables=self.has_callables
-        )
+        paths = {name: getattr(self, name) for name in _PATHS}
+        absolute: dict[str, Any] = {
+            name: it and str(Path(it).absolute()) for name, it in paths.items()
+        }
+        return evolve(self, **absolute)
 
     def over(self, stored: "Setup") -> "Setup":
         """Whatever is named now takes the place of what the run had. A folder replaces it all."""
         if self.folder:
             stored = evolve(stored, manifest=None, resources=None, secrets=None)
-        if self.model:
-            stored = evolve(stored, base_url=None, has_callables=False)
+        if self.model or self.decision_provider:
+            stored = evolve(
+                stored, model=None, base_url=None, has_callables=False, decision_provider=None
+            )
         return Setup(*(new or old for new, old in zip(astuple(self), astuple(stored), strict=True)))
 
     def host(self) -> HostFiles:
         """The files as they are now."""
-        return load_host(HostPaths.find(*self._paths()))
+        return load_host(self._find_paths())
 
-    def engine(self, checked: Checked) -> Engine:
-        if self.has_callables:
-            message = "the run's models are functions of the application that started it"
-            help = "Resume it there, with `Runtime.resume`, or name a model with `--model`."
+    def source(self, *, follow: bool = False) -> HostSource:
+        """With `follow`, the files are read again whenever they change."""
+        return FollowedHost(self.anchored()._find_paths) if follow else HostSource(self.host())
+
+    def require_no_application(self) -> None:
+        """For a command, which cannot find an application's functions again."""
+        if self.has_callables or self.has_tools:
+            what = "tools" if self.has_tools else "models"
+            message = f"the run's {what} are functions of the application that started it"
+            other_way = "" if self.has_tools else ", or name a model with `--model`"
+            help = f"Resume it there, with `Runtime.resume`{other_way}."
             raise ToubaError("RunConflict", message, help=help)
-        return Engine(checked, self.host(), ModelOptions(self.model, self.base_url))
 
     def key_variable(self) -> str | None:
         """The environment variable from which `model` takes its API key."""
@@ -72,9 +97,9 @@ class Setup:
 
         return KEY_VARIABLES.get(self.model.partition(":")[0].strip())
 
-    def _paths(self) -> list[Path | None]:
+    def _find_paths(self) -> HostPaths:
         named = (self.folder, self.manifest, self.resources, self.secrets)
-        return [Path(it) if it else None for it in named]
+        return HostPaths.find(*(Path(it) if it else None for it in named))
 
 
 def usable_handles(setup: Setup, host: HostFiles) -> tuple[str, ...]:
@@ -113,11 +138,11 @@ def _unset_origin(handle: str, setup: Setup, host: HostFiles) -> str | None:
     return secret.origin if secret and is_unset else None
 
 
-def needs_state(engine: Engine) -> bool:
+def needs_state(program: Program, host: HostFiles) -> bool:
     """Whether the program can wait for a person, or write externally, on this host."""
-    for definition in engine.program.definitions.values():
+    for definition in program.definitions.values():
         if isinstance(definition, Tool):
-            binding = engine.host.binding(definition.ref)
+            binding = host.binding(definition.ref)
             if definition.approval or (binding and binding.approval_policy):
                 return True
             if binding and isinstance(binding.effect_contract, ExternalWrite):

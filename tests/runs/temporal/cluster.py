@@ -16,12 +16,10 @@ from temporalio.client import Client
 
 from tests.project import BIN
 from touba.diagnostics import ToubaError
-from touba.dispatch.limits import Limits
-from touba.engine import ModelOptions
-from touba.host.files import HostPaths
+from touba.runs.engines import Engines
+from touba.runs.setup import Setup
 from touba.runs.temporal import Settings
 from touba.runs.temporal.connection import Connection
-from touba.runs.temporal.hosting import Hosting
 from touba.runs.temporal.service import TemporalRuns
 from touba.runs.temporal.worker import serve
 from touba.runtime.requests import run_request
@@ -155,9 +153,10 @@ class InProcess:
     @asynccontextmanager
     async def worker(self):
         self.project.save()
-        hosting = Hosting(lambda: HostPaths.find(self.project.root), ModelOptions())
+        setup = Setup.of(self.project.root, None, None, None)
+        engines = Engines(setup.source(follow=True), setup)
         stop = asyncio.Event()
-        serving = asyncio.create_task(serve(self.connection, hosting, 100, stop))
+        serving = asyncio.create_task(serve(self.connection, engines, 100, stop))
         try:
             yield
         finally:
@@ -167,10 +166,10 @@ class InProcess:
     async def start(self, run_id=None, limits=None, **inputs):
         checked = self.project.program()._checked
         request = run_request(checked.program, inputs=inputs, limits=limits, run_id=run_id)
-        return await self.runs.start(checked, request, [])
+        return await self.runs.start(checked, request)
 
     async def resume(self, run_id):
-        return await self.runs.resume(run_id, Limits(), [])
+        return await self.runs.resume(run_id)
 
     def handle(self, run_id):
         return self.connection.client.get_workflow_handle(run_id)

@@ -90,7 +90,7 @@ def test_reading_pages_starts_again_if_the_run_moves_on(monkeypatch):
 def test_bad_settings_are_refused_and_never_repeated(address, options, monkeypatch):
     monkeypatch.setenv("SHORT", "hunter2")
     with pytest.raises(ToubaError, match="TemporalSettingsInvalid") as refusal:
-        asyncio.run(connect(address or ADDRESS, **options))
+        asyncio.run(connect(Settings(address or ADDRESS, **options)))
     assert "hunter2" not in str(refusal.value)
 
 
@@ -129,7 +129,7 @@ def test_a_missing_extra_names_the_command(monkeypatch):
     with pytest.raises(
         ToubaError, match=r'TemporalExtraMissing.*\n.*pip install "touba\[temporal\]"'
     ):
-        asyncio.run(connect(f"127.0.0.1:{free_port()}"))
+        asyncio.run(connect(Settings(ADDRESS)))
 
 
 def test_a_worker_without_a_server_says_so(project):

@@ -69,6 +69,6 @@ def answer_command(
 def _record(place: BackendOptions, run_id: str, request_id: str | None, decision: Decision) -> None:
     question = ask_service(place, lambda service: service.decide(run_id, request_id, decision))
     by = f" by {decision.subject_ref}" if decision.subject_ref else ""
-    print(*describe(question.request), sep="\n")
+    print(*describe(question.request, {}), sep="\n")
     print(f"{decision.decision.capitalize()}{by}. To go on:")
     print(f"  {printable(place.command('resume', run_id))}")

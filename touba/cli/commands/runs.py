@@ -2,37 +2,45 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
 from touba.air.refs import name_of
 from touba.cli.backend import BackendOptions, RunArgument, ask_service, placed
-from touba.cli.reporting import json_text
-from touba.cli.run_options import INVALID, json_option
-from touba.cli.waiting import deciding_commands, describe, resolving_commands
+from touba.cli.reporting import FormatOption, json_text
+from touba.cli.run_options import INVALID, For, json_option, principal_of
+from touba.cli.waiting import deciding_commands, describe, resolving_commands, whom
 from touba.diagnostics import ToubaError, printable
 from touba.dispatch.effects import Resolution
 from touba.runs.decisions import checked_name
-from touba.runs.service import FINISHED, Question, RunDetails, RunSummary, UncertainWrite
-from touba.runtime.requests import pending_json
-from touba.trace.events import iso_time, payload
+from touba.runs.envelope import doubt_json, question_json, summary_json
+from touba.runs.records import FINISHED, RunDetails, RunQuery, RunState, RunSummary, UncertainWrite
+from touba.trace.events import iso_time
 
 runs_app = typer.Typer(rich_markup_mode=None)
 
-Format = Annotated[Literal["text", "json"], typer.Option("--format", help="How to print.")]
+Status = Annotated[RunState | None, typer.Option("--status", help="Only runs in this state.")]
 
 
 @runs_app.callback(invoke_without_command=True)
 @placed
-def list_command(context: typer.Context, format: Format = "text", *, place: BackendOptions) -> None:
+def list_command(
+    context: typer.Context,
+    status: Status = None,
+    named: For = None,
+    format: FormatOption = "text",
+    *,
+    place: BackendOptions,
+) -> None:
     """List stored runs, newest first; or show, delete or resolve one."""
     context.obj = place
     if context.invoked_subcommand:
         return
-    runs = ask_service(place, lambda service: service.runs())
+    query = RunQuery(status, principal_of(named))
+    runs = ask_service(place, lambda service: service.runs(query)).items
     if format == "json":
-        print(json_text({"runs": [_summary_json(it) for it in runs]}, indent=True).decode())
+        print(json_text({"runs": [summary_json(it) for it in runs]}, indent=True).decode())
     else:
         _print(_table(runs) if runs else iter(["No runs."]))
 
@@ -40,7 +48,11 @@ def list_command(context: typer.Context, format: Format = "text", *, place: Back
 @runs_app.command("show")
 @placed
 def show_command(
-    context: typer.Context, run: RunArgument, format: Format = "text", *, place: BackendOptions
+    context: typer.Context,
+    run: RunArgument,
+    format: FormatOption = "text",
+    *,
+    place: BackendOptions,
 ) -> None:
     """Show a run's requests, decisions and writes in doubt."""
     place = _either(context, place)
@@ -54,7 +66,7 @@ def show_command(
 @runs_app.command("delete")
 @placed
 def delete_command(context: typer.Context, run: RunArgument, *, place: BackendOptions) -> None:
-    """Erase a run and all that it stored."""
+    """Remove a run and all that it stored."""
     ask_service(_either(context, place), lambda service: service.delete(run))
     print(f"Deleted {run}.")
 
@@ -110,11 +122,11 @@ def _print(lines: Iterator[str]) -> None:
 
 
 def _table(runs: Sequence[RunSummary]) -> Iterator[str]:
-    rows = [("RUN", "STATE", "STARTED", "ENTRY", "REASON")]
-    rows += (
-        (it.run_id, it.state, iso_time(it.started_at), name_of(it.entry_ref), it.reason or "")
-        for it in runs
-    )
+    any_principal = any(it.principal for it in runs)
+    rows = [("RUN", "STATE", "STARTED", "ENTRY", "REASON", "FOR" if any_principal else "")]
+    for it in runs:
+        started, entry = iso_time(it.started_at), name_of(it.entry_ref)
+        rows.append((it.run_id, it.state, started, entry, it.reason or "", whom(it.principal)))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
@@ -124,8 +136,10 @@ def _details(place: BackendOptions, details: RunDetails) -> Iterator[str]:
     by = f" by {details.initiator}" if details.initiator else ""
     yield f"Run {run.run_id}: {run.state}" + (f" ({run.reason})" if run.reason else "")
     yield f"{run.entry_ref}, started {iso_time(run.started_at)}{by}"
+    if run.principal:
+        yield f"It is for {whom(run.principal)}."
     for question in details.questions:
-        yield from ("", *describe(question.request))
+        yield from ("", *describe(question.request, {}))
         if decision := question.decision:
             by = f" by {decision.subject_ref}" if decision.subject_ref else ""
             text = f": {decision.text}" if decision.text else "."
@@ -146,42 +160,9 @@ def _doubt_line(doubt: UncertainWrite) -> str:
     return f"The write by {name_of(doubt.tool_ref)} at call {doubt.call_id}{effect} is {verdict}."
 
 
-def _summary_json(run: RunSummary) -> dict[str, Any]:
-    return {
-        "run_id": run.run_id,
-        "state": run.state,
-        "reason": run.reason,
-        "entry_ref": run.entry_ref,
-        "started_at": iso_time(run.started_at),
-    }
-
-
 def _details_json(details: RunDetails) -> dict[str, Any]:
-    doubts = [
-        payload(
-            call_id=it.call_id,
-            tool_ref=it.tool_ref,
-            effect_id=it.effect_id,
-            attempt_index=it.attempt,
-            resolved_as=it.resolution and it.resolution.outcome,
-        )
-        for it in details.doubts
-    ]
-    return _summary_json(details.summary) | {
+    return summary_json(details.summary) | {
         "initiator": details.initiator,
-        "requests": [_question_json(it) for it in details.questions],
-        "writes_in_doubt": doubts,
+        "requests": [question_json(it) for it in details.questions],
+        "writes_in_doubt": [doubt_json(it) for it in details.doubts],
     }
-
-
-def _question_json(question: Question) -> dict[str, Any]:
-    shown = pending_json(question.request)
-    if decision := question.decision:
-        shown |= payload(
-            decision=decision.decision,
-            decided_at=iso_time(decision.at),
-            subject_ref=decision.subject_ref,
-            attested_roles=decision.roles or None,
-            text=decision.text,
-        )
-    return shown

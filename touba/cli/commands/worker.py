@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import signal
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -12,12 +12,11 @@ from touba.cli import temporal_options as option
 from touba.cli.host_options import HostOption, ManifestOption, ResourcesOption, SecretsOption
 from touba.cli.terminal import note, print_diagnostics
 from touba.diagnostics import ToubaError
-from touba.engine import ModelOptions
-from touba.host.files import HostPaths
+from touba.dispatch.threads import HandlerLoop
+from touba.runs.engines import Engines
+from touba.runs.setup import Setup
 from touba.runs.temporal import Settings, require_extra
-
-if TYPE_CHECKING:
-    from touba.runs.temporal.hosting import Hosting
+from touba.runs.temporal.settings import DEFAULT_MAX_CALLS
 
 MaxCallsOption = Annotated[
     int, typer.Option(min=1, max=10_000, metavar="N", help="Tool and model calls at one time.")
@@ -39,29 +38,28 @@ def worker_command(
     secrets: SecretsOption = None,
     model: run_options.Model = None,
     base_url: run_options.BaseUrl = None,
-    max_calls: MaxCallsOption = 100,
+    max_calls: MaxCallsOption = DEFAULT_MAX_CALLS,
 ) -> None:
     """Serve runs from Temporal, with these host files, until Ctrl-C or SIGTERM."""
     if temporal is None:
         help = "Pass `--temporal HOST:PORT`. Runs in a state file need no worker."
         raise ToubaError("ArgumentsInvalid", "a worker needs a Temporal server", help=help)
     require_extra()
-    from touba.runs.temporal.hosting import Hosting
-
-    hosting = Hosting(
-        lambda: HostPaths.find(host, manifest, resources, secrets), ModelOptions(model, base_url)
-    )
-    if hosting.files.warnings:
-        print_diagnostics(hosting.files.warnings)
-    if hosting.files.manifest is None:
+    setup = Setup.of(host, manifest, resources, secrets).with_model(model, base_url)
+    engines = Engines(setup.source(follow=True), setup)
+    files = engines.host
+    if files.warnings:
+        print_diagnostics(files.warnings)
+    if files.manifest is None:
         note("There is no manifest, so every tool call will be refused. Pass --host DIR.")
-    handles = api_key_handle, codec_key_handle, hosting.files.paths.secrets
+    handles = api_key_handle, codec_key_handle, files.paths.secrets
     settings = Settings(temporal, namespace, task_queue, tls, *handles)
     _log_temporal_warnings()
-    asyncio.run(_serve(settings, hosting, max_calls))
+    with asyncio.Runner(loop_factory=HandlerLoop) as runner:
+        runner.run(_serve(settings, engines, max_calls))
 
 
-async def _serve(settings: Settings, hosting: "Hosting", max_calls: int) -> None:
+async def _serve(settings: Settings, engines: Engines, max_calls: int) -> None:
     from touba.runs.temporal.connection import Connection
     from touba.runs.temporal.worker import serve
 
@@ -78,7 +76,7 @@ async def _serve(settings: Settings, hosting: "Hosting", max_calls: int) -> None
     for number in _SIGNALS:
         loop.add_signal_handler(number, interrupt)
     note(f"Serving task queue `{connection.task_queue}` in {connection.place}.")
-    await serve(connection, hosting, max_calls, stop)
+    await serve(connection, engines, max_calls, stop)
 
 
 class _OneLine(logging.Handler):

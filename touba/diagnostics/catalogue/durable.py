@@ -13,20 +13,36 @@ _EXPLANATIONS = {
     ),
     "StateVersionUnsupported": "Another version of Touba wrote the state file. Use that version.",
     "SecretValueInState": (
-        "An input, answer, comment or resolution holds one of the host's secrets, and would be "
-        "stored with the run. Leave it out: a tool gets a secret by its handle."
+        "One of the host's secrets would be stored with the run or traced: it stands in the "
+        "program, an input, a name, the principal, a decision or the run's outcome. Leave it out: "
+        "a tool gets a secret by its handle."
     ),
     "RunNotFound": (
         "No stored run has this id. `touba runs` lists them. Pass the same `--state` or "
         "`--temporal` as when it was started."
     ),
     "RunConflict": (
-        "The stored run with this id has another program, entry or inputs, or has models that "
-        "only its application can supply. Choose a new id, or resume it as it was started."
+        "The stored run with this id has another program, entry, inputs or principal. Or it has "
+        "functions that only its application can supply, or memories that have since changed in "
+        "`per` or `untrusted`. Choose a new id, or resume it as it was started."
     ),
     "RunBusy": (
         "Another process or thread is driving the run. Wait for it to pause or end. If that "
         "process dies, the run is free at once."
+    ),
+    "RunErased": (
+        "A run with this id was erased with its principal. It is refused so that a job which is "
+        "delivered again does not write the erased data back. Give new work a new id."
+    ),
+    "RunInDoubt": (
+        "A run of this principal has a write whose outcome is unknown, and erasing it would lose "
+        "the only record. Settle it with `touba runs resolve`, and erase again."
+    ),
+    "UserInputsInvalid": "The `--user-inputs` file must hold an object from refs to answers.",
+    "InvalidUserInput": "An answer in `--user-inputs` is not a JSON string. An `ask` gives Text.",
+    "UnknownInteractionReference": (
+        "A key of `--user-inputs` is no `ask` of the program. Run it once with `--output json`, "
+        "and take the `interaction_ref` of its `pending_interaction`."
     ),
     "RunFinished": "The run has ended, so it needs no decision. `touba runs show` says how.",
     "ReplayDiverged": (

@@ -1,86 +1,56 @@
-"""The SQLite file: its schema, its permissions, and its faults as ToubaErrors."""
+"""One connection to the state file, whose faults are ToubaErrors."""
 
-import os
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from touba.diagnostics import ToubaError
-from touba.runs.sqlite import locks
+from touba.runs.sqlite import locks, schema
+from touba.runs.sqlite.faults import BUSY_SECONDS, StateBusy, invalid, unavailable
 
-SCHEMA_VERSION = 1
-_APPLICATION_ID = int.from_bytes(b"Toub")
-_BUSY_SECONDS = 30
+T = TypeVar("T")
 
-# A row of `journal` or `traces` has the id `run << 32 | n`. Each run's rows then lie together
-# and in order with no index, so that keeping an effect writes one page.
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE programs (id INTEGER PRIMARY KEY, sha256 TEXT NOT NULL UNIQUE, air BLOB NOT NULL);
-CREATE TABLE runs (
-    number INTEGER PRIMARY KEY AUTOINCREMENT,
-    run_id TEXT NOT NULL UNIQUE,
-    entry_ref TEXT NOT NULL,
-    started_at REAL NOT NULL,
-    state TEXT NOT NULL,
-    reason TEXT,
-    active_ms REAL NOT NULL,
-    program INTEGER NOT NULL,
-    air_digest TEXT NOT NULL,
-    setup BLOB NOT NULL,
-    request BLOB NOT NULL,
-    ending BLOB
-);
-CREATE TABLE journal (
-    id INTEGER PRIMARY KEY, active_ms REAL NOT NULL, key TEXT NOT NULL, entry BLOB NOT NULL
-);
-CREATE TABLE traces (id INTEGER PRIMARY KEY, events BLOB NOT NULL);
-CREATE TABLE questions (
-    id INTEGER PRIMARY KEY,
-    run INTEGER NOT NULL,
-    request_id TEXT NOT NULL,
-    request BLOB NOT NULL,
-    decision BLOB,
-    UNIQUE (run, request_id)
-);
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {SCHEMA_VERSION};
-COMMIT;
-"""
 _IDENTITY = """
 SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)
 FROM pragma_application_id, pragma_user_version
 """
 _DAMAGE = (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR)
+# A commit does not sync, and nor does it copy the log back. `State` does both on a thread.
+_SETTINGS = (
+    "synchronous = NORMAL",
+    "wal_autocheckpoint = 0",
+    "fullfsync = ON",
+    "secure_delete = ON",
+)
 
 
 class Database:
-    """One connection, for one thread at a time. Creates the file if it is absent."""
+    """For one thread at a time. Opening it creates or upgrades the file, and may block."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
-        real = Path(os.path.realpath(path))
-        self._lock_path = real.with_name(f"{real.name}-lock")
-        if os.path.exists(real) and not os.path.isfile(real):
-            raise self._invalid("is not a file")
-        with self._faults(), ExitStack() as on_failure:
+        self.path = path
+        with self._faults():
+            real = locks.real_path(path)
             if not real.exists():
-                real.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                with locks.creating(self._lock_path):
-                    # Closing a descriptor would drop the locks of another thread's connection.
-                    if not real.exists():
-                        real.touch(0o600)
+                _create(real)
+            elif not real.is_file():
+                raise invalid(path, "is not a file")
             self._connection = sqlite3.connect(
-                real, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                real, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
-            on_failure.callback(self._connection.close)
-            self._prepare(real)
-            on_failure.pop_all()
+            try:
+                self._prepare(real)
+            except BaseException:
+                self._connection.close()
+                raise
+
+    def never_wait(self) -> None:
+        """From now on a locked file raises StateBusy at once."""
+        self.execute("PRAGMA busy_timeout = 0")
 
     def execute(self, statement: str, *values: Any) -> list[Any]:
-        """Outside a transaction, what this writes survives a kill but not a power cut."""
         try:
             return self._connection.execute(statement, values).fetchall()
         except (sqlite3.Error, UnicodeError) as error:
@@ -90,63 +60,53 @@ class Database:
         with self._faults():
             self._connection.executemany(statement, rows)
 
-    @contextmanager
-    def transaction(self, *, sync: bool) -> Iterator[None]:
-        """With `sync`, it and all that came before it are on the disk when it ends."""
-        if self._connection.in_transaction:
-            yield
-            return
-        if sync:
-            self.execute("PRAGMA synchronous = FULL")
+    def scan(self, statement: str, *values: Any) -> Generator[Any, None, None]:
+        """Rows one at a time. Close it, since until then it holds a snapshot of the file."""
+        with self._faults(), closing(self._connection.execute(statement, values)) as rows:
+            yield from rows
+
+    def transaction(self, work: Callable[["Database"], T]) -> T:
+        """What it wrote then survives a kill, but not yet a power cut."""
+        self.execute("BEGIN IMMEDIATE")
         try:
-            self.execute("BEGIN IMMEDIATE")
-            yield
+            result = work(self)
             self.execute("COMMIT")
-        finally:
+        except BaseException:
             with self._faults():
                 self._connection.rollback()
-            if sync:
-                self.execute("PRAGMA synchronous = NORMAL")
-
-    @contextmanager
-    def driving(self, number: int, run_id: str) -> Iterator[None]:
-        with ExitStack() as held:
-            try:
-                with self._faults():
-                    held.enter_context(locks.holding(self._lock_path, number))
-            except locks.Busy:
-                help = "Wait for it to pause or end. If its process dies, the run is free at once."
-                raise ToubaError("RunBusy", f"run `{run_id}` is running now", help=help) from None
-            yield
-
-    def is_driven(self, number: int) -> bool:
-        with self._faults():
-            return locks.is_held(self._lock_path, number)
+            raise
+        return result
 
     def close(self) -> None:
         self._connection.close()
 
     def _prepare(self, real: Path) -> None:
-        if self._is_blank():
-            with locks.creating(self._lock_path):
-                if self._is_blank():
+        if self._version() < schema.VERSION:
+            with locks.creating(locks.lock_path(real)):
+                version = self._version()
+                if version == 0:
                     real.chmod(0o600)  # SQLite gives the -wal and -shm files the same mode.
+                if version < schema.VERSION:
                     self.execute("PRAGMA journal_mode = WAL")
-                    self._connection.executescript(_SCHEMA)
-        for setting in ("synchronous = NORMAL", "fullfsync = ON", "secure_delete = ON"):
+                    self.execute("PRAGMA secure_delete = ON")
+                    self._connection.executescript(schema.upgrade_script(version))
+        # A file that was restored from a dump has lost this mode, which syncing relies on.
+        if self.execute("PRAGMA journal_mode = WAL") != [("wal",)]:
+            raise unavailable(self.path, "its disk cannot hold a write-ahead log")
+        for setting in _SETTINGS:
             self.execute(f"PRAGMA {setting}")
 
-    def _is_blank(self) -> bool:
+    def _version(self) -> int:
         [(application, version, tables)] = self.execute(_IDENTITY)
         if application == version == tables == 0:
-            return True
-        if application != _APPLICATION_ID:
-            raise self._invalid("is another program's database")
-        if version != SCHEMA_VERSION:
-            message = f"{self._path} has state version {version}, not {SCHEMA_VERSION}"
+            return 0
+        if application != schema.APPLICATION_ID:
+            raise invalid(self.path, "is another program's database")
+        if not 0 < version <= schema.VERSION:
+            message = f"{self.path} has state version {version}, not {schema.VERSION}"
             help = "Use the version of Touba that wrote it."
             raise ToubaError("StateVersionUnsupported", message, help=help)
-        return False
+        return int(version)
 
     @contextmanager
     def _faults(self) -> Iterator[None]:
@@ -156,12 +116,17 @@ class Database:
             raise self._fault(error) from None
 
     def _fault(self, error: Exception) -> ToubaError:
-        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE:
-            return self._invalid(f"is damaged, or is no state file: {error}")
-        cause = error.strerror if isinstance(error, OSError) else error
-        help = "Check that its disk has room, and that you may write to it and to its folder."
-        return ToubaError("StateUnavailable", f"cannot use {self._path}: {cause}", help=help)
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code == sqlite3.SQLITE_BUSY:
+            return StateBusy(self.path)
+        if code in _DAMAGE:
+            return invalid(self.path, f"is damaged, or is no state file: {error}")
+        return unavailable(self.path, error)
 
-    def _invalid(self, problem: str) -> ToubaError:
-        help = "Restore it from a backup, or name another file with `--state`."
-        return ToubaError("StateInvalid", f"{self._path} {problem}", help=help)
+
+def _create(real: Path) -> None:
+    real.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with locks.creating(locks.lock_path(real)):
+        # Closing a descriptor would drop the locks of another thread's connection.
+        if not real.exists():
+            real.touch(0o600)

@@ -1,146 +1,203 @@
-"""Starting and resuming the runs of one program on one host."""
+"""One start of one run, from the state file to its outcome and back."""
 
-from functools import cached_property
+import asyncio
+from collections.abc import Coroutine
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import orjson
 from attrs import evolve
 
-from touba.air import codec
+from touba.air.check import Checked
 from touba.diagnostics import ToubaError
-from touba.diagnostics.faults import Failure
-from touba.dispatch.effects import Decision, to_json
+from touba.dispatch.entries import prepare_retry
 from touba.dispatch.limits import Limits
-from touba.engine import Engine
-from touba.runs.decisions import refuse_secrets
-from touba.runs.service import FINISHED, no_higher, run_conflict, state_after
-from touba.runs.setup import Setup, needs_state, require_secrets, usable_handles
-from touba.runs.sqlite.state import State, StoredRun
-from touba.runs.sqlite.stores import FileStore, MemoryStore
+from touba.runs.engines import CurrentEffects, Engines
+from touba.runs.errors import run_conflict
+from touba.runs.memory_store import MemoryStore
+from touba.runs.outcomes import failed_with, state_after
+from touba.runs.resuming import no_higher
+from touba.runs.secrets import refuse_secrets, screen_request
+from touba.runs.service import SHUTDOWN, BeforeSettling
+from touba.runs.setup import require_secrets
+from touba.runs.sqlite import question_rows, run_rows
+from touba.runs.sqlite.run_rows import StoredRun
+from touba.runs.sqlite.state import State
+from touba.runs.sqlite.store import FileStore
 from touba.runtime.requests import RunOutcome, RunRequest
-from touba.trace.events import Event
-from touba.trace.writing import Trace
+from touba.trace.sink import EventSink, Listener
+
+if TYPE_CHECKING:
+    from touba.runs.sqlite.database import Database
+
+T = TypeVar("T")
+
+
+class Cancellation:
+    """Holds a cancellation back while the state is read or written, so that it ends the run itself.
+
+    Whoever cancels a run is owed an outcome, with its trace.
+    """
+
+    def __init__(self) -> None:
+        self._held: asyncio.CancelledError | None = None
+
+    async def after(self, work: Coroutine[Any, Any, T]) -> T:
+        task = asyncio.create_task(work)
+        while not task.done():
+            try:
+                await asyncio.wait([task])
+            except asyncio.CancelledError as cancelled:
+                self._held = cancelled
+                _current_task().uncancel()
+        return task.result()
+
+    def release(self) -> None:
+        if self._held:
+            _current_task().cancel(*self._held.args[:1])
+            self._held = None
 
 
 class Driver:
-    def __init__(self, state: State, engine: Engine, setup: Setup) -> None:
+    """Use it within `Engines.in_use`."""
+
+    def __init__(
+        self,
+        state: State,
+        engines: Engines,
+        checked: Checked,
+        listener: Listener | None,
+        *,
+        is_stored: bool = False,
+    ) -> None:
+        self.engine = engines.get(checked, is_stored=is_stored)
         self._state = state
-        self._engine = engine
-        self._setup = evolve(setup.anchored(), usable_handles=usable_handles(setup, engine.host))
-        self._stores_every_run = state.is_named or needs_state(engine)
+        self._effects = CurrentEffects(engines, checked, self.engine)
+        self._sink = EventSink(listener) if listener else EventSink()
+        self._secrets = self.engine.host.vault.values
 
-    async def start(
-        self, request: RunRequest, events: list[Event], *, is_named: bool
-    ) -> RunOutcome:
-        """`is_named`: the caller chose the id, so it may be that of a stored run."""
-        request = self._engine.within_host_limits(request)
-        if self._stores_every_run:
-            if self._add(request) is None:
-                return await self.resume(request.run_id, request.limits, events, asked=request)
-            with self._state.driving(request.run_id) as run:
-                return await self._drive(run, request.limits, events)
-        if is_named and self._state.find(request.run_id):
-            return await self.resume(request.run_id, request.limits, events, asked=request)
-        if self._engine.models is None:
-            return await self._engine.run(request, events=events)
-        return await self._run_until_review(request, events)
-
-    async def resume(
-        self, run_id: str, limits: Limits, events: list[Event], asked: RunRequest | None = None
-    ) -> RunOutcome:
-        with self._state.driving(run_id) as run:
-            require_same(run, self._engine.interpreter.air_digest, asked)
-            return await self._drive(run, limits, events)
-
-    async def decide(self, run_id: str, request_id: str | None, decision: Decision) -> None:
-        self._state.decide(run_id, request_id, decision, self._engine.host.vault.values)
-
-    async def _drive(self, run: StoredRun, limits: Limits, events: list[Event]) -> RunOutcome:
-        if run.state in FINISHED:
-            return self._state.outcome(run)
-        require_secrets(run.setup, self._setup, self._engine.host)
-        request = evolve(run.request, limits=no_higher(run.request.limits, limits))
-        request = self._engine.within_host_limits(request)
-        self._state.reopen(run._replace(setup=self._storable_setup, request=request))
-        store = FileStore(self._state.database, run.number, run.active_ms)
-        outcome = await self._engine.run(request, store, elapsed_ms=store.earlier_ms, events=events)
-        try:
-            if (state := state_after(outcome, store.entries)) != "interrupted":
-                store.flush()
-                if state == "failure" and store.set_refusals_aside(outcome.reason):
-                    state = "refused"
-                self._state.settle(run.number, state, outcome)
-        except ToubaError as error:
-            return _unstored(outcome, error)
-        return outcome
-
-    async def _run_until_review(self, request: RunRequest, events: list[Event]) -> RunOutcome:
-        """Any model may ask for a person's review, so the run is stored if one does."""
-        memory = MemoryStore()
-        outcome = await self._engine.run(request, memory, events=events)
-        if not outcome.pending:
+    async def run_unstored(self, request: RunRequest, cancellation: Cancellation) -> RunOutcome:
+        """Any model may ask for a person's review, and the run is stored if one does."""
+        memory = MemoryStore() if self.engine.models else None
+        cancellation.release()
+        outcome = await self.engine.run(request, memory, sink=self._sink, effects=self._effects)
+        if memory is None or not outcome.pending:
             return outcome
         try:
-            # One transaction, since a stored run without its journal would repeat its calls.
-            with self._state.database.transaction(sync=True):
-                if (number := self._add(request)) is None:
-                    raise run_conflict(request.run_id, "another command at the same time")
-                store = FileStore(self._state.database, number, outcome.elapsed_ms)
-                for key, entry in memory.entries().items():
-                    store.put(key, entry, "with_next")
-                for pending in outcome.pending:
-                    store.decision(pending)
-                self._state.settle(number, "waiting", outcome)
+            await cancellation.after(self._keep_paused(request, memory, outcome))
         except ToubaError as error:
-            return _unstored(outcome, error)
+            return failed_with(outcome, error)
         return outcome
 
-    def _add(self, request: RunRequest) -> int | None:
+    async def add(self, request: RunRequest, held: ExitStack) -> FileStore | None:
+        """Store a new run, and hold its lock from before anyone can see it. None if it is taken."""
+        screen_request(request, self._secrets)
+        kept = self.engine.storable
+
+        def add(database: "Database") -> FileStore | None:
+            if (number := run_rows.add(database, request, kept)) is None:
+                return None
+            held.enter_context(self._state.driving(number, request.run_id))
+            return FileStore(database, self._state, number, 0, self._secrets)
+
+        return await self._state.write(add)
+
+    async def reopen(
+        self, run: StoredRun, limits: Limits | None
+    ) -> tuple[RunRequest, FileStore] | None:
+        """A failed run is retried, and gives None if it cannot be."""
+        require_secrets(run.setup, self.engine.setup, self.engine.host)
+        request = evolve(run.request, limits=no_higher(run.request.limits, limits))
+        request, setup = self.engine.within_host_limits(request), self.engine.storable.setup
+        store = await self._state.read(
+            lambda it: FileStore(it, self._state, run.number, run.active_ms, self._secrets)
+        )
+        if run.state == "failure" and not prepare_retry(store, run.reason or ""):
+            return None
+
+        def reopen(database: "Database") -> None:
+            run_rows.reopen(database, run, request, setup)
+            store.write_within(database)
+
+        await self._state.write(reopen)
+        return request, store
+
+    async def run(
+        self,
+        request: RunRequest,
+        store: FileStore,
+        cancellation: Cancellation,
+        before_settling: BeforeSettling | None = None,
+    ) -> RunOutcome:
+        before = store.entries()
+        cancellation.release()
+        outcome = await self.engine.run(
+            request, store, elapsed_ms=store.earlier_ms, sink=self._sink, effects=self._effects
+        )
+        return await cancellation.after(self._settle(outcome, store, before, before_settling))
+
+    async def _settle(
+        self,
+        outcome: RunOutcome,
+        store: FileStore,
+        before: dict[str, bytes],
+        before_settling: BeforeSettling | None,
+    ) -> RunOutcome:
         try:
-            inputs, decisions = orjson.loads(to_json([request.inputs, request.decisions]))
-        except TypeError:
-            raise ToubaError("ArgumentsInvalid", "the agent decisions are not JSON") from None
-        values = [[*inputs.values()], [it["arguments"] for it in decisions.values()]]
-        secrets = self._engine.host.vault.values
-        refuse_secrets([values, request.run_id, request.initiator], secrets, "an input")
-        digest = self._engine.interpreter.air_digest
-        return self._state.add(request, self._storable_setup, self._air, digest)
-
-    @cached_property
-    def _air(self) -> bytes:
-        return codec.encode(self._engine.program)
-
-    @cached_property
-    def _storable_setup(self) -> Setup:
-        setup = self._setup
-        refuse_secrets([setup.model, setup.base_url], self._engine.host.vault.values, "the model")
+            self._screen(outcome)
+        except ToubaError as error:
+            outcome = evolve(failed_with(outcome, error), messages=())
         try:
-            to_json(setup)
-        except TypeError:
-            raise ToubaError("ArgumentsInvalid", "the host's path is not UTF-8") from None
-        return setup
+            if (state := state_after(outcome, store)) == "interrupted":
+                return outcome
+            if self._effects.met_invalid_host or outcome.cancel_message == SHUTDOWN:
+                await store.flush()
+                return outcome
+            if state == "failure" and store.set_refusals_aside(before, outcome.reason):
+                state = "refused"
+        except ToubaError as error:
+            return failed_with(outcome, error)
+        if before_settling:
+            await before_settling(outcome)
+        try:
+            await store.flush()
+            await self._state.write(
+                lambda it: run_rows.settle(it, store.number, state, outcome), sync=True
+            )
+        except ToubaError as error:
+            return failed_with(outcome, error)
+        return outcome
+
+    async def _keep_paused(
+        self, request: RunRequest, memory: MemoryStore, outcome: RunOutcome
+    ) -> None:
+        screen_request(request, self._secrets)
+        self._screen(outcome)
+        request, kept = self.engine.within_host_limits(request), self.engine.storable
+
+        # One transaction, since a stored run without its journal would repeat its calls.
+        def keep(database: "Database") -> None:
+            if (number := run_rows.add(database, request, kept)) is None:
+                raise run_conflict(request.run_id, "another command at the same time")
+            store = FileStore(database, self._state, number, outcome.elapsed_ms, self._secrets)
+            for key, entry in memory.entries().items():
+                store.put(key, entry)
+            store.write_within(database)
+            for pending in outcome.pending:
+                question_rows.add(database, number, pending)
+            run_rows.settle(database, number, "waiting", outcome)
+
+        await self._state.write(keep, sync=True)
+
+    def _screen(self, outcome: RunOutcome) -> None:
+        """A program can put a secret together from parts, none of which is one."""
+        if self._secrets:
+            texts = [it["text"] for it in outcome.messages]
+            asked = [it.context for it in outcome.pending]
+            said = [outcome.result, texts, asked, outcome.failure and outcome.failure.message]
+            refuse_secrets(said, self._secrets, "the run's outcome")
 
 
-def require_same(run: StoredRun, air_digest: str, asked: RunRequest | None) -> None:
-    stored = run.request
-    if run.air_digest != air_digest:
-        raise run_conflict(stored.run_id, "another program")
-    if asked and asked.entry_ref != stored.entry_ref:
-        raise run_conflict(stored.run_id, "another entry")
-    if asked and asked.inputs != stored.inputs:
-        raise run_conflict(stored.run_id, "other inputs")
-    if asked and asked.decisions and asked.decisions != stored.decisions:
-        raise run_conflict(stored.run_id, "other agent decisions")
-
-
-def _unstored(outcome: RunOutcome, error: ToubaError) -> RunOutcome:
-    """The trace of what did happen matters all the more when it could not be kept."""
-    *events, (at, kind, _, own) = outcome.trace.events
-    events.append((at, kind, {"status": "failure", "reason": error.code}, own))
-    return RunOutcome(
-        outcome.run_id,
-        "failure",
-        error.code,
-        Trace(outcome.trace.run, events),
-        messages=outcome.messages,
-        failure=Failure(error.code, error.message, error.help),
-    )
+def _current_task() -> asyncio.Task[Any]:
+    task = asyncio.current_task()
+    assert task is not None
+    return task

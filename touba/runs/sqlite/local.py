@@ -1,123 +1,366 @@
-"""The commands' run service when the runs are in a state file."""
+"""The run service of one process, which keeps in a state file the runs that need it."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable
+from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
 from attrs import evolve
 
-from touba.air import codec
 from touba.air.check import Checked
-from touba.air.definitions import Tool
+from touba.air.principals import Principal
 from touba.diagnostics import Diagnostic, ToubaError
 from touba.dispatch.effects import Decision, Resolution
-from touba.dispatch.journal import resolve_intent
+from touba.dispatch.entries import parse_entry, resolve_intent
 from touba.dispatch.limits import Limits
-from touba.engine import Engine
-from touba.runs.decisions import checked_resolution, doubt_meant, expiry, refuse_secrets
-from touba.runs.service import (
+from touba.runs import decisions, secrets
+from touba.runs.engines import Engines
+from touba.runs.errors import cannot_erase, run_conflict, run_finished, run_not_found
+from touba.runs.outcomes import doubts_in
+from touba.runs.programs import decoded, digest_of
+from touba.runs.records import (
     FINISHED,
+    ErasedRuns,
+    Page,
     Question,
     RunDetails,
+    RunQuery,
+    RunQuestion,
     RunSummary,
+    Submitted,
     UncertainWrite,
-    doubts_in,
-    run_not_found,
 )
+from touba.runs.resuming import require_compatible, require_same_request
+from touba.runs.service import BeforeSettling
 from touba.runs.setup import Setup
-from touba.runs.sqlite.driver import Driver, require_same
-from touba.runs.sqlite.state import State, StoredRun
-from touba.runs.sqlite.stores import FileStore, stored_entries
+from touba.runs.sqlite import erasing, listing, question_rows, run_rows
+from touba.runs.sqlite.driver import Cancellation, Driver
+from touba.runs.sqlite.run_rows import StoredRun
+from touba.runs.sqlite.state import State, Work, files_of
+from touba.runs.sqlite.store import FileStore, stored_entries
 from touba.runtime.requests import RunOutcome, RunRequest
-from touba.trace.events import Event
+from touba.trace.sink import Listener
+
+if TYPE_CHECKING:
+    from touba.runs.sqlite.database import Database
+
+T = TypeVar("T")
 
 
 class LocalRuns:
-    """`setup` is what the command names. `engine` is that, if already loaded for a new run."""
+    """An application or a server gives its `engines` and its `deployed` program.
+
+    A command gives neither. Each of its runs gets the host that `setup` names or, where that
+    names none, the one that the run had.
+    """
 
     def __init__(
         self,
         path: Path | None,
         setup: Setup,
         *,
-        engine: Engine | None = None,
-        warn: Callable[[Iterable[Diagnostic]], None],
+        engines: Engines | None = None,
+        deployed: Checked | None = None,
+        private: Iterable[Path] = (),
+        warn: Callable[[Iterable[Diagnostic]], None] | None = None,
     ) -> None:
-        self._state = State(path)
+        self.state = State(path)
         self._setup = setup
-        self._loaded = engine
+        self._engines = engines
+        self._deployed = deployed
+        self._module = deployed.program.module if deployed else None
+        self._private = (*files_of(path), *private)
         self._warn = warn
-        self._engines: list[Engine] = []
+        self._to_close = [engines] if engines else []
+        self._unstored: dict[int, RunRequest] = {}
+        """The runs under way that are for a principal, and that the file does not know of."""
 
-    async def start(self, checked: Checked, request: RunRequest, events: list[Event]) -> RunOutcome:
-        setup = self._setup
-        if not self._loaded and (run := self._state.find(request.run_id)):
-            require_same(run, codec.digest(checked.program), request)
-            if run.state in FINISHED:
-                return self._state.outcome(run)
-            setup = setup.over(run.setup)
-        return await self._driver(checked, setup).start(request, events, is_named=not self._loaded)
+    async def start(
+        self,
+        checked: Checked,
+        request: RunRequest,
+        listener: Listener | None = None,
+        *,
+        is_named: bool = True,
+    ) -> RunOutcome:
+        cancellation = Cancellation()
+        is_taken = is_named and self.state.exists
+        if not (is_taken and await cancellation.after(self._is_taken(request.run_id))):
+            engines = self._engines_for(Setup())
+            with engines.in_use(), ExitStack() as held:
+                driver = self._driver(engines, checked, listener)
+                if not (self.state.is_named or driver.engine.needs_state):
+                    return await self._run_unstored(driver, request, cancellation)
+                request = driver.engine.within_host_limits(request)
+                if store := await cancellation.after(driver.add(request, held)):
+                    return await driver.run(request, store, cancellation)
+        asked = checked, request
+        return await self._resume(request.run_id, request.limits, listener, cancellation, asked)
 
-    async def resume(self, run_id: str, limits: Limits, events: list[Event]) -> RunOutcome:
-        run = self._state.get(run_id)
-        if run.state in FINISHED:
-            return self._state.outcome(run)
-        driver = self._driver(self._state.program(run), self._setup.over(run.setup))
-        return await driver.resume(run_id, limits, events)
+    async def submit(self, checked: Checked, request: RunRequest) -> Submitted:
+        engine = self._engines_for(Setup()).get(checked)
+        request = engine.within_host_limits(request)
+        secrets.screen_request(request, engine.host.vault.values)
+        kept = engine.storable
 
-    async def runs(self) -> list[RunSummary]:
-        return self._state.summaries()
+        def submit(database: "Database") -> Submitted:
+            if run_rows.add(database, request, kept, "queued") is not None:
+                return Submitted(True, "queued")
+            run = _get(database, request.run_id)
+            _require_no_session(run)
+            require_same_request(run.request, request)
+            return Submitted(False, run.state)
+
+        return await self.state.write(submit, sync=True)
+
+    async def resume(
+        self,
+        run_id: str,
+        limits: Limits | None = None,
+        listener: Listener | None = None,
+        *,
+        retry: bool = False,
+        before_settling: BeforeSettling | None = None,
+    ) -> RunOutcome:
+        return await self._resume(
+            run_id, limits, listener, Cancellation(), None, retry, before_settling
+        )
+
+    async def outcome(self, run_id: str) -> RunOutcome | None:
+        def outcome(database: "Database") -> RunOutcome | None:
+            run = _get(database, run_id)
+            is_due = run.due_at is not None and run.due_at <= time.time()
+            return None if is_due or run.state == "running" else run_rows.outcome(database, run)
+
+        return await self._read(run_id, outcome)
+
+    async def resumable(self, limit: int, skip: Container[str] = ()) -> list[str]:
+        asked = self.state.is_driven, self._module, limit, skip
+        return await self._search(lambda it: listing.resumable(it, *asked), [])
+
+    async def backlog(self) -> int:
+        return await self._search(lambda it: listing.backlog(it, self._module), 0)
+
+    async def runs(self, query: RunQuery) -> Page[RunSummary]:
+        if not self.state.exists:
+            self._require_file()
+            return Page([])
+        read = self.state.read if query.limit else self.state.in_thread
+        return await read(lambda it: listing.runs(it, self.state.is_driven, query))
+
+    async def open_requests(self, limit: int, after: str | None = None) -> Page[RunQuestion]:
+        asked = self.state.is_driven, limit, after
+        return await self._search(lambda it: listing.open_requests(it, *asked), Page([]))
+
+    async def decided_requests(self, limit: int) -> list[RunQuestion]:
+        asked = self.state.is_driven, limit
+        return await self._search(lambda it: listing.decided_requests(it, *asked), [])
+
+    async def unnotified(self, limit: int) -> list[RunQuestion]:
+        """The open requests that `mark_notified` has not been told of, oldest first."""
+        asked = self.state.is_driven, limit
+        return await self._search(lambda it: listing.unnotified(it, *asked), [])
+
+    async def mark_notified(self, run_id: str, request_id: str) -> None:
+        await self.state.write(lambda it: question_rows.mark_notified(it, run_id, request_id))
 
     async def show(self, run_id: str) -> RunDetails:
-        if self._loaded and not self._state.is_open:
-            raise run_not_found(run_id, str(self._state.path))  # Its run was never stored.
-        run, summary, now = self._state.get(run_id), self._state.summary(run_id), time.time()
-        questions = tuple(
-            evolve(it, decision=it.decision or expiry(it.request, now))
-            for it in self._state.questions(run)
-        )
-        # While it runs, an open intent is only a write in progress.
-        is_open = summary.state not in ("running", *FINISHED)
-        doubts = doubts_in(stored_entries(self._state.database, run.number)) if is_open else ()
-        return RunDetails(summary, run.request.initiator, questions, doubts)
+        def show(database: "Database") -> RunDetails:
+            (number,) = run_rows.required(database, "number", run_id)
+            summary = listing.summary(database, self.state.is_driven, run_id)
+            questions = decisions.as_of(time.time(), question_rows.all_of(database, number))
+            # While it runs, an open intent is only a write in progress.
+            is_open = summary.state not in ("running", *FINISHED)
+            doubts = doubts_in(stored_entries(database, number)) if is_open else ()
+            return RunDetails(summary, summary.initiator, questions, doubts)
+
+        return await self._read(run_id, show)
 
     async def delete(self, run_id: str) -> None:
-        self._state.delete(run_id)
+        await self._read(run_id, lambda it: run_rows.required(it, "number", run_id))
+        await self.state.in_thread(lambda it: erasing.delete_run(it, self.state, run_id))
+
+    async def erase(self, principal: Principal, *, dry_run: bool) -> ErasedRuns:
+        for request in self._unstored.values():
+            if request.principal.items() & principal.items():
+                raise cannot_erase(request.run_id, is_running=True)
+        if not self.state.exists:
+            self._require_file()
+            return ErasedRuns([], [])
+        erased = await self.state.in_thread(
+            lambda it: erasing.erase_runs(it, self.state, principal, dry_run=dry_run)
+        )
+        return ErasedRuns(erased, [])
 
     async def decide(self, run_id: str, request_id: str | None, decision: Decision) -> Question:
-        return self._state.decide(
-            run_id, request_id, decision, self._secrets(self._state.get(run_id))
-        )
+        secrets.screen_decision(decision, await self._secrets_of(run_id))
+
+        def decide(database: "Database") -> Question:
+            number, state = run_rows.required(database, "number, state", run_id)
+            request = question_rows.accept(database, number, request_id, decision)
+            if state in FINISHED:
+                raise run_finished(run_id)
+            question_rows.decide(database, number, request.request_id, decision)
+            run_rows.make_due(database, number, "waiting")
+            return Question(request, decision)
+
+        return await self.state.write(decide, sync=True)
 
     async def resolve(
         self, run_id: str, call_id: str | None, resolution: Resolution
     ) -> UncertainWrite:
-        with self._state.driving(run_id) as run:
-            store = FileStore(self._state.database, run.number, run.active_ms)
-            doubt = doubt_meant(doubts_in(store.entries()), call_id)
-            program = self._state.program(run).program
-            tool = program.definitions[doubt.tool_ref]
-            assert isinstance(tool, Tool)
-            resolution = checked_resolution(program, tool, resolution)
-            given = [resolution.value, resolution.subject_ref]
-            refuse_secrets(given, self._secrets(run), "the resolution")
-            resolve_intent(store, doubt.call_id, resolution)
-        return evolve(doubt, resolution=resolution)
+        known_secrets = await self._secrets_of(run_id)
+
+        def resolve(database: "Database") -> UncertainWrite:
+            run = _hold(database, self.state, held, run_id)
+            store = FileStore(database, self.state, run.number, run.active_ms, known_secrets)
+            doubt = decisions.doubt_meant(doubts_in(store.entries()), call_id)
+            program = decoded(run_rows.air_of(database, run)).program
+            checked = decisions.checked_resolution(program, doubt, resolution)
+            secrets.screen_resolution(checked, known_secrets)
+            resolve_intent(store, doubt.call_id, checked)
+            store.write_within(database)
+            if all(it.resolution for it in doubts_in(store.entries())):
+                run_rows.make_due(database, run.number, "in_doubt")
+            return evolve(doubt, resolution=checked)
+
+        with ExitStack() as held:
+            return await self.state.write(resolve, sync=True)
 
     async def close(self) -> None:
-        self._state.close()
-        for engine in self._engines:
-            await engine.close()
-
-    def _driver(self, checked: Checked, setup: Setup) -> Driver:
-        engine = self._loaded or setup.engine(checked)
-        self._engines.append(engine)
-        if engine.warnings:
-            self._warn(engine.warnings)
-        return Driver(self._state, engine, setup)
-
-    def _secrets(self, run: StoredRun) -> Sequence[str]:
         try:
-            return self._setup.over(run.setup).host().vault.values
+            await self.state.close()
+        finally:
+            for engines in self._to_close:
+                await engines.close()
+
+    async def _run_unstored(
+        self, driver: Driver, request: RunRequest, cancellation: Cancellation
+    ) -> RunOutcome:
+        secrets.screen_names(request, driver.engine.host.vault.values)
+        if request.principal:
+            self._unstored[id(driver)] = request
+        try:
+            return await driver.run_unstored(request, cancellation)
+        finally:
+            self._unstored.pop(id(driver), None)
+
+    async def _resume(
+        self,
+        run_id: str,
+        limits: Limits | None,
+        listener: Listener | None,
+        cancellation: Cancellation,
+        asked: tuple[Checked, RunRequest] | None,
+        retry: bool = False,
+        before_settling: BeforeSettling | None = None,
+    ) -> RunOutcome:
+        async def take_up() -> RunOutcome | tuple[Driver, RunRequest, FileStore]:
+            run = await self._read(run_id, lambda it: _get(it, run_id))
+            if asked:
+                if run.air_digest != digest_of(asked[0]):
+                    raise run_conflict(run_id, "another program")
+                require_same_request(run.request, asked[1])
+            _require_no_session(run)
+            if _can_move(run, retry):
+                run = await self.state.read(lambda it: _hold(it, self.state, held, run_id))
+            elif self._deployed:
+                await self._program_of(run)  # Another module's run is not this one's to show.
+            if _can_move(run, retry):
+                checked = asked[0] if asked else await self._program_of(run)
+                engines = self._engines_for(run.setup)
+                held.enter_context(engines.in_use())
+                driver = self._driver(engines, checked, listener, is_stored=True)
+                if reopened := await driver.reopen(run, limits):
+                    return driver, *reopened
+            return await self.state.read(lambda it: run_rows.outcome(it, run))
+
+        with ExitStack() as held:
+            taken = await cancellation.after(take_up())
+            if isinstance(taken, RunOutcome):
+                return taken
+            driver, request, store = taken
+            return await driver.run(request, store, cancellation, before_settling)
+
+    async def _program_of(self, run: StoredRun) -> Checked:
+        if self._deployed and run.air_digest == digest_of(self._deployed):
+            return self._deployed
+        checked = decoded(await self.state.read(lambda it: run_rows.air_of(it, run)))
+        if self._deployed:
+            require_compatible(run.request.run_id, checked.program, self._deployed.program)
+        return checked
+
+    def _engines_for(self, stored: Setup) -> Engines:
+        if self._engines:
+            return self._engines
+        setup = self._setup.over(stored)
+        setup.require_no_application()
+        self._to_close.append(Engines(setup.source(), setup, private=self._private))
+        return self._to_close[-1]
+
+    def _driver(
+        self, engines: Engines, checked: Checked, listener: Listener | None, is_stored: bool = False
+    ) -> Driver:
+        driver = Driver(self.state, engines, checked, listener, is_stored=is_stored)
+        if self._warn and driver.engine.warnings:
+            self._warn(driver.engine.warnings)
+        return driver
+
+    async def _secrets_of(self, run_id: str) -> secrets.Secrets:
+        (stored,) = await self._read(run_id, lambda it: run_rows.required(it, "setup", run_id))
+        if self._engines:
+            return self._engines.source.secret_values()
+        try:
+            return self._setup.over(parse_entry(Setup, stored)).host().vault.values
         except ToubaError:
             return ()  # Whoever decides may well be unable to read the host's files.
+
+    async def _is_taken(self, run_id: str) -> bool:
+        def is_taken(database: "Database") -> bool:
+            run_rows.refuse_if_erased(database, run_id)
+            return run_rows.columns(database, "1", run_id) is not None
+
+        return await self.state.read(is_taken)
+
+    async def _read(self, run_id: str, work: Work[T]) -> T:
+        """Looking for a run creates no file."""
+        if not self.state.exists:
+            raise run_not_found(run_id, str(self.state.path))
+        return await self.state.read(work)
+
+    async def _search(self, work: Work[T], nothing: T) -> T:
+        return await self.state.read(work) if self.state.exists else nothing
+
+    def _require_file(self) -> None:
+        """A command that names an absent file has a typo. An application's is yet to be made."""
+        if self.state.is_named and not self._engines:
+            raise ToubaError("StateUnavailable", f"there is no state file at {self.state.path}")
+
+
+def _get(database: "Database", run_id: str) -> StoredRun:
+    if run := run_rows.find(database, run_id):
+        return run
+    raise run_not_found(run_id, str(database.path))
+
+
+def _hold(database: "Database", state: State, held: ExitStack, run_id: str) -> StoredRun:
+    """The run as it is once its lock is taken, when nobody else can change it."""
+    (number,) = run_rows.required(database, "number", run_id)
+    with ExitStack() as unless_it_fails:
+        unless_it_fails.enter_context(state.driving(number, run_id))
+        if (run := _get(database, run_id)).number != number:
+            raise run_not_found(run_id, str(state.path))
+        held.push(unless_it_fails.pop_all())
+    return run
+
+
+def _can_move(run: StoredRun, retry: bool) -> bool:
+    return run.state not in FINISHED or (retry and run.state == "failure")
+
+
+def _require_no_session(run: StoredRun) -> None:
+    if run.is_session:
+        message = f"run `{run.request.run_id}` is a session, which only its application can move"
+        help = "Open the session again with the same `run_id`, and repeat the call."
+        raise ToubaError("RunConflict", message, help=help)

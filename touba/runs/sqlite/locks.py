@@ -16,12 +16,21 @@ from pathlib import Path
 _CREATION = 0  # Runs are numbered from 1.
 
 _mutex = threading.Lock()
+_creating = threading.Lock()
 _held: dict[Path, tuple[int, set[int]]] = {}
 """For each file in which this process holds locks, its descriptor and their numbers."""
 
 
 class Busy(Exception):
     """Another process or thread holds the lock."""
+
+
+def real_path(state: Path) -> Path:
+    return Path(os.path.realpath(state))
+
+
+def lock_path(real: Path) -> Path:
+    return real.with_name(f"{real.name}-lock")
 
 
 @contextmanager
@@ -35,32 +44,40 @@ def holding(path: Path, number: int) -> Iterator[None]:
     try:
         yield
     finally:
-        with _opened(path) as (descriptor, numbers):
-            numbers.discard(number)
-            fcntl.lockf(descriptor, fcntl.LOCK_UN, 1, number)
+        _release(path, number)
 
 
 def is_held(path: Path, number: int) -> bool:
     """Looks without taking the lock, which would turn a real driver away."""
     with _opened(path) as (descriptor, numbers):
+        if number in numbers:
+            return True
         os.lseek(descriptor, number, os.SEEK_SET)
         try:
             with _contended():
                 os.lockf(descriptor, os.F_TEST, 1)
         except Busy:
             return True
-        return number in numbers
+        return False
 
 
 @contextmanager
 def creating(path: Path) -> Iterator[None]:
-    """Waits until nobody else is setting the state up."""
-    with _opened(path) as (descriptor, _):
-        fcntl.lockf(descriptor, fcntl.LOCK_EX, 1, _CREATION)
+    """Waits until nobody else is setting the state up. Other runs' locks go on working."""
+    with _creating:
+        with _opened(path) as (descriptor, numbers):
+            numbers.add(_CREATION)
         try:
+            fcntl.lockf(descriptor, fcntl.LOCK_EX, 1, _CREATION)
             yield
         finally:
-            fcntl.lockf(descriptor, fcntl.LOCK_UN, 1, _CREATION)
+            _release(path, _CREATION)
+
+
+def _release(path: Path, number: int) -> None:
+    with _opened(path) as (descriptor, numbers):
+        numbers.discard(number)
+        fcntl.lockf(descriptor, fcntl.LOCK_UN, 1, number)
 
 
 @contextmanager
@@ -89,8 +106,8 @@ def _contended() -> Iterator[None]:
 
 def _forget() -> None:
     """A forked child holds none of its parent's locks."""
-    global _mutex
-    _mutex = threading.Lock()
+    global _mutex, _creating
+    _mutex, _creating = threading.Lock(), threading.Lock()
     _held.clear()
 
 

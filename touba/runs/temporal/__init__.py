@@ -1,36 +1,61 @@
 """The same runs on Temporal: one generic workflow, with an activity for each effect."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from importlib.util import find_spec
-from pathlib import Path
+from typing import TYPE_CHECKING
 
+from attrs import evolve
+
+from touba.air.check import Checked
+from touba.air.refs import module_of
 from touba.diagnostics import ToubaError
-from touba.runs.service import RunService
-from touba.runs.temporal.settings import Settings
+from touba.runs.engines import Engines
+from touba.runs.temporal.settings import DEFAULT_MAX_CALLS, DEFAULT_TASK_QUEUE, Settings
 
-__all__ = ["Settings", "connect", "require_extra"]
+if TYPE_CHECKING:
+    from touba.runs.temporal.service import TemporalRuns
+
+__all__ = ["Settings", "connect", "for_application", "require_extra"]
 
 
 async def connect(
-    address: str,
-    *,
-    namespace: str | None = None,
-    task_queue: str | None = None,
-    tls: bool | None = None,
-    api_key_handle: str | None = None,
-    codec_key_handle: str | None = None,
-    secrets: Path | None = None,
-    notify: Callable[[str], None] = lambda text: None,
-) -> RunService:
+    settings: Settings, *, notify: Callable[[str], None] = lambda text: None
+) -> "TemporalRuns":
     """`notify` is given the workers' warnings, and the reason for any long wait."""
     require_extra()
     from touba.runs.temporal.connection import Connection
     from touba.runs.temporal.service import TemporalRuns
 
-    settings = Settings(
-        address, namespace, task_queue, tls, api_key_handle, codec_key_handle, secrets
-    )
     return TemporalRuns(await Connection.open(settings), notify)
+
+
+@asynccontextmanager
+async def for_application(
+    settings: Settings, deployed: Checked, engines: Engines, has_functions: bool
+) -> AsyncIterator["TemporalRuns"]:
+    """An application that supplies models or tools as functions is its own worker.
+
+    It then has a task queue of its own, since any other worker would lack those functions.
+    """
+    if has_functions:
+        shared = settings.task_queue or DEFAULT_TASK_QUEUE
+        settings = evolve(settings, task_queue=f"{shared}.{module_of(deployed.program.module)}")
+    service = await connect(settings)
+    service.deployed, service.known_secrets = deployed, lambda: engines.source.secret_values()
+    if not has_functions:
+        yield service
+        return
+    from touba.runs.temporal.worker import serve
+
+    stop = asyncio.Event()
+    serving = asyncio.create_task(serve(service.connection, engines, DEFAULT_MAX_CALLS, stop))
+    try:
+        yield service
+    finally:
+        stop.set()
+        await serving
 
 
 def require_extra() -> None:

@@ -10,6 +10,7 @@ from attrs import define, evolve
 from temporalio import activity
 from temporalio.common import RawValue
 
+from touba.air.check import Checked
 from touba.air.refs import kind_of, name_of
 from touba.diagnostics import ToubaError
 from touba.diagnostics.faults import Written
@@ -18,8 +19,12 @@ from touba.engine import Engine
 from touba.guard.calls import Approval, Flow, ToolCall
 from touba.guard.memory import uncertain_writes
 from touba.guard.verdicts import Permit
+from touba.host.files import raise_errors
+from touba.host.matching import mismatches
+from touba.runs.engines import Engines
+from touba.runs.programs import MAX_PROGRAMS, air_of, decoded, key_of
+from touba.runs.secrets import screen_program
 from touba.runs.temporal.effects import RecheckReport, RecheckTask
-from touba.runs.temporal.hosting import Hosting
 from touba.runs.temporal.messages import (
     CALL_LOST,
     MAX_MESSAGE_BYTES,
@@ -36,7 +41,7 @@ from touba.runs.temporal.messages import (
     too_large,
     unpack,
 )
-from touba.runs.temporal.programs import key_of
+from touba.runs.temporal.remote import fetch_air
 from touba.runtime.requests import RunRequest
 from touba.trace.events import Event
 
@@ -74,8 +79,9 @@ class _CallState:
 
 
 class Activities:
-    def __init__(self, hosting: Hosting) -> None:
-        self._hosting = hosting
+    def __init__(self, engines: Engines) -> None:
+        self._engines = engines
+        self._programs: dict[str, Checked] = {}
 
     def all(self) -> list[Callable[..., Any]]:
         return [self.admit, self.call_tool, self.recheck, self.call_model, self.give_way]
@@ -84,6 +90,9 @@ class Activities:
     async def admit(self, message: RawValue) -> RawValue:
         task = unpack(AdmissionTask, message)
         async with self._serving(task.program) as engine:
+            if not task.is_resumed:  # The host may have outgrown a run that is already stored.
+                raise_errors(mismatches(engine.program, self._engines.host))
+                screen_program(air_of(engine.interpreter.checked), engine.host.vault.values)
             limits = engine.within_host_limits(RunRequest("", "", {}, task.limits)).limits
             agents = [ref for ref in engine.program.definitions if kind_of(ref) == "agent"]
             served = [ref for ref in agents if await engine.effects.has_model(ref)]
@@ -134,14 +143,25 @@ class Activities:
     async def _serving(self, program: str) -> AsyncIterator[Engine]:
         beating = asyncio.create_task(_beat())
         try:
-            async with self._hosting.engine(program, lambda: _fetch_air(program)) as engine:
-                yield engine
+            checked = self._programs.get(program) or await self._fetch(program)
+            with self._engines.in_use():
+                yield self._engines.get(checked, is_stored=True)
         except ToubaError as error:
             raise as_application_error(error) from None
         except Exception as error:
             raise as_application_error(_crashed(error)) from None
         finally:
             beating.cancel()
+
+    async def _fetch(self, program: str) -> Checked:
+        info = activity.info()
+        air = await fetch_air(activity.client(), str(info.workflow_id), info.workflow_run_id)
+        if key_of(air) != program:
+            raise ToubaError("JournalInvalid", "a task names another program than its run's")
+        checked = self._programs.setdefault(program, await asyncio.to_thread(decoded, air))
+        if len(self._programs) > MAX_PROGRAMS:
+            del self._programs[next(iter(self._programs))]
+        return checked
 
 
 def _tool_call(fields: dict[str, Any]) -> ToolCall:
@@ -162,19 +182,6 @@ async def _beat() -> None:
     while True:
         await asyncio.sleep(HEARTBEAT_SECONDS)
         activity.heartbeat()
-
-
-async def _fetch_air(program: str) -> bytes:
-    """From the start of the history, so that no task need carry a copy."""
-    client, info = activity.client(), activity.info()
-    run = client.get_workflow_handle(str(info.workflow_id), run_id=info.workflow_run_id)
-    first = await anext(run.fetch_history_events(page_size=1))
-    payloads = first.workflow_execution_started_event_attributes.input.payloads
-    (value,) = await client.data_converter.decode(payloads, [RawValue])
-    air: bytes = value.payload.data
-    if key_of(air) != program:
-        raise ToubaError("JournalInvalid", "a task names another program than its run's")
-    return air
 
 
 def _uncertain(engine: Engine, call: ToolCall, intent: Intent) -> list[Event]:

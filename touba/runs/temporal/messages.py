@@ -3,10 +3,11 @@
 Histories store these as JSON, so a field is never renamed or removed, and a new one has a default.
 """
 
+from hashlib import sha256
 from typing import Any, TypeVar
 
 import orjson
-from attrs import astuple, frozen
+from attrs import asdict, frozen
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
@@ -25,19 +26,21 @@ from touba.dispatch.effects import (
 )
 from touba.dispatch.limits import Limits
 from touba.documents.files import MIB
-from touba.runs.service import RunSummary, run_conflict
+from touba.runs.errors import run_conflict
+from touba.runs.records import RunSummary
 from touba.runtime.requests import RunRequest
 
 T = TypeVar("T")
 
 WORKFLOW = "touba-run-v1"
+SETTLED_WORKFLOW = "touba-settled-v1"
 MEMO = "touba"
 CALL_LOST = "TemporalCallLost"
 """Of all the errors that an activity raises, only this one may come after a dispatch."""
 # Temporal refuses a payload over 2 MiB.
 MAX_MESSAGE_BYTES = MIB
 MAX_AIR_BYTES = 3 * MIB // 2
-_DIFFERENCES = ("another program", "another entry", "other inputs", "other agent decisions")
+EVENTS_PER_QUERY = 500
 
 
 @frozen
@@ -48,11 +51,34 @@ class Identity:
     entry_ref: Ref
     inputs_digest: str
     decisions_digest: str | None = None
+    principal_digest: str | None = None
+    event_digest: str | None = None
 
-    def require_same(self, asked: "Identity", run_id: str) -> None:
-        for new, old, what in zip(astuple(asked), astuple(self), _DIFFERENCES, strict=True):
-            if new not in (None, old):
-                raise run_conflict(run_id, what)
+    @classmethod
+    def of(cls, air_digest: str, request: RunRequest) -> "Identity":
+        return cls(
+            air_digest,
+            request.entry_ref,
+            _digest(request.inputs),
+            _digest(request.decisions) if request.decisions else None,
+            _digest(request.principal) if request.principal else None,
+            request.trigger.payload_sha256 if request.trigger else None,
+        )
+
+    def require_same(self, asked: "Identity", run_id: str, *, any_program: bool = False) -> None:
+        if self.event_digest and asked.event_digest:
+            matches = {"another event": asked.event_digest == self.event_digest}
+        else:
+            matches = {
+                "another program": any_program or asked.air_digest == self.air_digest,
+                "another principal": asked.principal_digest == self.principal_digest,
+                "another entry": asked.entry_ref == self.entry_ref,
+                "other inputs": asked.inputs_digest == self.inputs_digest,
+                "other agent decisions": asked.decisions_digest in (None, self.decisions_digest),
+            }
+        for difference, is_same in matches.items():
+            if not is_same:
+                raise run_conflict(run_id, difference)
 
 
 @frozen
@@ -65,12 +91,18 @@ class Status:
     refusal: Failure | None = None
     """Why the latest start never reached the interpreter."""
     warnings: tuple[str, ...] = ()
+    can_retry: bool = False
+    """The run has failed, and its workflow stays open for a while in case of a retry."""
 
 
 @frozen
 class Begin:
     request: RunRequest
     identity: Identity
+    is_submitted: bool = False
+    """No client follows the run, so it goes on by itself after a decision or a deadline."""
+    announce_to: str | None = None
+    """A task queue, on which a SETTLED_WORKFLOW is started after each start of the run."""
 
 
 @frozen
@@ -78,6 +110,7 @@ class Resume:
     start: int
     """Which start of the interpreter this asks for, from 1, so that racing clients share one."""
     limits: Limits
+    retry: bool = False
 
 
 @frozen
@@ -120,6 +153,7 @@ class AdmissionTask:
     program: str
     """The key of the workflow's AIR in a worker's cache."""
     limits: Limits
+    is_resumed: bool = False
 
 
 @frozen
@@ -129,6 +163,7 @@ class Admission:
     limits: Limits
     agents_with_models: tuple[Ref, ...]
     warnings: tuple[str, ...] = ()
+    memories_with_policies: tuple[Ref, ...] = ()
 
 
 @frozen
@@ -191,11 +226,6 @@ def still_running(run_id: str) -> ToubaError:
     return ToubaError("RunBusy", f"run `{run_id}` is running", help=help)
 
 
-def finished(run_id: str) -> ToubaError:
-    message = f"run `{run_id}` has ended, so it needs no decision"
-    return ToubaError("RunFinished", message, help="`touba runs show` says how.")
-
-
 def failure_of(error: ToubaError, written: Written = "nothing") -> Failure:
     return Failure(error.code, error.message, error.help, written)
 
@@ -210,3 +240,7 @@ def as_touba_error(error: BaseException | None) -> ToubaError | None:
     if isinstance(error, ApplicationError) and error.type and len(error.details) == 1:
         return ToubaError(error.type, error.message, help=error.details[0] or None)
     return None
+
+
+def _digest(value: Any) -> str:
+    return sha256(orjson.dumps(value, asdict, orjson.OPT_SORT_KEYS)).hexdigest()

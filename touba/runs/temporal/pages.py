@@ -3,7 +3,7 @@
 import base64
 import zlib
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 import orjson
@@ -24,7 +24,7 @@ _BYTES_PER_REST = 4 * MIB
 
 @frozen
 class _Ending:
-    """An RunOutcome without its trace."""
+    """A RunOutcome without its trace."""
 
     run_id: str
     status: Status
@@ -34,6 +34,17 @@ class _Ending:
     pending: tuple[PersonRequest, ...]
     failure: Failure | None
     elapsed_ms: float
+    steps: int = 0
+
+
+class Compressed(NamedTuple):
+    data: bytes
+    """Its length can differ between two builds of zlib, so no workflow's command depends on it."""
+    plain_size: int
+
+    @property
+    def may_need_pages(self) -> bool:
+        return self.plain_size > PAGE_BYTES * 0.99  # Compressing can add a little.
 
 
 def page_of(compressed: bytes, index: int) -> Page:
@@ -59,14 +70,15 @@ def compressed(message: Any) -> bytes:
     return zlib.compress(to_json(message), 1)
 
 
-async def compress_outcome(outcome: RunOutcome, rest: Callable[[], Awaitable[None]]) -> bytes:
+async def compress_outcome(outcome: RunOutcome, rest: Callable[[], Awaitable[None]]) -> Compressed:
     """`rest` is awaited between long stretches of work."""
-    packer, pieces = zlib.compressobj(1), []
+    packer, pieces, size = zlib.compressobj(1), [], 0
     for index, stretch in enumerate(_stretches(outcome)):
         if index:
             await rest()
         pieces.append(packer.compress(stretch))
-    return b"".join(pieces) + packer.flush()
+        size += len(stretch)
+    return Compressed(b"".join(pieces) + packer.flush(), size)
 
 
 def read_outcome(text: bytes) -> RunOutcome:

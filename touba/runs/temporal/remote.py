@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import orjson
 from temporalio.api.enums.v1 import PendingActivityState, PendingWorkflowTaskState
 from temporalio.client import (
+    Client,
     WorkflowExecution,
     WorkflowExecutionDescription,
     WorkflowExecutionStatus,
@@ -23,11 +24,13 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from touba.diagnostics import ToubaError
 from touba.dispatch.effects import from_json
-from touba.runs.service import RunDetails, run_not_found
+from touba.runs.errors import run_not_found
+from touba.runs.records import RunDetails
 from touba.runs.temporal import messages, pages
 from touba.runs.temporal.connection import Connection, server_fault
 from touba.runs.temporal.messages import Cancel, FirstPages, Page, Resume, Status, pack, unpack
 from touba.runtime.requests import RunOutcome
+from touba.trace.sink import Listener
 
 Notify = Callable[[str], None]
 
@@ -81,11 +84,27 @@ async def status_of(execution: WorkflowExecution) -> Status | None:
     return None if memo is None else from_json(Status, memo)
 
 
+def has_begun(description: WorkflowExecutionDescription) -> bool:
+    """Whether it may have called anything, however it has ended since."""
+    return messages.MEMO in description.raw_info.memo.fields
+
+
+async def fetch_air(client: Client, run_id: str, execution_id: str | None) -> bytes:
+    """From the start of the history, so that no task need carry a copy."""
+    run = client.get_workflow_handle(run_id, run_id=execution_id)
+    first = await anext(run.fetch_history_events(page_size=1))
+    payloads = first.workflow_execution_started_event_attributes.input.payloads
+    (value,) = await client.data_converter.decode(payloads, [RawValue])
+    air: bytes = value.payload.data
+    return air
+
+
 class RemoteRun:
     def __init__(self, connection: Connection, run_id: str, notify: Notify) -> None:
         self._connection = connection
         self._notify = notify
         self._task_queue = connection.task_queue
+        self._events_heard = 0
         self.handle: WorkflowHandle[Any, RawValue] = connection.client.get_workflow_handle(
             run_id, result_type=RawValue
         )
@@ -105,7 +124,7 @@ class RemoteRun:
         description = await self.describe()
         if description and (status := await status_of(description)):
             return Sighting(status, description)
-        if description and messages.MEMO in description.raw_info.memo.fields:
+        if description and has_begun(description):
             raise closed_by_temporal(self.handle.id)
         raise run_not_found(self.handle.id, self._connection.place)
 
@@ -140,24 +159,57 @@ class RemoteRun:
                 if error.status != RPCStatusCode.NOT_FOUND:  # It has just ended by itself.
                     raise
 
-    async def outcome_of(self, start: int) -> RunOutcome:
+    async def outcome_of(
+        self, start: int, had_ended: bool, listener: Listener | None
+    ) -> RunOutcome:
         """Wait until that start of the interpreter has ended, and read how."""
         try:
-            sighting = await self._wait_for(start)
-            if refusal := sighting.status.refusal:
+            sighting = await self._wait_for(start, listener)
+            refusal = sighting.status.refusal
+            if refusal and not had_ended:
                 raise ToubaError(refusal.code, refusal.message, help=refusal.help)
             for warning in sighting.status.warnings:
                 self._notify(f"The worker warns: {warning}")
-            return pages.read_outcome(await self._read("outcome", sighting))
+            outcome = await self.latest_outcome(sighting)
+            if listener and not had_ended:
+                await self._hear_the_rest(start, listener)
+            return outcome
         except ToubaError as error:
             if error.code in ("TemporalUnreachable", "TemporalNoWorker"):
                 error.help = f"{error.help} The run is kept: `touba resume {self.handle.id}`."
             raise
 
-    async def _wait_for(self, start: int) -> Sighting:
-        pause, told = 0.01, False
+    async def latest_outcome(self, sighting: Sighting) -> RunOutcome:
+        return pages.read_outcome(await self._read("outcome", sighting))
+
+    async def _hear(self, start: int, listener: Listener) -> None:
+        heard: list[Any] | None = None
+        while heard is None or len(heard) == messages.EVENTS_PER_QUERY:
+            answer = await self._query("events", start, self._events_heard)
+            heard = orjson.loads(answer.payload.data)
+            self._events_heard += len(heard)
+            for event, is_replayed in heard:
+                listener(tuple(event), is_replayed)
+
+    async def _hear_the_rest(self, start: int, listener: Listener) -> None:
+        try:
+            await self._hear(start, listener)
+        except (ToubaError, Closed):
+            self._notify("No worker gave the run's last events. Its trace has them.")
+
+    async def _wait_for(self, start: int, listener: Listener | None) -> Sighting:
+        pause, told, heard_up_to = 0.01, False, 0
+        longest_pause = 0.2 if listener else 1.0
         attended_at, progress = time.monotonic(), 0
         while (sighting := await self.look()).status.starts_ended < start:
+            if not sighting.is_open:  # The time for a retry ran out just as it was asked for.
+                break
+            if listener and sighting.description.history_length != heard_up_to:
+                # Only a worker can say, and the run itself matters more than its events.
+                with suppress(TimeoutError, ToubaError, Closed):
+                    async with asyncio.timeout(_FIRST_QUERY_SECONDS):
+                        await self._hear(start, listener)
+                    heard_up_to = sighting.description.history_length
             if sighting.is_stuck:
                 raise _stuck(self.handle.id)
             if not sighting.is_unattended or sighting.description.history_length != progress:
@@ -169,7 +221,7 @@ class RemoteRun:
                 told = True
                 self._say_waiting()
             await asyncio.sleep(pause)
-            pause = min(pause * 1.15, 1.0)
+            pause = min(pause * 1.15, longest_pause)
         return sighting
 
     async def _read(self, query: Literal["outcome", "details"], sighting: Sighting) -> bytes:

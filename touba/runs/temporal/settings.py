@@ -11,6 +11,7 @@ from touba.host.files import HostPaths, load_host
 from touba.host.secrets import Vault
 
 DEFAULT_TASK_QUEUE = "touba"
+DEFAULT_MAX_CALLS = 100
 _ADDRESS = re.compile(r"(?:[A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\]):([0-9]{1,5})")
 _HANDLE = re.compile(r"[A-Z][A-Z0-9_]{0,63}")
 
@@ -32,7 +33,9 @@ class Settings:
         # No message repeats what was typed: it may be a key, or a URL with a password.
         address = _ADDRESS.fullmatch(self.address)
         if not address or not 0 < int(address[1]) < 2**16:
-            raise invalid("--temporal is not an address", "Write HOST:PORT, as in localhost:7233.")
+            raise invalid(
+                "the `temporal` option is not an address", "Write HOST:PORT, as in localhost:7233."
+            )
         for option, name in (("--namespace", self.namespace), ("--task-queue", self.task_queue)):
             if name is not None and not (0 < len(name) <= 255 and name.isprintable()):
                 raise invalid(f"{option} is not a name", "Use 1 to 255 printable characters.")

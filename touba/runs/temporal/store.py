@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from touba.dispatch.effects import Decision, PersonRequest
-from touba.dispatch.journal import diverged
+from touba.dispatch.entries import diverged
 from touba.runs.decisions import expiry
-from touba.runs.service import Question
-from touba.runs.sqlite.stores import MemoryStore
+from touba.runs.memory_store import MemoryStore
+from touba.runs.records import Question
 
 
 class WorkflowStore(MemoryStore):
@@ -15,7 +15,7 @@ class WorkflowStore(MemoryStore):
         self._now = now
         self._questions: dict[str, Question] = {}
 
-    def decision(self, request: PersonRequest) -> Decision | None:
+    async def decision(self, request: PersonRequest) -> Decision | None:
         asked = self._questions.setdefault(request.request_id, Question(request))
         if asked.request != request:
             raise diverged(request.position)

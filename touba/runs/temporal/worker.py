@@ -1,10 +1,10 @@
 """A Temporal worker that serves every program that its host files fit."""
 
 import asyncio
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
 
-import orjson
 from temporalio.common import RawValue
 from temporalio.worker import (
     HandleUpdateInput,
@@ -16,26 +16,39 @@ from temporalio.worker import (
 )
 
 from touba.diagnostics import ToubaError
-from touba.runs.decisions import refuse_secrets
+from touba.runs import secrets
+from touba.runs.engines import Engines
 from touba.runs.temporal.activities import HEARTBEAT_SECONDS, Activities
 from touba.runs.temporal.connection import Connection
-from touba.runs.temporal.hosting import Hosting
-from touba.runs.temporal.messages import as_application_error
+from touba.runs.temporal.messages import Begin, Decide, Resolve, as_application_error, unpack
 from touba.runs.temporal.workflow import RunWorkflow
 
 GRACE = timedelta(seconds=20)
-# Where in each update a person's own values are.
-_VALUES = {
-    "begin": ("request", ("inputs", "decisions", "initiator", "run_id")),
-    "decide": ("decision", ("text", "subject_ref", "roles")),
-    "resolve": ("resolution", ("value", "subject_ref")),
-}
 
 
 async def serve(
-    connection: Connection, hosting: Hosting, max_calls: int, stop: asyncio.Event
+    connection: Connection,
+    engines: Engines,
+    max_calls: int,
+    stop: asyncio.Event,
+    workflows: Sequence[type] = (),
+    activities: Sequence[Callable[..., Any]] = (),
 ) -> None:
-    worker = _worker(connection, hosting, max_calls)
+    """`workflows` and `activities` are the caller's own, to be served beside the runs."""
+    worker = Worker(
+        connection.client,
+        task_queue=connection.task_queue,
+        workflows=[RunWorkflow, *workflows],
+        activities=[*Activities(engines).all(), *activities],
+        # The sandbox would have to let all of Touba pass, and then it would check nothing.
+        workflow_runner=UnsandboxedWorkflowRunner(),
+        interceptors=[_SecretScreen(engines)],
+        max_concurrent_activities=max_calls,
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+        # A cancellation reaches an activity in the answer to a heartbeat.
+        max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
+        graceful_shutdown_timeout=GRACE,
+    )
 
     async def shut_down() -> None:
         await stop.wait()
@@ -50,55 +63,35 @@ async def serve(
         raise ToubaError("TemporalRefused", message, help=help) from None
     finally:
         stopping.cancel()
-        await hosting.close()
-
-
-def _worker(connection: Connection, hosting: Hosting, max_calls: int) -> Worker:
-    return Worker(
-        connection.client,
-        task_queue=connection.task_queue,
-        workflows=[RunWorkflow],
-        activities=Activities(hosting).all(),
-        # The sandbox would have to let all of Touba pass, and then it would check nothing.
-        workflow_runner=UnsandboxedWorkflowRunner(),
-        interceptors=[_SecretScreen(hosting)],
-        max_concurrent_activities=max_calls,
-        sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
-        # A cancellation reaches an activity in the answer to a heartbeat.
-        max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
-        graceful_shutdown_timeout=GRACE,
-    )
+        await engines.close()
 
 
 class _SecretScreen(Interceptor):
     """Refuses an update that holds one of the host's secrets, before the history records it."""
 
-    def __init__(self, hosting: Hosting) -> None:
-        self._hosting = hosting
+    def __init__(self, engines: Engines) -> None:
+        self._engines = engines
 
     def workflow_interceptor_class(
         self, input: WorkflowInterceptorClassInput
     ) -> type[WorkflowInboundInterceptor]:
-        hosting = self._hosting
+        engines = self._engines
 
         class Screened(WorkflowInboundInterceptor):
             def handle_update_validator(self, input: HandleUpdateInput) -> None:
-                _screen(input.update, input.args[0], hosting.secret_values())
+                _screen(input.update, input.args[0], engines.source.secret_values())
                 super().handle_update_validator(input)
 
         return Screened
 
 
-def _screen(update: str, message: RawValue, secrets: tuple[str, ...]) -> None:
-    if update in _VALUES:
-        part, names = _VALUES[update]
-        sent = orjson.loads(message.payload.data)[part]
-        try:
-            what = "an input" if update == "begin" else f"the {part}"
-            refuse_secrets([_values_of(sent[name]) for name in names], secrets, what)
-        except ToubaError as error:
-            raise as_application_error(error) from None
-
-
-def _values_of(value: Any) -> Any:
-    return [*value.values()] if isinstance(value, dict) else value
+def _screen(update: str, message: RawValue, known: secrets.Secrets) -> None:
+    try:
+        if update == "begin":
+            secrets.screen_request(unpack(Begin, message).request, known)
+        elif update == "decide":
+            secrets.screen_decision(unpack(Decide, message).decision, known)
+        elif update == "resolve":
+            secrets.screen_resolution(unpack(Resolve, message).resolution, known)
+    except ToubaError as error:
+        raise as_application_error(error) from None

@@ -8,27 +8,26 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import lru_cache
 
 import orjson
 from attrs import evolve
 from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
-from temporalio.exceptions import ActivityError
+from temporalio.exceptions import ActivityError, WorkflowAlreadyStartedError
 
-from touba.air.definitions import Tool
 from touba.diagnostics import ToubaError
 from touba.dispatch.effects import Decision, PersonRequest, Resolution, to_json
-from touba.dispatch.journal import Journal, resolve_intent
+from touba.dispatch.entries import prepare_retry, resolve_intent
+from touba.dispatch.journal import Journal
 from touba.dispatch.limits import Limits
 from touba.runs import decisions
-from touba.runs.service import (
-    FINISHED,
-    RunDetails,
-    RunSummary,
-    doubts_in,
-    no_higher,
-    state_after,
-)
+from touba.runs.errors import run_finished
+from touba.runs.memory_store import MemoryStore
+from touba.runs.outcomes import doubts_in, state_after
+from touba.runs.programs import MAX_PROGRAMS, decoded, key_of
+from touba.runs.records import FINISHED, RunDetails, RunState, RunSummary
+from touba.runs.resuming import no_higher
 from touba.runs.temporal import messages, pages, scheduling
 from touba.runs.temporal.effects import ActivityEffects
 from touba.runs.temporal.messages import (
@@ -38,18 +37,21 @@ from touba.runs.temporal.messages import (
     Cancel,
     Decide,
     FirstPages,
-    Identity,
     Resolve,
     Resume,
     Status,
     pack,
     unpack,
 )
-from touba.runs.temporal.programs import interpreter_of, key_of
 from touba.runs.temporal.store import WorkflowStore
+from touba.runtime.entry import Interpreter
 from touba.runtime.requests import RunOutcome, RunRequest
+from touba.trace.events import Event
+from touba.trace.sink import EventSink
 
 MAX_UPDATES = 1_900  # Temporal accepts 2,000.
+RETRY_WITHIN = timedelta(days=7)
+_LONGEST_PAUSE = 3600
 _BEGIN_WITHIN = timedelta(minutes=2)
 _READING_TIME = timedelta(minutes=1)
 _ADMISSION_RETRIES = RetryPolicy(maximum_attempts=3)
@@ -67,66 +69,129 @@ class RunWorkflow:
     def __init__(self, air: RawValue) -> None:
         self._air: bytes = air.payload.data
         self._store = WorkflowStore(workflow.time)
-        self._request: RunRequest | None = None
-        self._identity: Identity | None = None
+        self._begin: Begin | None = None
         self._status: Status | None = None
         self._asked: Limits | None = None
         """Set from the request for a start of the interpreter until the end of that start."""
         self._cancel_reason: str | None = None
         self._elapsed_ms = 0.0
-        self._outcome = b""
+        self._outcome = pages.Compressed(b"", 0)
+        self._events: dict[int, list[tuple[Event, bool]]] = {}
+        """Of the latest starts, each with whether it was replayed."""
         self._updates = 0
+        self._has_news = False
+        """Whether a decision or a resolution has come since the latest start began."""
+        self._due_at: float | None = None
 
     @workflow.run
     async def run(self, air: RawValue) -> RawValue:
         try:
-            await workflow.wait_condition(lambda: bool(self._request), timeout=_BEGIN_WITHIN)
+            await workflow.wait_condition(lambda: bool(self._begin), timeout=_BEGIN_WITHIN)
         except TimeoutError:
             abandoned = ToubaError("TemporalRunClosed", "the client left before the run began")
             raise messages.as_application_error(abandoned) from None
-        while self._status is None or self._status.summary.state not in FINISHED:
-            await workflow.wait_condition(lambda: self._asked is not None)
+        while await self._is_asked_to_start():
             await self._start()
             self._asked = self._cancel_reason = None
-        first = FirstPages(pages.page_of(self._outcome, 0), pages.page_of(self._details(), 0))
-        if first.outcome.count > 1:
+            await self._announce()
+        outcome = self._outcome
+        first = FirstPages(pages.page_of(outcome.data, 0), pages.page_of(self._details(), 0))
+        if outcome.may_need_pages and (workflow.patched("plain-size") or first.outcome.count > 1):
             # Once the workflow has closed, a worker must replay all of it for every page.
             await workflow.sleep(_READING_TIME)
         return pack(first)
 
+    async def _is_asked_to_start(self) -> bool:
+        status = self._status
+        if status and status.summary.state in FINISHED:
+            if status.can_retry:
+                with suppress(TimeoutError, asyncio.CancelledError):
+                    await workflow.wait_condition(self._is_asked, timeout=RETRY_WITHIN)
+            return status.can_retry and self._is_asked()
+        if status and self._begin and self._begin.is_submitted:
+            wait = self._due_at and max(self._due_at - workflow.time(), 0.001)
+            with suppress(TimeoutError):
+                await workflow.wait_condition(self._is_asked_or_has_news, timeout=wait)
+            self._asked = self._asked or Limits()
+        await workflow.wait_condition(self._is_asked)
+        return True
+
+    def _is_asked(self) -> bool:
+        return self._asked is not None
+
+    def _is_asked_or_has_news(self) -> bool:
+        return self._is_asked() or self._has_news
+
     async def _start(self) -> None:
-        assert self._request and self._identity and self._asked
-        request, before = self._request, self._status
+        assert self._begin and self._asked
+        request, identity, before = self._begin.request, self._begin.identity, self._status
         number = before.starts_ended + 1 if before else 1
+        self._has_news = False
         try:
             self._require_room()
-            admission = await self._admit(no_higher(request.limits, self._asked))
+            admission = await self._admit(no_higher(request.limits, self._asked), bool(before))
         except ToubaError as error:
             if before is None:
                 raise messages.as_application_error(error) from None
             refusal = messages.failure_of(error)
             self._publish(evolve(before, starts_ended=number, refusal=refusal, warnings=()))
+            is_final = error.code == "TemporalHistoryFull"
+            self._due_at = None if is_final else workflow.time() + min(2**number, _LONGEST_PAUSE)
             return
-        self._request = evolve(request, limits=admission.limits)
-        started_at = before.summary.started_at if before else workflow.time()
-        summary = RunSummary(request.run_id, request.entry_ref, "running", started_at)
-        self._publish(Status(summary, self._identity, number - 1))
-        outcome = await self._interpret(self._request, admission)
+        request = evolve(request, limits=admission.limits)
+        self._begin = evolve(self._begin, request=request)
+        if before and before.can_retry:
+            prepare_retry(self._store, before.summary.reason or "")
+        summary = _running(request, before.summary.started_at if before else workflow.time())
+        self._publish(Status(summary, identity, number - 1))
+        journal = self._store.entries()
+        outcome = await self._interpret(request, admission, number)
         self._outcome = await pages.compress_outcome(outcome, scheduling.rest)
-        self._elapsed_ms = outcome.elapsed_ms
-        if outcome.pending:
-            self._store.withdraw_all_but(outcome.pending)
-        state = state_after(outcome, self._store.entries)
+        state, can_retry = self._settle(outcome, journal)
         summary = evolve(summary, state=state, reason=outcome.reason)
-        self._publish(Status(summary, self._identity, number, None, admission.warnings))
+        self._publish(Status(summary, identity, number, None, admission.warnings, can_retry))
 
-    async def _interpret(self, request: RunRequest, admission: Admission) -> RunOutcome:
-        interpreter = interpreter_of(self._air)
+    async def _announce(self) -> None:
+        status, task_queue = self._begun, self._begin and self._begin.announce_to
+        if task_queue and not status.refusal:
+            with suppress(WorkflowAlreadyStartedError):
+                await workflow.start_child_workflow(
+                    messages.SETTLED_WORKFLOW,
+                    pack(status.summary.run_id),
+                    id=f"{status.summary.run_id}/settled/{status.starts_ended}",
+                    task_queue=task_queue,
+                    parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+                )
+
+    def _settle(self, outcome: RunOutcome, before: dict[str, bytes]) -> tuple[RunState, bool]:
+        """The run's state, and whether it can be retried."""
+        store = self._store
+        self._elapsed_ms, self._due_at = (
+            outcome.elapsed_ms,
+            decisions.first_deadline(outcome.pending),
+        )
+        if outcome.pending:
+            store.withdraw_all_but(outcome.pending)
+        state = state_after(outcome, store)
+        self._has_news = self._has_news and state == "waiting"
+        if state != "failure" or not workflow.patched("recoverable-failure"):
+            return state, False
+        if store.set_refusals_aside(before, outcome.reason):
+            return "refused", False
+        return state, prepare_retry(MemoryStore(store.entries()), outcome.reason)
+
+    async def _interpret(
+        self, request: RunRequest, admission: Admission, number: int
+    ) -> RunOutcome:
+        interpreter = _interpreter_of(self._air)
+        heard = self._events[number] = []
+        self._events = {it: self._events[it] for it in [*self._events][-2:]}
+        sink = EventSink(lambda event, is_replayed: heard.append((event, is_replayed)))
         effects = ActivityEffects(interpreter.program, key_of(self._air), admission)
         running = asyncio.create_task(
             interpreter.run(
                 request,
-                Journal(effects, self._store),
+                Journal(effects, self._store, sink),
                 elapsed_ms=self._elapsed_ms,
                 give_way=effects.give_way,
             )
@@ -142,22 +207,24 @@ class RunWorkflow:
     @workflow.update
     def begin(self, message: RawValue) -> None:
         self._updates += 1
-        if self._request is None:
-            begin = unpack(Begin, message)
-            self._request, self._identity, self._asked = begin.request, begin.identity, Limits()
+        if self._begin is None:
+            self._begin, self._asked = unpack(Begin, message), Limits()
 
     @begin.validator
     def check_begin(self, message: RawValue) -> None:
         with _refusing():
             begin = unpack(Begin, message)
-            if self._identity:
-                self._identity.require_same(begin.identity, begin.request.run_id)
+            if self._begin:
+                self._begin.identity.require_same(
+                    begin.identity, begin.request.run_id, any_program=begin.is_submitted
+                )
 
     @workflow.signal
     def resume(self, message: RawValue) -> None:
         with suppress(ToubaError, ValueError):  # A signal cannot be refused.
-            asked = unpack(Resume, message)
-            if self._asked is None and asked.start == self._begun.starts_ended + 1:
+            asked, status = unpack(Resume, message), self._begun
+            may_start = status.summary.state not in FINISHED or (asked.retry and status.can_retry)
+            if may_start and asked.start == status.starts_ended + 1 and self._asked is None:
                 self._asked = asked.limits
 
     @workflow.update
@@ -165,6 +232,7 @@ class RunWorkflow:
         self._updates += 1
         request, decision = self._accept(message)
         self._store.decide(request, decision)
+        self._has_news = self._begun.summary.state in ("running", "waiting")
         return pack(decision.at)
 
     @decide.validator
@@ -177,6 +245,7 @@ class RunWorkflow:
     def resolve(self, message: RawValue) -> None:
         self._updates += 1
         resolve_intent(self._store, *self._resolution(message))
+        self._has_news = all(it.resolution for it in doubts_in(self._store.entries()))
 
     @resolve.validator
     def check_resolve(self, message: RawValue) -> None:
@@ -193,7 +262,11 @@ class RunWorkflow:
 
     @workflow.query
     def outcome(self, index: int) -> RawValue:
-        return pack(pages.page_of(self._outcome, index))
+        return pack(pages.page_of(self._outcome.data, index))
+
+    @workflow.query
+    def events(self, start: int, offset: int) -> RawValue:
+        return pack(self._events.get(start, [])[offset : offset + messages.EVENTS_PER_QUERY])
 
     @workflow.query
     def details(self, index: int) -> RawValue:
@@ -211,15 +284,15 @@ class RunWorkflow:
 
     def _details(self) -> bytes:
         summary, store = self._begun.summary, self._store
-        initiator = self._request.initiator if self._request else None
+        initiator = self._begin.request.initiator if self._begin else None
         doubts = () if summary.state in ("running", *FINISHED) else doubts_in(store.entries())
         return pages.compressed(RunDetails(summary, initiator, store.questions(), doubts))
 
-    async def _admit(self, limits: Limits) -> Admission:
+    async def _admit(self, limits: Limits, is_resumed: bool) -> Admission:
         try:
             reply = await workflow.execute_activity(
                 "touba-admit",
-                pack(AdmissionTask(key_of(self._air), limits)),
+                pack(AdmissionTask(key_of(self._air), limits, is_resumed)),
                 result_type=RawValue,
                 start_to_close_timeout=timedelta(minutes=1),
                 heartbeat_timeout=scheduling.LOST_AFTER,
@@ -240,17 +313,15 @@ class RunWorkflow:
         decision = evolve(asked.decision, at=workflow.time())
         request = decisions.accept(self._store.questions(), asked.request_id, decision)
         if self._begun.summary.state in FINISHED:
-            raise messages.finished(self._begun.summary.run_id)
+            raise run_finished(self._begun.summary.run_id)
         return request, decision
 
     def _resolution(self, message: RawValue) -> tuple[str, Resolution]:
         if self._asked:
             raise messages.still_running(self._begun.summary.run_id)
-        asked, program = unpack(Resolve, message), interpreter_of(self._air).program
+        asked, program = unpack(Resolve, message), decoded(self._air).program
         doubt = decisions.doubt_meant(doubts_in(self._store.entries()), asked.call_id)
-        tool = program.definitions[doubt.tool_ref]
-        assert isinstance(tool, Tool)
-        return doubt.call_id, decisions.checked_resolution(program, tool, asked.resolution)
+        return doubt.call_id, decisions.checked_resolution(program, doubt, asked.resolution)
 
     def _require_room(self) -> None:
         if self._updates >= MAX_UPDATES:
@@ -258,6 +329,16 @@ class RunWorkflow:
         scheduling.require_history_below(
             scheduling.MAX_HISTORY_EVENTS, scheduling.MAX_HISTORY_BYTES
         )
+
+
+@lru_cache(MAX_PROGRAMS)
+def _interpreter_of(air: bytes) -> Interpreter:
+    return Interpreter(decoded(air))
+
+
+def _running(request: RunRequest, started_at: float) -> RunSummary:
+    whose = request.principal, request.initiator, request.trigger.ref if request.trigger else None
+    return RunSummary(request.run_id, request.entry_ref, "running", started_at, None, *whose)
 
 
 @contextmanager

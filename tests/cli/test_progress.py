@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 
 from tests.project import BIN
-from tests.providers.clerk import CLERK, FETCH, QUESTION, answer, script
+from tests.providers.clerk import CLERK, FETCH, QUESTION, answer, hire, script
 from touba.cli.progress import Activity, live_progress
 
 ERASE = b"\r\x1b[K"
@@ -22,28 +22,31 @@ return value
 
 
 def test_the_line_follows_the_innermost_call():
-    events = [(1, "call_started", {"target_ref": CLERK}, {"call_id": "a"})]
-    activity = Activity(events, 0)
+    activity = Activity(0)
+    activity.hear((1, "call_started", {"target_ref": CLERK}, {"call_id": "a"}))
     assert activity.line(3) == "Clerk: waiting for its model 2.0s | 3s in all"
     failed = {"input_tokens": 900, "output_tokens": 200, "runtime_error_code": "Any"}
-    events.append((4, "agent_model_called", failed, {"call_id": "m", "parent_call_id": "a"}))
+    activity.hear((4, "agent_model_called", failed, {"call_id": "m", "parent_call_id": "a"}))
     assert activity.line(5) == "Clerk: retrying its model 1.0s | 1,100 tokens | 5s in all"
     tool = {"target_ref": "tool:desk/Fetch", "agent_ref": CLERK}
-    events += [(6, "call_started", tool, {"call_id": it, "parent_call_id": "a"}) for it in "bc"]
+    for call in "bc":
+        activity.hear((6, "call_started", tool, {"call_id": call, "parent_call_id": "a"}))
     assert activity.line(7).startswith("Clerk: Fetch 1.0s | 1 more |")
-    events += [(8, "call_completed", tool, {"call_id": it}) for it in "bca"]
+    for call in "bca":
+        activity.hear((8, "call_completed", tool, {"call_id": call}))
     assert activity.line(9).startswith("running |")
 
 
 def test_the_streams_are_put_back(monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     before = sys.stdout, sys.stderr
-    with live_progress([]):
+    with live_progress(None):
         assert sys.stderr is not before[1]
     assert (sys.stdout, sys.stderr) == before
 
 
-def test_a_terminal_shows_the_call_and_is_left_clean(desk):
+def test_a_terminal_shows_the_call_and_is_left_clean(project):
+    hire(desk := project)
     desk.bind("Fetch", "read", body=WAITS)
     script(desk, FETCH, answer())
     desk.save()
