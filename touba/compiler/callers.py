@@ -2,19 +2,26 @@
 
 from collections.abc import Container, Iterator
 from functools import cache
+from typing import NamedTuple
 
 from touba.air.definitions import Agent, Definition, Function, Skill, Strategy, Tool
 from touba.air.refs import UNRESOLVED, Ref, kind_of, module_of, name_of, title
 from touba.air.walk import calls_of
 from touba.compiler.declarations import Declaration, Declarations
 from touba.compiler.lower.callables import caller_ref
-from touba.compiler.names import CALLABLE_KINDS, Mention, Namespace
+from touba.compiler.names import CALLABLE_KINDS, Namespace
 from touba.compiler.report import Report
 from touba.diagnostics import Label, Span
 from touba.syntax import nodes as n
 
 Calls = dict[Ref, dict[Ref, Span]]
 """For each skill, strategy and agent, what it can call directly, and the first place it does."""
+
+
+class QualifiedCaller(NamedTuple):
+    agent: Declaration
+    caller: Ref
+    node: n.Caller
 
 
 def find_calls(declarations: Declarations) -> Calls:
@@ -119,22 +126,30 @@ def _check_description(capability: Definition, span: Span, report: Report) -> No
         )
 
 
+def qualified_callers(declarations: Declarations) -> list[QualifiedCaller]:
+    """The `callable_by` lines that name a strategy or an agent with its module."""
+    return [
+        QualifiedCaller(agent, caller_ref(line), line.caller)
+        for agent in declarations.values()
+        if isinstance(agent.node, n.Agent)
+        for line in agent.lines(n.CallableBy)
+        if kind_of(caller_ref(line)) in ("strategy", "agent")
+    ]
+
+
 def check_qualified_callers(
-    namespaces: dict[str, Namespace], declarations: Declarations, linked: Container[Ref]
+    callers: list[QualifiedCaller], loaded: dict[str, Namespace], linked: Container[Ref]
 ) -> None:
     """A caller named in full need not be loaded, unless its agent is linked from a library."""
-    entry = next(iter(namespaces.values()))
-    for ref, agent in declarations.items():
-        for line in agent.lines(n.CallableBy) if kind_of(ref) == "agent" else ():
-            caller, span = caller_ref(line), line.caller.span
-            if caller in declarations:
-                agent.names.mentions.append(Mention(caller, line.caller.name.span))
-            elif kind_of(caller) in ("strategy", "agent"):
-                home = namespaces.get(module_of(caller))
-                required = ref in linked and agent.names is not entry
-                if (home and not home.may_declare(name_of(caller))) or (required and not home):
-                    with entry.report.only_warning(not required):
-                        _missing_caller(caller, span, entry.report)
+    entry = next(iter(loaded.values()))
+    for agent, caller, node in callers:
+        home = loaded.get(module_of(caller))
+        if agent.names.module.name not in loaded or (home and caller in home.declarations):
+            continue
+        required = agent.definition.ref in linked and agent.names is not entry
+        if (home and not home.may_declare(name_of(caller))) or (required and not home):
+            with entry.report.only_warning(not required):
+                _missing_caller(caller, node.span, entry.report)
 
 
 def _missing_caller(caller: Ref, span: Span, report: Report) -> None:

@@ -5,7 +5,7 @@ from typing import assert_never
 
 from attrs import astuple, frozen
 
-from touba.air.definitions import Definition, Program, RunLimits
+from touba.air.definitions import Definition, RunLimits
 from touba.air.refs import Ref, kind_of, module_of
 from touba.compiler.lower.callables import (
     lower_agent,
@@ -71,28 +71,27 @@ def _lower(ref: Ref, node: n.Declaration, names: Namespace) -> Definition:
             assert_never(node)
 
 
-def link(namespaces: dict[str, Namespace], declarations: Declarations) -> Program:
-    """The entry module's declarations and imports, and whatever those name in turn."""
-    entry = next(iter(namespaces.values()))
-    pending = [symbol.ref for symbol in entry.visible.values()]
-    linked = {ref: declarations[ref].definition for ref in pending}
+def link(entries: Iterable[Namespace], declarations: Declarations) -> dict[Ref, Definition]:
+    """The entry modules' declarations and imports, and whatever those name in turn."""
+    visible = (symbol.ref for entry in entries for symbol in entry.visible.values())
+    linked = {ref: declarations[ref].definition for ref in visible}
+    pending = list(linked)
     for ref in pending:  # It grows as more is linked.
         for mention in declarations[ref].mentions:
             if mention.ref not in linked:
                 linked[mention.ref] = declarations[mention.ref].definition
                 pending.append(mention.ref)
+    return linked
 
+
+def run_limits(namespaces: dict[str, Namespace], entry: str, linked: Iterable[Ref]) -> RunLimits:
+    """The lowest of each limit, over the entry module and the modules that add code."""
     with_code = {module_of(ref) for ref in linked if kind_of(ref) in CALLABLE_KINDS}
     every_limit = {
         name: lower_run_limits(names.module.run_limits, names.report)
         for name, names in namespaces.items()
         if names.module.run_limits
     }
-    binding = with_code | {entry.module.name}
-    limits = _lowest([it for name, it in every_limit.items() if name in binding])
-    return Program(f"module:{entry.module.name}", linked, limits)
-
-
-def _lowest(limits: list[RunLimits]) -> RunLimits:
+    limits = [it for name, it in every_limit.items() if name in with_code or name == entry]
     columns = zip(*map(astuple, limits), strict=True)
     return RunLimits(*(min(set(column) - {None}, default=None) for column in columns))

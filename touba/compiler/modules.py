@@ -30,21 +30,36 @@ class Module:
 @define
 class Project:
     modules: dict[str, Module] = Factory(dict)
-    """By name, the entry module first."""
+    """By name, the entry modules first."""
+    entries: list[Module] = Factory(list)
     paths: dict[str, str] = Factory(dict)
     """Each file as spans name it, with a path that opens from the working directory."""
 
-    @property
-    def entry(self) -> Module:
-        return next(iter(self.modules.values()))
+    def loaded_by(self, entry: Module) -> dict[str, Module]:
+        """An entry module, and all that it imports in turn."""
+        pending, loaded = [entry], {entry.name: entry}
+        while pending:
+            for line in pending.pop().imports:
+                name = line.path.text
+                if name not in loaded and name in self.modules:
+                    loaded[name] = self.modules[name]
+                    pending.append(loaded[name])
+        return loaded
 
 
 def load_project(
-    entry: Path, roots: Sequence[Path], loader: Loader, cache: ParseCache, report: Report
+    entries: Sequence[Path],
+    roots: Sequence[Path],
+    loader: Loader,
+    cache: ParseCache,
+    report: Report,
 ) -> Project:
-    search = _Search([source_root(entry), *roots], loader, cache, report)
-    search.load_all(entry)
-    _report_cycles(search.project, report)
+    search = _Search([source_root(entries[0]), *roots], loader, cache, report)
+    search.load_all(entries)
+    seen: set[str] = set()
+    for entry in search.project.entries:
+        if entry.name not in seen:
+            _report_cycles(entry, search.project, seen, report)
     return search.project
 
 
@@ -56,10 +71,12 @@ class _Search:
         self._pending: list[Module] = []
         self._candidates: dict[str, list[Module]] = {}
 
-    def load_all(self, entry: Path) -> None:
-        file = Path(os.path.relpath(entry, self._roots[0])).as_posix()
-        tree = self._cache.tree(self._loader, entry, file)
-        self._add(self._loader.find(entry) or entry, entry, file, tree, "main")
+    def load_all(self, entries: Sequence[Path]) -> None:
+        for entry in entries:
+            file = Path(os.path.relpath(entry, self._roots[0])).as_posix()
+            tree = self._cache.tree(self._loader, entry, file)
+            module = self._add(self._loader.find(entry) or entry, entry, file, tree, "main")
+            self.project.entries.append(module)
         for module in self._pending:  # It grows as imports are found.
             for line in module.imports:
                 name = line.path.text
@@ -171,13 +188,13 @@ def _place_limits(module: Module, item: n.RunLimits, misplaced: bool, report: Re
         report.error("InvalidRunLimits", "`limits run` is out of place", item.span, help=help)
 
 
-def _report_cycles(project: Project, report: Report) -> None:
+def _report_cycles(entry: Module, project: Project, seen: set[str], report: Report) -> None:
     def edges(module: Module) -> Iterator[tuple[str, n.Import]]:
         return iter({line.path.text: line for line in reversed(module.imports)}.items())
 
-    entry = project.entry
     trail, pending = [entry.name], [edges(entry)]
-    depths, seen = {entry.name: 0}, {entry.name}
+    depths = {entry.name: 0}
+    seen.add(entry.name)
     while pending:
         name, line = next(pending[-1], ("", None))
         if line is None:

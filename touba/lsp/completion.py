@@ -10,8 +10,9 @@ from attrs import evolve, fields_dict
 from lsprotocol.types import CompletionItem, CompletionItemKind
 
 from touba.air.check.tools import CAPABILITIES
-from touba.air.definitions import RunLimits
+from touba.air.definitions import RunLimits, Tool
 from touba.air.expressions import ARITY
+from touba.air.principals import declared_keys
 from touba.air.refs import ACCESSES, CONTAINERS, is_unresolved, type_name
 from touba.compiler.declarations import lower_all
 from touba.compiler.lower.approvals import OPTIONS
@@ -28,7 +29,7 @@ from touba.diagnostics import ToubaError
 from touba.lsp.drafts import HOLE, Draft, draft_at
 from touba.lsp.outline import headings
 from touba.lsp.text import Place
-from touba.lsp.values import choices_for
+from touba.lsp.values import Value, choices_for
 from touba.lsp.workspace import Analysis, Workspace
 from touba.syntax import nodes as n
 from touba.syntax.grammar import terminals
@@ -65,17 +66,38 @@ def completions(workspace: Workspace, file: str, place: Place) -> list[Completio
     analysis = workspace.analysis(file)
     if draft.words[:1] == ["import"]:
         names = _imports(workspace, analysis, draft)
+    elif _wants_a_key(draft):
+        keys = sorted(declared_keys(analysis.compilation.partial))
+        names = (CompletionItem(key, kind=CompletionItemKind.Property) for key in keys)
     elif draft.before[-1][:1].isspace() or draft.words[:1] == ["define"]:
         names = _names(analysis, draft)
     else:
         names = iter(())
     keywords = [
-        word for word, it in terminals().items() if it in draft.accepted and word[0].isalpha()
+        word
+        for word, it in terminals().items()
+        if it in draft.accepted and word[0].isalpha() and not _is_refused_later(word, draft)
     ]
     by_label: dict[str, CompletionItem] = {}
     for item in [*names, *_keywords([*_fixed_names(draft), *keywords])]:
         by_label.setdefault(item.label, item)
     return list(by_label.values())
+
+
+def _wants_a_key(draft: Draft) -> bool:
+    """Whether one of the principal's keys comes next."""
+    match draft.words:
+        case ["memory", _, "per"] | ["pins", _, *_, "as"]:
+            return "NAME" in draft.accepted
+        case words:
+            return words == ["for"] and draft.tokens[0].value == "trigger"
+
+
+def _is_refused_later(word: str, draft: Draft) -> bool:
+    """The grammar has one rule for the approvals of tools and of statements."""
+    if draft.words or not draft.parent.startswith("human"):
+        return False
+    return word in (("into", "on") if draft.tokens[0].value == "tool" else ("when",))
 
 
 def _keywords(words: Iterable[str]) -> Items:
@@ -134,7 +156,10 @@ def _values(analysis: Analysis, draft: Draft) -> Items:
     partial = analysis.compilation.partial
     program = evolve(partial, definitions=partial.definitions | {ref: definition})
     icon = CompletionItemKind.Field if draft.words[-1:] == ["."] else CompletionItemKind.Variable
-    for name, value in choices_for(program, definition, HOLE).items():
+    choices = choices_for(program, definition, HOLE)
+    if isinstance(definition, Tool) and draft.words[:1] in (["pins"], ["protects"]):
+        choices = {it.name: Value(it.type, it.span) for it in definition.takes}
+    for name, value in choices.items():
         if name.isidentifier() and name != HOLE:
             detail = None if is_unresolved(value.type) else type_name(value.type)
             yield CompletionItem(name, kind=icon, detail=detail)

@@ -2,15 +2,15 @@
 
 import asyncio
 import os
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 
 from lsprotocol import types
 
 from touba.diagnostics import Diagnostic, Label
+from touba.documents.collector import collector_paused
 from touba.lsp.text import Text
-from touba.lsp.workspace import Workspace
+from touba.lsp.workspace import Analysis, Workspace
 
 _MOST_IN_A_FILE = 1_000
 # Long enough for edits that are already on their way to be read first.
@@ -51,53 +51,71 @@ class Converter:
 class Publisher:
     def __init__(self, workspace: Workspace, send: Send) -> None:
         self._workspace, self._send = workspace, send
-        self._shown: dict[str, list[types.Diagnostic]] = {}
-        """By URI, what the editor is showing."""
-        self._owed: dict[str, None] = {}
-        """The open files to publish, the latest edited last."""
+        self._shown: dict[str, types.PublishDiagnosticsParams] = {}
+        """By file, the diagnostics that the editor is showing."""
+        self._sources: set[Analysis] = set()
+        """The analyses that those came from."""
+        self._edited: str | None = None
+        self._owed: set[str] = set()
+        """The files to publish, whether or not their diagnostics have changed."""
+        self._touched: set[str] = set()
+        """The files to publish if their diagnostics have changed."""
         self._task: asyncio.Task[None] | None = None
 
-    def refresh(self, edited: str) -> None:
-        """Start again after a change to the file `edited`."""
-        workspace = self._workspace
-        self._owed |= dict.fromkeys(it for it in workspace.buffers if it not in workspace.analyses)
-        self._owed.pop(edited, None)
-        self._owed[edited] = None
+    def refresh(self, edited: str | None = None) -> None:
+        """Start again after a change. The file that was edited last is published first."""
+        if edited:
+            self._edited = edited
+            self._owed.add(edited)
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._catch_up())
 
     async def _catch_up(self) -> None:
         await asyncio.sleep(_PAUSE_SECONDS)
-        while self._owed:
-            file, _ = self._owed.popitem()
-            if file in self._workspace.buffers:
-                self._workspace.analysis(file)
-                self._publish(self._workspace.uri(file), self._gathered(file).get(file, []))
+        workspace = self._workspace
+        groups: list[list[str]] = []
+        while stale := workspace.buffers.keys() - workspace.analyses.keys():
+            if self._edited:
+                groups = [[self._edited]] if self._edited in stale else []
+            groups, self._edited = groups or workspace.groups(sorted(stale)), None
+            files = [file for file in groups.pop() if file in stale]
+            if files:
+                with collector_paused():
+                    workspace.analyse(files)
+                self._owed.update(files)
+                self._publish(files)
                 await asyncio.sleep(_PAUSE_SECONDS / 10)
-        by_uri = {self._workspace.uri(file): it for file, it in self._gathered().items()}
-        for uri in {**self._shown, **by_uri}:
-            if by_uri.get(uri, []) != self._shown.get(uri, []):
-                self._publish(uri, by_uri.get(uri, []))
+        self._publish()
 
-    def _gathered(self, only: str | None = None) -> dict[str, list[types.Diagnostic]]:
-        """By file. A fault that several open programs share is there once, at its worst."""
-        convert = Converter(self._workspace)
-        faults: dict[str, dict[object, Diagnostic]] = defaultdict(dict)
-        for analysis in self._workspace.analyses.values():
-            for found in analysis.compilation.diagnostics:
-                file = convert.file(found.file)
-                key = found.code, found.primary.span[1:], found.message
-                if only in (None, file) and (key not in faults[file] or found.severity == "error"):
-                    faults[file][key] = found
-        return {
-            file: [convert.diagnostic(it) for it in [*found.values()][:_MOST_IN_A_FILE]]
-            for file, found in faults.items()
-        }
+    def _publish(self, only: list[str] | None = None) -> None:
+        workspace, convert = self._workspace, Converter(self._workspace)
+        analyses = dict.fromkeys(workspace.analyses.values())
+        for analysis in self._sources.symmetric_difference(analyses):
+            self._touched.update(analysis.faults)
+        self._sources = set(analyses)
+        for file in only or sorted(self._owed | self._touched):
+            faults = _worst_of_each(it for each in analyses for it in each.faults.get(file, ()))
+            diagnostics = [convert.diagnostic(it) for it in faults[:_MOST_IN_A_FILE]]
+            buffer = workspace.buffers.get(file)
+            version = buffer.version if buffer else None
+            new = types.PublishDiagnosticsParams(workspace.uri(file), diagnostics, version)
+            old = self._shown.pop(file, None)
+            if old and old.uri != new.uri:  # It was opened or closed through a link.
+                self._send(types.PublishDiagnosticsParams(old.uri, []))
+            shown = old.diagnostics if old and old.uri == new.uri else []
+            if file in self._owed or diagnostics != shown:
+                self._send(new)
+            if diagnostics:
+                self._shown[file] = new
+            self._owed.discard(file)
+            self._touched.discard(file)
 
-    def _publish(self, uri: str, diagnostics: list[types.Diagnostic]) -> None:
-        self._shown[uri] = diagnostics
-        if not diagnostics:
-            del self._shown[uri]
-        buffer = self._workspace.buffers.get(self._workspace.file(uri))
-        version = buffer.version if buffer else None
-        self._send(types.PublishDiagnosticsParams(uri, diagnostics, version))
+
+def _worst_of_each(faults: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """A fault that several open programs share is shown once, at its worst."""
+    worst: dict[object, Diagnostic] = {}
+    for fault in faults:
+        key = fault.code, fault.primary.span[1:], fault.message
+        if key not in worst or fault.severity == "error":
+            worst[key] = fault
+    return list(worst.values())

@@ -1,11 +1,12 @@
 """What is shown over a name: its signature, and the memory access that it reaches."""
 
+from collections.abc import Iterator
 from itertools import islice
 
 from touba.air.refs import UNRESOLVED, Ref, is_unresolved, kind_of, module_of, name_of, type_name
 from touba.compiler.access import Reach, Scope, report
 from touba.diagnostics import printable
-from touba.lsp.navigation import Target
+from touba.lsp.navigation import Target, introduction
 from touba.lsp.workspace import Analysis
 from touba.syntax import nodes as n
 from touba.syntax.formatter import format_excerpt
@@ -21,8 +22,21 @@ def describe(analysis: Analysis, target: Target) -> str | None:
         home = f"From module `{module_of(target.ref)}`."
         return "\n\n".join([code, home, *_access(analysis, target.ref)])
     if target.type and not is_unresolved(target.type):
-        return _code([f"{target.token.value} as {type_name(target.type)}"])
+        words = [target.token.value, "as", type_name(target.type), *_notes(analysis, target)]
+        return _code([printable(" ".join(words))])
     return None
+
+
+def _notes(analysis: Analysis, target: Target) -> Iterator[str]:
+    """What the declaration of a parameter, a field or a member says beside its type."""
+    match node := introduction(analysis, target):
+        case n.Member() if node.spelling:
+            yield f" # {node.spelling.value} in JSON"
+        case n.Parameter() | n.Field():
+            if isinstance(node, n.Parameter) and node.untrusted:
+                yield "untrusted"
+            if node.described:
+                yield f"described {node.described.text.value}"
 
 
 def signature(declaration: n.Declaration) -> list[str]:

@@ -2,20 +2,21 @@
 
 import os
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
-from contextlib import suppress
-from itertools import chain
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from touba.air.refs import Ref, TypeRef
+from touba.air.definitions import Callee, Enum, Field, Parameter, Record, Tool
+from touba.air.refs import DeclaredType, Ref, TypeRef
 from touba.compiler.names import Namespace
-from touba.diagnostics import Span, ToubaError
+from touba.diagnostics import Span
 from touba.lsp.text import Place
-from touba.lsp.values import binders, meanings
-from touba.lsp.workspace import Analysis, Workspace, module_name
+from touba.lsp.values import Value, binders, meanings, parameter_mentions
+from touba.lsp.workspace import Analysis, Workspace
 from touba.syntax import Node, SyntaxTree, Token
 from touba.syntax import nodes as n
+
+_Part = n.Parameter | n.Field | n.Member
 
 
 class Target(NamedTuple):
@@ -53,6 +54,14 @@ def target_at(analysis: Analysis, place: Place) -> Target | None:
     return _value_target(analysis, item, token)
 
 
+def introduction(analysis: Analysis, target: Target) -> Node | None:
+    """The parameter, field or member that a name stands for."""
+    span = target.declared
+    item = item_at(analysis.trees[span.file], (span.line, span.column)) if span else None
+    parts = (it for it in item.walk() if isinstance(it, _Part)) if item else ()
+    return next((it for it in parts if it.name.span == span), None)
+
+
 def _is_name_at(token: Token, place: Place) -> bool:
     line, column = place
     return (
@@ -77,18 +86,36 @@ def _value_target(analysis: Analysis, item: Node, token: Token) -> Target | None
     uses = list(_value_uses(analysis, ref, token.value))
     if token in binders(item):
         type_ref = next((it.type for it in uses if it.declared == token.span), None)
-        return Target(token, token.span, type=type_ref)
+        return Target(token, token.span, type=type_ref or _declared_type(analysis, ref, token))
     return next((it for it in uses if it.token is token), None)
 
 
+def _declared_type(analysis: Analysis, ref: Ref, name: Token) -> TypeRef | None:
+    """That of a parameter, a field or a member, which its own declaration need not use."""
+    definition = analysis.compilation.partial.definitions[ref]
+    if isinstance(definition, Enum):
+        return DeclaredType(ref)
+    slots: Sequence[Field | Parameter] = ()
+    if isinstance(definition, Record | Callee):
+        slots = definition.fields if isinstance(definition, Record) else definition.takes
+    return next((it.type for it in slots if it.span == name.span), None)
+
+
 def _value_uses(analysis: Analysis, ref: Ref, name: str) -> Iterator[Target]:
-    tokens = {start_of(it): it for it in analysis.declaration(ref).tokens() if it.value == name}
+    node = analysis.declaration(ref)
+    tokens = {start_of(it): it for it in node.tokens() if it.value == name}
     if not tokens:
         return
     program = analysis.compilation.partial
-    trees = {it.module.file: it.module.tree for it in analysis.compilation.namespaces.values()}
+    trees = analysis.trees
     introduced: dict[Node, list[Token]] = {}
-    for place, value in meanings(program, program.definitions[ref], name).items():
+    definition = program.definitions[ref]
+    found = meanings(program, definition, name)
+    if isinstance(definition, Tool):
+        for parameter in (it for it in definition.takes if it.name == name):
+            places = (start_of(it) for it in parameter_mentions(node) if it.value == name)
+            found |= dict.fromkeys(places, Value(parameter.type, parameter.span))
+    for place, value in found.items():
         file, start = value.span.file, (value.span.line, value.span.column)
         declared = None
         if file in trees and (home := item_at(trees[file], start)):
@@ -109,13 +136,12 @@ def references(
         return []
     declared = analysis.located(target.declared)
     found: set[Span] = set()
-    for program, names in _modules_naming(workspace, folders, analysis, target.token.value):
+    for program, modules in programs_naming(workspace, folders, analysis, target.token.value):
         # Two programs in one workspace may each have a module of the same name.
-        paths = program.compilation.paths
-        files = [it for it, path in paths.items() if os.path.realpath(path) == declared.file]
-        if files:
-            there = declared._replace(file=files[0])
-            found.update(map(program.located, _uses(program, names, target, there)))
+        if file := next((it for it, real in program.files.items() if real == declared.file), None):
+            there = declared._replace(file=file)
+            uses = (use for names in modules for use in _uses(program, names, target, there))
+            found.update(map(program.located, uses))
     return sorted(found)
 
 
@@ -127,24 +153,19 @@ def _uses(analysis: Analysis, names: Namespace, target: Target, declared: Span) 
     return [use.token.span for use in uses if use.declared == declared]
 
 
-def _modules_naming(
+def programs_naming(
     workspace: Workspace, folders: list[Path], analysis: Analysis, name: str
-) -> Iterator[tuple[Analysis, Namespace]]:
-    """Each module whose text holds `name`, once, with a compilation that has it."""
+) -> Iterator[tuple[Analysis, list[Namespace]]]:
+    """Each module whose text holds `name`, once, under a compilation that has it."""
     on_disk = (file for _, file in workspace.files([*folders, *analysis.roots]))
-    trees = {}
-    for file in dict.fromkeys([*workspace.buffers, *on_disk]):
-        if name in workspace.text(file).source:
-            with suppress(ToubaError):
-                trees[file] = workspace.tree(file)
-    left = {os.path.realpath(file) for file in trees}
-    # Compiling an importer covers all that it imports, so take first the files that none imports.
-    items = [item for tree in trees.values() for item in tree.items]
-    imported = {item.path.text for item in items if isinstance(item, n.Import)}
-    entries = sorted(trees, key=lambda file: module_name(trees[file]) in imported)
-    others = (workspace.analysis(file) for file in entries if os.path.realpath(file) in left)
-    for program in chain([analysis], others):
-        for names in program.compilation.namespaces.values():
-            if (real := program.located(names.module.header).file) in left:
-                left.remove(real)
-                yield program, names
+    files = dict.fromkeys([*workspace.buffers, *on_disk, *analysis.files.values()])
+    left = {os.path.realpath(it): it for it in files if name in workspace.text(it).source}
+
+    def claimed(program: Analysis) -> tuple[Analysis, list[Namespace]]:
+        modules = program.compilation.namespaces.values()
+        return program, [it for it in modules if left.pop(program.files[it.module.file], None)]
+
+    yield claimed(analysis)
+    for group in workspace.groups(left.values()):
+        if entries := [file for file in group if os.path.realpath(file) in left]:
+            yield claimed(workspace.analyse(entries))

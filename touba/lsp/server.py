@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from lsprotocol import types
+from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
 from touba.diagnostics import ToubaError
@@ -17,6 +18,7 @@ from touba.lsp.diagnostics import Publisher
 from touba.lsp.hover import describe
 from touba.lsp.navigation import Target, references, target_at
 from touba.lsp.outline import outline
+from touba.lsp.rename import RenameRefused, rename
 from touba.lsp.workspace import Analysis, Workspace, path_of
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -39,6 +41,11 @@ class Server(LanguageServer):
         for name in capability.split("."):
             found = getattr(found, name, None)
         return bool(found)
+
+    @property
+    def folders(self) -> list[Path]:
+        uris = [it.uri for it in self.workspace.folders.values()] or [self.workspace.root_uri]
+        return [Path(path_of(uri)) for uri in uris if uri]
 
     def refresh(self, uri: str) -> None:
         self.publisher.refresh(self.sources.file(uri))
@@ -108,15 +115,14 @@ def _closed(ls: Server, params: types.DidCloseTextDocumentParams) -> None:
 @_on(types.TEXT_DOCUMENT_DID_SAVE)
 def _saved(ls: Server, params: types.DidSaveTextDocumentParams) -> None:
     # For editors that watch no files, this is when changes on disk are noticed.
-    ls.sources.changed(params.text_document.uri)
+    ls.sources.changed([params.text_document.uri])
     ls.refresh(params.text_document.uri)
 
 
 @_on(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)
 def _changed_on_disk(ls: Server, params: types.DidChangeWatchedFilesParams) -> None:
-    for change in params.changes:
-        ls.sources.changed(change.uri)
-        ls.refresh(change.uri)
+    ls.sources.changed(change.uri for change in params.changes)
+    ls.publisher.refresh()
 
 
 @_on(types.TEXT_DOCUMENT_DEFINITION)
@@ -132,10 +138,17 @@ def _references(ls: Server, params: types.ReferenceParams) -> list[types.Locatio
     analysis, target = ls.target(params)
     if target is None or target.declared is None:
         return None
-    uris = [it.uri for it in ls.workspace.folders.values()] or [ls.workspace.root_uri]
-    folders = [Path(path_of(uri)) for uri in uris if uri]
     declared = [analysis.located(target.declared)] * params.context.include_declaration
-    return ls.sources.locations(declared + references(ls.sources, folders, analysis, target))
+    return ls.sources.locations(declared + references(ls.sources, ls.folders, analysis, target))
+
+
+@_on(types.TEXT_DOCUMENT_RENAME)
+def _rename(ls: Server, params: types.RenameParams) -> types.WorkspaceEdit:
+    analysis, target = ls.target(params)
+    try:
+        return rename(ls.sources, ls.folders, analysis, target, params.new_name)
+    except RenameRefused as refusal:
+        raise JsonRpcException(str(refusal), types.LSPErrorCodes.RequestFailed) from None
 
 
 @_on(types.TEXT_DOCUMENT_HOVER)

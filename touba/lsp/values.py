@@ -35,12 +35,16 @@ Choices = dict[str, Value]
 
 def binders(declaration: Node) -> Iterator[Token]:
     """The names that a declaration introduces."""
-    pending = [declaration]
-    while pending:
-        node = pending.pop()
-        pending += node.nodes
-        if isinstance(node, _Binder | n.Comprehension):
-            yield node.name
+    return (it.name for it in declaration.walk() if isinstance(it, _Binder | n.Comprehension))
+
+
+def parameter_mentions(tool: Node) -> Iterator[Token]:
+    """Where `pins` and `protects` name a parameter. AIR holds these as bare names."""
+    for line in tool.lines:
+        if isinstance(line, n.Pins):
+            yield from (pin.parameter for pin in line.pins)
+        elif isinstance(line, n.Protects):
+            yield from line.parameters
 
 
 def meanings(program: Program, definition: Definition, name: str) -> dict[Place, Value]:

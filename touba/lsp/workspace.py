@@ -1,8 +1,10 @@
 """The open buffers, and the compilation of each as an entry module."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
 
@@ -14,7 +16,7 @@ from touba.air.refs import Ref, module_of
 from touba.compiler import Compilation, DiskLoader, ParseCache, compile_source
 from touba.compiler.names import Namespace
 from touba.compiler.sources import source_root
-from touba.diagnostics import Span, ToubaError
+from touba.diagnostics import Diagnostic, Span, ToubaError
 from touba.lsp.text import Text
 from touba.syntax import SyntaxTree
 from touba.syntax import nodes as n
@@ -37,12 +39,32 @@ class Buffer:
     version: int | None
 
 
-@frozen
+@frozen(eq=False, slots=False)
 class Analysis:
+    entries: list[str]
     compilation: Compilation
     roots: list[Path]
-    sought: set[str]
-    """The real path of each file that the compiler looked for, found or not."""
+    sought: dict[str, str | None]
+    """The real path of each file that the compiler looked for, with any text that it read."""
+
+    @cached_property
+    def files(self) -> dict[str, str]:
+        """The real path of each file, by the name that spans give it."""
+        return {name: os.path.realpath(path) for name, path in self.compilation.paths.items()}
+
+    @cached_property
+    def trees(self) -> dict[str, SyntaxTree]:
+        """By the name that spans give the file."""
+        return {it.module.file: it.module.tree for it in self.compilation.namespaces.values()}
+
+    @cached_property
+    def faults(self) -> dict[str, list[Diagnostic]]:
+        """By their file's real path."""
+        real = {path: self.files[name] for name, path in self.compilation.paths.items()}
+        faults = defaultdict(list)
+        for fault in self.compilation.diagnostics:
+            faults[real[fault.file]].append(fault)
+        return dict(faults)
 
     @property
     def names(self) -> Namespace:
@@ -53,27 +75,30 @@ class Analysis:
 
     def located(self, span: Span) -> Span:
         """The span with its file's real path, so that it compares across compilations."""
-        return span._replace(file=os.path.realpath(self.compilation.paths[span.file]))
+        return span._replace(file=self.files[span.file])
 
 
 class _Loader:
     def __init__(self, buffers: dict[str, Buffer]) -> None:
         self._buffers = buffers
         self._real: dict[Path, str] = {}
-
-    @property
-    def sought(self) -> set[str]:
-        return set(self._real.values())
+        self.sought: dict[str, str | None] = {}
 
     def find(self, path: Path) -> Path | None:
         real = self._real_path(path)
+        self.sought.setdefault(real, None)
         return Path(real) if real in self._buffers or os.path.isfile(real) else None
 
     def read(self, path: Path) -> str | None:
-        if buffer := self._buffers.get(self._real_path(path)):
+        real = self._real_path(path)
+        if buffer := self._buffers.get(real):
             source = buffer.text.source
-            return source if len(source) <= MAX_SOURCE_BYTES else None
-        return DiskLoader().read(path) if os.path.isfile(path) else ""
+            self.sought[real] = source if len(source) <= MAX_SOURCE_BYTES else None
+        elif os.path.isfile(path):
+            self.sought[real] = DiskLoader().read(path)
+        else:
+            return ""
+        return self.sought[real]
 
     def _real_path(self, path: Path) -> str:
         if path not in self._real:
@@ -89,7 +114,7 @@ class Workspace:
         self.encoding = "utf-16"
         self.buffers: dict[str, Buffer] = {}
         self.analyses: dict[str, Analysis] = {}
-        """Those of the open buffers that are up to date."""
+        """For each open buffer that has one, an analysis that is up to date. Some are shared."""
         self._trees = ParseCache()
 
     def file(self, uri: str) -> str:
@@ -100,23 +125,38 @@ class Workspace:
         return buffer.uri if buffer else from_fs_path(file) or ""
 
     def put(self, uri: str, source: str, version: int | None = None) -> None:
-        self.buffers[self.file(uri)] = Buffer(uri, Text(source, self.encoding), version)
-        self.changed(uri)
+        file = self.file(uri)
+        self.buffers[file] = Buffer(uri, Text(source, self.encoding), version)
+        self._replaced(file, source)
 
     def close(self, uri: str) -> None:
-        self.buffers.pop(self.file(uri), None)
-        self.changed(uri)
+        file = self.file(uri)
+        self.buffers.pop(file, None)
+        self._replaced(file, self.text(file).source if os.path.isfile(file) else None)
 
-    def changed(self, uri: str) -> None:
-        """Forget whatever depends on a file, or on anything in a folder."""
-        path = self.file(uri)
-        inside = path + os.sep
-        self.analyses = {
-            entry: analysis
-            for entry, analysis in self.analyses.items()
-            if path not in analysis.sought
-            and not any(it.startswith(inside) for it in analysis.sought)
-        }
+    def changed(self, uris: Iterable[str]) -> None:
+        """Forget whatever depends on these files, or on anything in these folders."""
+        paths = {self.file(uri) for uri in uris}
+        current = set(self.analyses.values())
+        sought = {file for analysis in current for file in analysis.sought}
+        touched = {it for it in sought if not paths.isdisjoint(_with_folders(it))}
+        self._forget({it for it in current if not touched.isdisjoint(it.sought)})
+
+    def with_texts(self, texts: dict[str, str]) -> "Workspace":
+        """A copy in which some files have another text."""
+        trial = Workspace(self.roots)
+        changed = {it: Buffer(self.uri(it), Text(texts[it], self.encoding), None) for it in texts}
+        trial.buffers = self.buffers | changed
+        return trial
+
+    def _replaced(self, file: str, source: str | None) -> None:
+        """Opening or closing a saved file changes nothing for the files that import it."""
+        users = (it for it in set(self.analyses.values()) if file in it.sought)
+        self._forget({it for it in users if it.sought[file] != source or file in it.entries})
+
+    def _forget(self, stale: set[Analysis]) -> None:
+        if stale:
+            self.analyses = {file: it for file, it in self.analyses.items() if it not in stale}
 
     def text(self, file: str) -> Text:
         if buffer := self.buffers.get(file):
@@ -137,24 +177,44 @@ class Workspace:
         return self._trees.tree(_Loader(self.buffers), entry, name)
 
     def analysis(self, file: str) -> Analysis:
-        """Raises ToubaError if the file is closed and cannot be read."""
-        if known := self.analyses.get(file):
-            return known
-        entry, loader = self._entry(file), _Loader(self.buffers)
+        """That of one file alone. Raises ToubaError if the file is closed and cannot be read."""
+        known = self.analyses.get(file)
+        return known if known and known.entries == [file] else self.analyse([file])
+
+    def analyse(self, files: list[str]) -> Analysis:
+        """For one of the `groups`."""
+        entry, *others = map(self._entry, files)
+        roots, loader = self._roots(files[0]), _Loader(self.buffers)
+        compilation = compile_source(
+            entry, roots=roots[1:], loader=loader, cache=self._trees, others=others
+        )
+        analysis = Analysis(files, compilation, roots, loader.sought)
+        if all(file in self.buffers for file in files):
+            self.analyses |= dict.fromkeys(files, analysis)
+        return analysis
+
+    def groups(self, files: Iterable[str]) -> list[list[str]]:
+        """The files that can be analysed together, so that what they import is checked once."""
+        together: dict[object, list[str]] = defaultdict(list)
+        for file in files:
+            roots, entry = self._roots(file), self._entry(file)
+            relative = module_name(self.tree(file)).replace(".", os.sep) + ".tb"
+            # A module that is not where its name says may share that name with another.
+            is_in_place = any(root / relative == entry for root in roots)
+            together[tuple(roots) if is_in_place else file].append(file)
+        return list(together.values())
+
+    def _roots(self, file: str) -> list[Path]:
+        entry = self._entry(file)
         first = source_root(entry)
         implied = _implied_roots(entry, self.tree(file)) if first.name != "src" else []
-        roots = list(dict.fromkeys([first, *implied, *self.roots]))
-        compilation = compile_source(entry, roots=roots[1:], loader=loader, cache=self._trees)
-        analysis = Analysis(compilation, roots, loader.sought)
-        if file in self.buffers:
-            self.analyses[file] = analysis
-        return analysis
+        return list(dict.fromkeys([first, *implied, *self.roots]))
 
     def files(self, folders: Sequence[Path]) -> Iterator[tuple[Path, str]]:
         """Each source file under the folders, saved or not, with its folder."""
         for folder in folders:
             real = Path(os.path.realpath(folder))
-            unsaved = (it for it in self.buffers if Path(it).is_relative_to(real))
+            unsaved = (it for it in self.buffers if it.startswith(os.path.join(real, "")))
             for file in dict.fromkeys([*map(str, source_files(real)), *unsaved]):
                 yield real, file
 
@@ -162,6 +222,12 @@ class Workspace:
         # Imports are sought beside the path that was opened, even if that is a link.
         buffer = self.buffers.get(file)
         return Path(path_of(buffer.uri) if buffer else file)
+
+
+def _with_folders(path: str) -> Iterator[str]:
+    yield path
+    while path != (path := os.path.dirname(path)):
+        yield path
 
 
 def module_name(tree: SyntaxTree) -> str:

@@ -88,6 +88,13 @@ class Node:
         """That of the lines in this node's block."""
         return next(it.value for it in self.tokens() if it.type == INDENT)
 
+    def walk(self) -> Iterator[Node]:
+        """This node and all those inside it, in no set order."""
+        pending = [self]
+        while pending:
+            yield (node := pending.pop())
+            pending += node.nodes
+
     def tokens(self) -> Iterator[Token]:
         pending: list[Node | Token] = [self]
         while pending:
