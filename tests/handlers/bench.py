@@ -11,12 +11,14 @@ import pytest
 from attrs import evolve
 
 from touba.air.definitions import Parameter, Program, RunLimits, Tool
+from touba.air.refs import TEXT
 from touba.diagnostics import NOWHERE
 from touba.dispatch.ports import HandlerFault
+from touba.dispatch.threads import HandlerLoop
 from touba.guard.verdicts import Permit
-from touba.handlers import HandlerPool
+from touba.handlers.pool import HandlerPool
 from touba.host.files import HostPaths, assemble_host
-from touba.host.handler_specs import ProcessSpec, PythonSpec, WorkerSpec
+from touba.host.handler_specs import ProcessSpec, PythonSpec, SuppliedSpec, WorkerSpec
 from touba.host.manifest import Binding, NoEffect
 
 
@@ -26,7 +28,8 @@ class Bench:
         self.folder = folder
         self.run = runner.run
         host = evolve(assemble_host(), paths=HostPaths(folder / "touba.manifest.json"))
-        self.pool = HandlerPool(Program("module:app", {}, RunLimits()), host)
+        self.supplied = {}
+        self.pool = HandlerPool(Program("module:app", {}, RunLimits()), host, self.supplied)
         self.kept = []
         self.spec = None
 
@@ -35,16 +38,20 @@ class Bench:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(textwrap.dedent(text), encoding="utf-8")
 
-    def function(self, source, path="tools:run"):
+    def function(self, source, path="tools:run", kind="python"):
         self.write("tools.py", source)
-        self.spec = PythonSpec(path)
+        self.spec = PythonSpec(path) if kind == "python" else WorkerSpec(function=path)
+
+    def supply(self, function):
+        self.supplied["tool:app/Recall"] = function
+        self.spec = SuppliedSpec()
 
     def script(self, kind, source, command="python", name="tool.py"):
         self.write(name, source)
         self.spec = {"process": ProcessSpec, "worker": WorkerSpec}[kind](command, (name,))
 
     def permit(self, key="k", *, tool="Recall", timeout_ms=20_000, limit=65536, secrets=(), **more):
-        takes = (Parameter("key", "builtin:Text", NOWHERE),)
+        takes = (Parameter("key", TEXT, NOWHERE),)
         ref = f"tool:app/{tool}"
         request = {
             "protocol": "touba-tool-handler-v1",
@@ -55,7 +62,7 @@ class Bench:
             **more,
         }
         return Permit(
-            Tool(ref, None, takes, "builtin:Text", (), (), (), None, NOWHERE),
+            Tool(ref, None, takes, TEXT, (), (), (), None, NOWHERE),
             Binding(self.spec, (), NoEffect(), timeout_ms, limit),
             request,
             json.dumps(request).encode() + b"\n",
@@ -111,7 +118,7 @@ class Bench:
 @pytest.fixture
 def make_bench(tmp_path):
     benches = []
-    with asyncio.Runner() as runner:
+    with asyncio.Runner(loop_factory=HandlerLoop) as runner:
 
         def make(name):
             benches.append(Bench(tmp_path / name, runner))

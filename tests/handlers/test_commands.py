@@ -3,10 +3,12 @@
 import asyncio
 import json
 import os
+import resource
 import sys
 import textwrap
 
 import pytest
+from attrs import evolve
 
 from touba.handlers import process, worker
 from touba.host.handler_specs import ProcessSpec
@@ -79,7 +81,8 @@ def test_a_crash_fails_only_its_call_and_shows_no_stderr(bench, kind):
 
 @BOTH
 def test_a_missing_sdk_is_named(bench, kind):
-    bench.script(kind, "import touba_sdk")
+    bench.script(kind, "import touba.sdk")
+    bench.spec = evolve(bench.spec, args=("-S", "tool.py"))
     fault = bench.fault()
     assert (fault.code, fault.started) == ("ToolHandlerSdkMissing", False)
 
@@ -130,14 +133,17 @@ def test_a_grandchild_holding_the_pipes_is_no_hang_and_does_not_survive(bench, k
     assert not any(map(bench.is_running, (bench.folder / "pids").read_text().split()))
 
 
-def test_no_child_outlives_a_runtime_that_is_killed(bench):
+@pytest.mark.parametrize("forks", [False, True])
+def test_no_child_outlives_a_runtime_that_is_killed(bench, forks):
     bench.write("tool.py", serving(SPAWN, "time.sleep(60)"))
     runtime = """
-        import asyncio, pathlib
+        import asyncio, os, pathlib, sys
         from touba.handlers.launching import Launcher
         from touba.host.handler_specs import WorkerSpec
         async def main():
             child = Launcher(pathlib.Path.cwd()).start(WorkerSpec("python", ("tool.py",)), {})
+            if sys.argv[1] == "True" and os.fork() == 0:
+                os._exit(len(sys.stdin.read()))
             child.send(b'{"arguments": {"key": "k"}}\\n')
             await child.ended
         asyncio.run(main())
@@ -145,7 +151,9 @@ def test_no_child_outlives_a_runtime_that_is_killed(bench):
 
     async def kill_once_started():
         running = await asyncio.create_subprocess_exec(
-            sys.executable, "-c", textwrap.dedent(runtime), cwd=bench.folder
+            *(sys.executable, "-c", textwrap.dedent(runtime), str(forks)),
+            cwd=bench.folder,
+            stdin=reader,
         )
         try:
             pids = (await bench.appears("pids")).split()
@@ -157,7 +165,12 @@ def test_no_child_outlives_a_runtime_that_is_killed(bench):
             while any(map(bench.is_running, pids)):
                 await asyncio.sleep(0.01)
 
-    bench.run(kill_once_started())
+    reader, keeps_the_fork_alive = os.pipe()
+    try:
+        bench.run(kill_once_started())
+    finally:
+        os.close(keeps_the_fork_alive)
+        os.close(reader)
 
 
 @BOTH
@@ -175,6 +188,24 @@ def test_calls_overlap_up_to_the_bound_and_queueing_is_not_timed(bench, kind, mo
     assert bench.values(["k"] * 24, timeout_ms=1500) == [1] * 24
     log = (bench.folder / "log").read_text()
     assert max(log.count("+", 0, at) - log.count("-", 0, at) for at in range(len(log))) == 3
+
+
+@BOTH
+def test_calls_queue_when_descriptors_are_short(bench, kind):
+    script = """while read line; do sleep 0.02; echo '{"ok": true, "value": 1}'; done"""
+    bench.script(kind, script, "sh", "tool.sh")
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    highest = max(map(int, os.listdir("/dev/fd")))
+
+    async def many_tools():
+        return await asyncio.gather(*(bench.call(tool=f"T{n % 12}") for n in range(36)))
+
+    resource.setrlimit(resource.RLIMIT_NOFILE, (highest * 4 // 3 + 60, limits[1]))
+    try:
+        replies = bench.run(many_tools())
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert [json.loads(it)["value"] for it in replies] == [1] * 36
 
 
 def test_calls_leave_no_descriptor_open(bench):

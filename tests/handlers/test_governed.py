@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -11,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import touba
-from tests.project import BIN, DESK, FETCH_ONE, events
+from tests.project import DESK, FETCH_ONE, events
 
 ROOT = Path(__file__).parents[2]
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
@@ -31,13 +30,6 @@ READ_THEN_WRITE = """
 def example(page, holding):
     blocks = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     return next(block for block in blocks if holding in block)
-
-
-def review_drafts(project):
-    manifest = json.loads((project.root / "touba.manifest.json").read_text())
-    for binding in manifest["bindings"].values():
-        binding["effect_contract"] = {"kind": "none"}
-    project.write("touba.manifest.json", manifest)
 
 
 def open_runtime(project, source):
@@ -126,121 +118,3 @@ def run(key, context: Context): return charge(key, context)
     effect = {"effect_id": "e", "request_digest": "d"}
     outcomes = [bench.reply(cents, effect=effect)["effect_receipt"]["outcome"] for cents in (1, 9)]
     assert outcomes == ["applied", "not_applied"]
-
-
-SHOPPING = """
-module shopping
-import type Order, Speed from corner_shop
-import tool PlaceOrder, ListOrders, Setting from corner_shop
-
-strategy Buy
-    takes order as Order
-    gives List of Order
-    uses PlaceOrder
-    uses ListOrders
-    do
-        PlaceOrder
-            with new_order as order
-            with copies as none(Int)
-            into count
-        PlaceOrder
-            with new_order as order
-            with copies as some(count + 1)
-            into total
-        ListOrders
-            into orders
-        give orders
-
-strategy Peek
-    takes name as Text
-    gives Text
-    uses Setting
-    do
-        Setting
-            with name as name
-            into value
-        give value
-"""
-
-
-def test_an_imported_mcp_server_runs_once_reviewed(project):
-    server = Path(__file__).with_name("shop_server.py")
-    done = project.cli("touba", "mcp", "import", "--env", "AISLE=7", "--", "python", server)
-    assert done.returncode == 0 and "`tag` is not imported" in done.stderr
-    project.write("shopping.tb", SHOPPING)
-    with open_runtime(project, "shopping.tb") as runtime:
-        assert runtime.run("Peek", inputs={"name": "AISLE"}).reason == "ToolBindingReviewRequired"
-
-    review_drafts(project)
-    pen = {
-        "item_name": "pen",
-        "speed": "slow",
-        "gift_note": {"present": False},
-        "extras": {"present": True, "value": []},
-    }
-    order = {**pen, "speed": "next_day", "extras": {"present": True, "value": [pen]}}
-    order["gift_note"] = {"present": True, "value": "é"}
-    with open_runtime(project, "shopping.tb") as runtime:
-        assert runtime.run("Buy", inputs={"order": order}).value == [order] * 3
-        assert runtime.run("Peek", inputs={"name": "AISLE"}).value == "7"
-        unset = runtime.run("Peek", inputs={"name": "HOME"})
-    assert unset.reason == "ToolHandlerReportedError" and "McpToolError" in str(unset.error)
-
-
-WRITER = """
-module writer
-import memory Graph from graph
-import type Entity, CreateEntitiesResult from graph
-import tool CreateEntities from graph
-
-agent Writer
-    responsibility "Add to the graph."
-    takes entities as List of Entity
-    gives CreateEntitiesResult
-    uses CreateEntities
-    memory Graph write
-    callable_by strategy Main
-
-strategy Main
-    takes entities as List of Entity
-    gives CreateEntitiesResult
-    uses Writer
-    do
-        Writer
-            with entities as entities
-            into created
-        give created
-"""
-
-
-@pytest.mark.services
-def test_an_agent_reads_the_real_memory_server_and_cannot_write_it(project):
-    (project.root / "node_modules").symlink_to(ROOT / ".services/node/node_modules")
-    command = example("mcp.md", "touba mcp import").partition("\n")[2]
-    subprocess.run(f"{shlex.quote(str(BIN))}/{command}", shell=True, cwd=project.root, check=True)
-    review_drafts(project)
-    manifest = json.loads((project.root / "touba.manifest.json").read_text())
-    shown = json.loads(example("mcp.md", '"kind": "mcp"'))
-    assert {**manifest["bindings"]["tool:graph/ReadGraph"]["handler"], "env": shown["env"]} == shown
-
-    librarian = example("mcp.md", "agent Librarian")
-    project.write("librarian.tb", librarian)
-    project.write("writer.tb", WRITER)
-    ada = {"name": "Ada", "entity_type": "person", "observations": ["wrote notes"]}
-    with open_runtime(project, "writer.tb") as runtime:
-        assert runtime.run("Main", inputs={"entities": [ada]}).value == {"entities": [ada]}
-    with open_runtime(project, "librarian.tb") as runtime:
-        assert runtime.run("Main").value == {"entities": [ada], "relations": []}
-    stored = (project.root / "graph.jsonl").read_text()
-    assert json.loads(stored)["entityType"] == "person"
-
-    project.write("desk.tb", WRITER)
-    reader_only = project.program(
-        Writer={"memory_scopes": [{"ref": "memory:graph/Graph", "access": "read"}]}
-    )
-    with touba.Runtime(reader_only, touba.Host(project.root)) as runtime:
-        refused = runtime.run("Main", inputs={"entities": [{**ada, "name": "Eve"}]})
-    assert refused.reason == "MemoryNotGrantedToOwner"
-    assert (project.root / "graph.jsonl").read_text() == stored
-    with pytest.raises(touba.ToubaError, match="OwnerMemoryScopeMissing"):
-        touba.compile(project.write("desk.tb", WRITER.replace("Graph write", "Graph read")))

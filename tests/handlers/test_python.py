@@ -1,8 +1,17 @@
 import asyncio
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import partial
+from unittest.mock import AsyncMock, Mock, create_autospec
 
 import pytest
+
+from touba.dispatch import threads
+from touba.handlers import python
+from touba.sdk import ToubaHandlerError
 
 CANARY = "canary-8841"
 BOTH = pytest.mark.parametrize("prefix", ["", "async "])
@@ -89,18 +98,19 @@ def test_a_function_that_cannot_be_called_says_why(bench, source, path, told):
     assert CANARY not in said
 
 
-def test_the_other_sdk_name_is_explained_and_a_fix_is_picked_up(bench):
-    bench.function("import touba_sdk")
-    assert bench.fault().code == "ToolHandlerSdkMissing"
+def test_a_module_that_failed_to_import_is_tried_again(bench):
+    bench.function("import absent_library")
+    assert bench.fault().code == "ToolHandlerProcessError"
     bench.function("def run(key): return 1")
     assert bench.value() == 1
 
 
 @pytest.mark.parametrize(
-    "value, told", [("[{key}]", "`set`"), ("date.today()", "`date`"), ("{1: 2}", "not a str")]
+    "value, told",
+    [("[key.encode()]", "`bytes`"), ("object()", "`object`"), ("{1: 2}", "not a str")],
 )
 def test_a_value_that_is_not_json_is_named_by_type(bench, value, told):
-    bench.function(f"from datetime import date\ndef run(key): return {value}")
+    bench.function(f"def run(key): return {value}")
     fault = bench.fault(CANARY)
     assert fault.code == "ToolHandlerInvalidResponse"
     assert told in fault.message and CANARY not in fault.message
@@ -229,3 +239,139 @@ def test_a_module_saved_on_windows_loads(bench):
     bench.function("")
     (bench.folder / "tools.py").write_bytes("\ufeffdef run(key):\r\n\treturn 'é' \r\n".encode())
     assert bench.value() == "é"
+
+
+@BOTH
+def test_each_call_has_its_own_copy_of_the_starters_context(bench, prefix):
+    tenant = ContextVar("tenant")
+
+    def plain(key):
+        seen = tenant.get()
+        tenant.set(key)
+        return seen
+
+    async def never_suspends(key):
+        return plain(key)
+
+    async def twice():
+        tenant.set("north")
+        return [await bench.call(key) for key in "ab"]
+
+    bench.supply(never_suspends if prefix else plain)
+    assert bench.run(twice()) == [b'{"ok":true,"value":"north"}'] * 2
+
+
+@pytest.mark.parametrize("way", ["to_thread", "own executor", "gathered", "own timeout"])
+def test_an_async_call_keeps_its_locks_until_its_thread_ends(bench, way):
+    began, released = threading.Event(), threading.Event()
+
+    def write():
+        began.set()
+        released.wait(15)
+
+    async def run(key):
+        if way == "own executor":
+            thread = asyncio.get_running_loop().run_in_executor(executor, write)
+        else:
+            thread = asyncio.ensure_future(asyncio.to_thread(write))
+        while not began.is_set():
+            await asyncio.sleep(0.001)
+        if way != "own timeout":
+            await (asyncio.gather(thread) if way == "gathered" else thread)
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(thread, 0.001)
+
+    bench.supply(run)
+    with ThreadPoolExecutor() as executor:
+        if way == "own timeout":
+            bench.raw()
+        else:
+            assert bench.fault(timeout_ms=100).code == "ToolHandlerTimeout"
+        [kept] = bench.kept
+        assert not bench.run(asyncio.wait([kept], timeout=0.02))[0]
+        released.set()
+        assert bench.run(asyncio.wait([kept], timeout=15))[0]
+
+
+def test_a_thread_passes_its_result_and_its_error_to_an_async_function(bench):
+    async def run(key):
+        with pytest.raises(ValueError):
+            await asyncio.to_thread(int, key)
+        return await asyncio.to_thread(str.upper, key)
+
+    bench.supply(run)
+    assert (bench.value(), bench.kept) == ("K", [])
+
+
+@pytest.mark.parametrize("way", ["plain", "to_thread", "ignores cancelling"])
+def test_hung_calls_are_bounded_and_the_tool_recovers(bench, monkeypatch, way):
+    for module in (threads, python):
+        monkeypatch.setattr(module, "MAX_HUNG", 3)
+    released, started = threading.Event(), []
+
+    def plain(key):
+        started.append(key)
+        return released.wait(15)
+
+    async def to_thread(key):
+        return await asyncio.to_thread(plain, key)
+
+    async def stubborn(key):
+        started.append(key)
+        while not released.is_set():
+            with suppress(asyncio.CancelledError):
+                await asyncio.sleep(0.005)
+        return True
+
+    bench.supply({"plain": plain, "to_thread": to_thread}.get(way, stubborn))
+    try:
+        faults = []
+        for _ in range(6):
+            faults.append(bench.fault(timeout_ms=30))
+            bench.run(asyncio.sleep(0.002))
+    finally:
+        released.set()
+    assert [it.code for it in faults] == ["ToolHandlerTimeout"] * 3 + ["ToolHandlerHung"] * 3
+    assert not faults[-1].started
+    bench.run(asyncio.wait(bench.kept, timeout=15))
+    assert (len(started), bench.value()) == (3, True)
+
+
+class Shelf:
+    def __call__(self, key):
+        return key.upper()
+
+    async def method(self, key):
+        return key.upper()
+
+
+class AsyncShelf:
+    async def __call__(self, key):
+        return key.upper()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda key: key.upper(),
+        partial(lambda change, key: change(key), str.upper),
+        partial(Shelf.method, None),
+        Shelf(),
+        Shelf().method,
+        AsyncShelf(),
+        Mock(return_value="K"),
+        AsyncMock(return_value="K"),
+        create_autospec(lambda key: ..., return_value="K"),
+    ],
+    ids=lambda it: type(it).__name__,
+)
+def test_any_callable_can_be_supplied(bench, function):
+    bench.supply(function)
+    assert bench.value() == "K"
+
+
+def test_only_a_handler_error_speaks_to_the_model(bench):
+    bench.supply(Mock(side_effect=[ToubaHandlerError("NoOrder", "no such order"), OSError(CANARY)]))
+    assert bench.reply()["error"] == {"code": "NoOrder", "message": "no such order"}
+    fault = bench.fault()
+    assert "OSError" in fault.message and CANARY not in fault.message + fault.help

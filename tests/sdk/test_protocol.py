@@ -53,8 +53,20 @@ CASES = {
     "long text": (line(value=LONG), ok(LONG)),
     "BOM and CRLF": (f"\ufeff{line()}\r", ok(1)),
     "context": (
-        line("context", resource_bindings=[{"config": 7}], execution_context={"run_id": "r"}),
-        ok({"config": 7, "secret": "hunter2hunter2", "shown": False, "run": "r"}),
+        line(
+            "context",
+            resource_bindings=[{"config": 7, "partition": "c-1"}],
+            execution_context={"run_id": "r"},
+        ),
+        ok(
+            {
+                "config": 7,
+                "partition": "c-1",
+                "secret": "hunter2hunter2",
+                "shown": False,
+                "run": "r",
+            }
+        ),
     ),
     "printing": (line("print"), ok("quiet")),
     "metadata": (line("metadata", [ENTRY]), ok(1, memory_metadata=[ENTRY])),
@@ -81,6 +93,8 @@ CASES = {
     ),
     "bad outcome": (line("receipt", "done", effect=EFFECT), failed("UnhandledHandlerError")),
     "receipt without effect": (line("receipt", "applied"), failed("UnhandledHandlerError")),
+    "no compensation": (line("compensate", None), ok(1)),
+    "a compensation": (line("compensate", {}), failed("UnhandledHandlerError")),
     "own error": (line("decline"), failed("Declined")),
     "own error with receipt": (
         line("decline", effect=EFFECT),
@@ -159,6 +173,28 @@ def test_a_handler_can_be_tested_without_a_process():
         env={"KEY": "fake", "OTHER": "unseen"},
     )
     assert asyncio.run(handle(line())) == ok([1, {"KEY": "fake"}])
+
+
+def test_an_errors_details_can_be_added_to():
+    error = touba.sdk.ToubaHandlerError("Down", "down")
+    error.details["effect_receipt"] = EFFECT
+    assert touba.sdk.ToubaHandlerError("Down", "down").details == {}
+
+
+@needs_node
+def test_a_javascript_handler_may_be_flat_or_made_by_the_sdk():
+    script = """
+        import { createToolHandler, handleToolRequest } from "./index.js";
+        const [raw, toolRef] = [process.argv[1], "tool:app/Recall"];
+        const inputSignature = [{ name: "key" }];
+        const made = createToolHandler({ toolRef, inputSignature, run: (it) => it.request.do });
+        const flat = (call) => call.grants;
+        const replies = [flat, made].map((it) => handleToolRequest(raw, toolRef, it));
+        console.log(JSON.stringify(await Promise.all(replies)));
+    """
+    command = ["node", "--input-type=module", "-e", script, line()]
+    replies = json.loads(subprocess.check_output(command, cwd=javascript_sdk()))
+    assert replies == [ok(["memory_read"]), ok("echo")]
 
 
 @needs_node

@@ -15,6 +15,7 @@ async function run({ request, context }) {
     case "context":
       return {
         config: context.resourceBindings[0].config,
+        partition: context.resourceBindings[0].partition,
         secret: context.env.KEY + context.secrets.KEY,
         shown: inspect(context).includes("hunter2"),
         run: context.executionContext.run_id,
@@ -34,6 +35,8 @@ async function run({ request, context }) {
       const receipt = context.effect && context.createEffectReceipt({ outcome: "not_applied" });
       throw new ToubaHandlerError("Declined", "no", { effect_receipt: receipt });
     }
+    case "compensate":
+      return createToolResult(1, { compensationReceipt: request.value });
     case "not json":
       return 1n;
   }

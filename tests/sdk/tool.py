@@ -4,7 +4,7 @@ import asyncio
 import os
 import subprocess
 
-from touba.sdk import ToubaHandlerError, create_tool_result, define_tool
+from touba_sdk import ToubaHandlerError, create_tool_result, define_tool
 
 print("printed at import time", flush=True)
 print("and left in the buffer", end="")
@@ -17,6 +17,7 @@ async def run(request, context):
         case "context":
             return {
                 "config": context.resource_bindings[0]["config"],
+                "partition": context.resource_bindings[0]["partition"],
                 "secret": context["env"]["KEY"] + context.secrets["KEY"],
                 "shown": "hunter2" in repr(dict(context)),
                 "run": context["execution_context"]["run_id"],
@@ -29,11 +30,14 @@ async def run(request, context):
         case "metadata":
             return create_tool_result(1, memory_metadata=request["value"])
         case "receipt":
-            receipt = context["create_effect_receipt"](outcome=request["value"], receipt_ref="r")
+            fields = {"outcome": request["value"], "receipt_ref": "r"}
+            receipt = context["create_effect_receipt"](fields)
             return create_tool_result(1, effect_receipt=receipt)
         case "decline":
             receipt = context.effect and context.create_effect_receipt(outcome="not_applied")
             raise ToubaHandlerError("Declined", "no", {"effect_receipt": receipt})
+        case "compensate":
+            return create_tool_result(1, compensation_receipt=request["value"])
         case "not json":
             return {1}
     raise KeyError("hunter2")

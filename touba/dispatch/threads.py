@@ -11,9 +11,10 @@ from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar, TypeVarTuple
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 MAX_THREADS = 64
 """For each function. A thread's stack takes 8 MiB of the address space, which may be capped."""
@@ -75,7 +76,8 @@ class DaemonThreads:
         """As `asyncio.to_thread`. A call that is cancelled counts as hung until it returns."""
         running = await self.start(captured(function, *arguments))
         try:
-            return await result_of(running)
+            result: T = await result_of(running)
+            return result
         finally:
             self.give_up_on(running)
 
@@ -153,8 +155,15 @@ async def result_of(running: Running) -> Any:
     return result
 
 
-RunInExecutor = Callable[[Executor | None, Callable[[], Any]], asyncio.Future[Any]]
-executor_calls: ContextVar[RunInExecutor | None] = ContextVar("executor_calls", default=None)
+class ThreadOwner(Protocol):
+    ended: asyncio.Future[Any]
+
+    def run_in_executor(
+        self, executor: Executor | None, work: Callable[[], Any]
+    ) -> asyncio.Future[Any]: ...
+
+
+thread_owner: ContextVar[ThreadOwner | None] = ContextVar("thread_owner", default=None)
 """Set by a handler's task, to take over the work that its code hands to threads."""
 
 
@@ -163,8 +172,9 @@ class HandlerLoop(asyncio.SelectorEventLoop):
     call learn that it has one."""
 
     def run_in_executor(
-        self, executor: Executor | None, func: Callable[..., T], *args: Any
+        self, executor: Executor | None, func: Callable[[*Ts], T], *args: *Ts
     ) -> asyncio.Future[T]:
-        if run := executor_calls.get():
-            return run(executor, partial(func, *args))
+        # A handler may start a run on another Runtime, whose loop then inherits its context.
+        if (owner := thread_owner.get()) and owner.ended.get_loop() is self:
+            return owner.run_in_executor(executor, partial(func, *args))
         return super().run_in_executor(executor, func, *args)

@@ -3,7 +3,6 @@
 import asyncio
 import fcntl
 import os
-import select
 import signal
 import subprocess
 import sys
@@ -22,11 +21,18 @@ _EXIT_GRACE_SECONDS = 1.0
 # A killed process that nobody reaps stays in its group for ever, so the wait for it is bounded.
 _GROUP_POLLS, _GROUP_POLL_SECONDS = 100, 0.002
 
+DESCRIPTORS_TO_START = 10
+"""Five of them stay open for as long as the child lives."""
+
+_open_inputs: set[int] = set()
+
 
 class Child:
     """When the process exits, the rest of its group is killed, and then `ended` finishes."""
 
-    def __init__(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
+    def __init__(
+        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], inherits: Sequence[int] = ()
+    ) -> None:
         self._loop = loop = asyncio.get_running_loop()
         self.ended: asyncio.Future[int] = loop.create_future()
         self.output = bytearray()
@@ -36,16 +42,14 @@ class Child:
         self._unsent = memoryview(b"")
         self._close_when_sent = False
         self._waiter: asyncio.Future[bool] | None = None
-        self._process = self._spawn(argv, cwd, env)
+        self._process = self._spawn(argv, cwd, env, inherits)
         self.group = self._process.pid
-        self._stdout_poll = select.poll()
-        self._stdout_poll.register(self._stdout, select.POLLIN)
         loop.add_reader(self._stdout, self.read_output)
-        loop.add_reader(self._stderr, self._read_stderr)
+        loop.add_reader(self._stderr, self.read_stderr)
         self._watch_exit()
 
     def _spawn(
-        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]
+        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], inherits: Sequence[int]
     ) -> subprocess.Popen[bytes]:
         with ExitStack() as ours, ExitStack() as theirs:
             # Keeping the child's end of stdin too shows how much of a request it has read.
@@ -61,10 +65,12 @@ class Child:
                 stdin=self._their_stdin,
                 stdout=stdout,
                 stderr=stderr,
+                pass_fds=inherits,
                 start_new_session=True,
             )
             ours.pop_all()
         self._stdin_open = True
+        _open_inputs.add(self._stdin)
         self._unread_at_end = 0
         return process
 
@@ -93,6 +99,7 @@ class Child:
         if self._stdin_open:
             self._stdin_open = False
             self._loop.remove_writer(self._stdin)
+            _open_inputs.discard(self._stdin)
             os.close(self._stdin)
 
     def unread_bytes(self) -> int:
@@ -115,13 +122,9 @@ class Child:
             self._wake(True)
         return bool(data)
 
-    def poll_output(self, seconds: float = 0) -> None:
-        """Take what stdout holds, blocking the whole loop for up to that long if it is empty."""
-        if not self.ended.done() and self._stdout_poll.poll(seconds * 1000):
-            self.read_output()
-
-    def _read_stderr(self) -> None:
-        self.stderr_tail = (self.stderr_tail + self._read(self._stderr))[-_STDERR_TAIL_BYTES:]
+    def read_stderr(self) -> None:
+        if not self.ended.done():
+            self.stderr_tail = (self.stderr_tail + self._read(self._stderr))[-_STDERR_TAIL_BYTES:]
 
     def _read(self, descriptor: int) -> bytes:
         try:
@@ -201,7 +204,7 @@ class Child:
         # Take what is there and never wait for the pipes to close: a daemon may hold them.
         while self.read_output():
             pass
-        self._read_stderr()
+        self.read_stderr()
         self._unread_at_end = self.unread_bytes()
         self._close_stdin()
         for descriptor in (self._their_stdin, self._stdout, self._stderr):
@@ -209,6 +212,16 @@ class Child:
             os.close(descriptor)
         self.ended.set_result(self._process.returncode)
         self._wake(True)
+
+
+def _release_inputs() -> None:
+    """A fork of this process that kept a child's stdin open would hide its end from that child."""
+    with suppress(OSError), open(os.devnull, "wb") as nothing:
+        while _open_inputs:
+            os.dup2(nothing.fileno(), _open_inputs.pop(), inheritable=False)
+
+
+os.register_at_fork(after_in_child=_release_inputs)
 
 
 def _pipe(closes_reader: ExitStack, closes_writer: ExitStack) -> tuple[int, int]:

@@ -1,7 +1,16 @@
 """The faults that every kind of handler can meet."""
 
+from typing import TYPE_CHECKING
+
 from touba.dispatch.ports import HandlerFault
 from touba.guard.verdicts import Permit
+
+if TYPE_CHECKING:
+    from touba.handlers.functions.calling import Fault
+
+
+def handler_fault(fault: "Fault") -> HandlerFault:
+    return HandlerFault(fault.code, fault.message, help=fault.help, started=fault.started)
 
 
 def cannot_start(reason: str, help: str | None) -> HandlerFault:

@@ -6,51 +6,79 @@ import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from touba.air.definitions import Tool
 from touba.dispatch.ports import HandlerFault
 from touba.handlers.child import Child
 from touba.handlers.faults import cannot_start
-from touba.host.handler_specs import McpSpec, ProcessSpec, WorkerSpec
+from touba.handlers.room import Room
+from touba.host.handler_specs import OWN_PYTHON, CommandSpec, WorkerSpec
 
-CommandSpec = ProcessSpec | WorkerSpec | McpSpec
+if TYPE_CHECKING:
+    from touba.handlers.sandbox.confinement import Confinement, View
 
 MAX_PROCESS_CALLS = 128
-"""Over all tools. Each takes five descriptors, and a process is often allowed 1,024."""
+"""Over all tools."""
 
 _INHERITED = re.compile(r"PATH|LANG|LANGUAGE|LC_\w+|TMPDIR|TEMP|TMP")
 _SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
+_SDK_CRASH = b'{"ok":false,"error":{"code":"UnhandledHandlerError"'
 _SDK_MISSING = re.compile(
     rb"No module named 'touba(?:[._]sdk)?'|Cannot find (?:package|module) '@touba/sdk'"
 )
 
 
+class Launched(Child):
+    view: "View | None" = None
+    """What its sandbox shows it, if it has one."""
+
+    def denial(self) -> HandlerFault | None:
+        """The fault of a confined child whose stderr shows that the sandbox stopped it."""
+        self.read_stderr()
+        return self.view.denial(self.stderr_tail) if self.view else None
+
+    def raise_if_denied(self, reply: bytes) -> None:
+        """An SDK reports a crash and lives on, so that no exit status leads to `exit_fault`."""
+        if self.view and reply.startswith(_SDK_CRASH) and (denial := self.denial()):
+            raise denial
+
+
 class Launcher:
     """Starts the children of one manifest, and sees that none outlives this process."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(
+        self, folder: Path, confinement: Callable[[Tool], "Confinement | None"] = lambda tool: None
+    ) -> None:
         self.process_slots = asyncio.Semaphore(MAX_PROCESS_CALLS)
+        self.room = Room()
+        self.confinement = confinement
+        """What a tool's children may see and do, or None if its binding asks for no sandbox."""
         self._folder = folder
         self._children: set[Child] = set()
         self._watchdog: subprocess.Popen[bytes] | None = None
 
-    def confinement(self, tool: Tool) -> Hashable | None:
-        """What the tool's children may see and do, or None if its binding asks for no sandbox."""
-        return None
-
     def start(
-        self, spec: CommandSpec, variables: Mapping[str, str], confinement: Hashable | None = None
-    ) -> Child:
+        self,
+        spec: CommandSpec,
+        variables: Mapping[str, str],
+        confinement: "Confinement | None" = None,
+    ) -> Launched:
         assert spec.command is not None
-        command = sys.executable if spec.command in ("python", "python3") else spec.command
+        command = sys.executable if spec.command in OWN_PYTHON else spec.command
         inherited = {name: os.environ[name] for name in os.environ if _INHERITED.fullmatch(name)}
-        cwd = self._cwd(spec)
+        cwd, view = self._cwd(spec), confinement.view() if confinement else None
         try:
             self._watchdog = self._watchdog or _start_watchdog()
-            child = Child([command, *spec.args], cwd, {**inherited, **variables})
+            if view:
+                with view.launch(spec.args, inherited) as (argv, settings, descriptors):
+                    child = Launched(argv, cwd, {**settings, **variables}, descriptors)
+                child.view = view
+            else:
+                child = Launched([command, *spec.args], cwd, {**inherited, **variables})
         except OSError as error:
             if not os.path.isdir(cwd):
                 help = "Correct the handler's `cwd`, which starts from the manifest's folder."
@@ -65,9 +93,11 @@ class Launcher:
         child.ended.add_done_callback(lambda _: self._forget(child))
         return child
 
-    def exit_fault(self, spec: CommandSpec, child: Child) -> HandlerFault:
+    def exit_fault(self, spec: CommandSpec, child: Launched) -> HandlerFault:
         """Why a child that has ended gave no reply. Its stderr is searched, never repeated."""
         status = child.ended.result()
+        if child.view and child.unread_bytes() and child.stderr_tail.startswith(b"bwrap: "):
+            return child.view.setup_fault(child.stderr_tail)
         if status and _SDK_MISSING.search(child.stderr_tail):
             return HandlerFault(
                 "ToolHandlerSdkMissing",
@@ -76,12 +106,18 @@ class Launcher:
                 "Python, import `touba.sdk`, in an interpreter that has Touba installed.",
                 started=not child.unread_bytes(),
             )
-        help = _crash_advice(spec, self._cwd(spec))
+        if status and (denial := child.denial()):
+            return denial
+        help = f"{_crash_advice(spec, self._cwd(spec))}\n{self.denial_advice(child)}".rstrip()
         if status == 0:
             message = "the handler exited without a reply"
             return HandlerFault("ToolHandlerProcessError", message, help=help)
         how = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
         return HandlerFault("ToolHandlerNonZeroExit", f"the handler {how}", help=help)
+
+    def denial_advice(self, child: Launched) -> str:
+        """For a failure whose cause is unknown. It is empty if the child is not confined."""
+        return child.view.advice if child.view else ""
 
     async def close(self) -> None:
         await asyncio.gather(*(child.stop() for child in self._children))
@@ -113,6 +149,8 @@ def _command_advice(path: Path) -> str:
 
 
 def _crash_advice(spec: CommandSpec, cwd: Path) -> str:
+    if isinstance(spec, WorkerSpec) and spec.function:
+        return f'To see why, call `{spec.function}` yourself, or bind it as a "python" handler.'
     # Of the arguments, only a script's name is repeated: another may be a credential.
     script = [it for it in spec.args[:1] if it.endswith(_SCRIPT_SUFFIXES)]
     if script and not os.path.exists(cwd / script[0]):
@@ -124,7 +162,7 @@ def _crash_advice(spec: CommandSpec, cwd: Path) -> str:
 
 def _start_watchdog() -> subprocess.Popen[bytes]:
     return subprocess.Popen(
-        [sys.executable, "-I", "-S", Path(__file__).with_name("watchdog.py")],
+        [sys.executable, "-I", "-S", Path(__file__).with_name("watchdog.py"), str(os.getpid())],
         bufsize=0,
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,

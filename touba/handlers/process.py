@@ -5,9 +5,8 @@ from time import monotonic
 
 from touba.dispatch.ports import KeepLocksUntil
 from touba.guard.verdicts import Permit
-from touba.handlers.child import Child
 from touba.handlers.faults import timed_out, too_large
-from touba.handlers.launching import Launcher
+from touba.handlers.launching import Launched, Launcher
 from touba.host.handler_specs import ProcessSpec
 from touba.sdk._serving import REPLIES_BEGIN
 
@@ -21,14 +20,19 @@ class ProcessHandler:
         self.slots = asyncio.Semaphore(MAX_PROCESSES)
 
     async def call(self, permit: Permit, keep_locks_until: KeepLocksUntil) -> bytes:
-        async with self._launcher.process_slots:
-            child = self._launcher.start(self._spec, permit.secrets)
-            try:
-                return await self._exchange(child, permit)
-            finally:
-                await child.stop(keep_locks_until)
+        launcher = self._launcher
+        async with launcher.process_slots:
+            await launcher.room.wait()
+            with launcher.room:
+                child = launcher.start(
+                    self._spec, permit.secrets, launcher.confinement(permit.tool)
+                )
+                try:
+                    return await self._exchange(child, permit)
+                finally:
+                    await child.stop(keep_locks_until)
 
-    async def _exchange(self, child: Child, permit: Permit) -> bytes:
+    async def _exchange(self, child: Launched, permit: Permit) -> bytes:
         deadline = monotonic() + permit.binding.timeout_ms / 1000
         child.max_output_bytes = permit.max_reply_bytes + len(REPLIES_BEGIN)
         child.send(permit.line)
@@ -41,6 +45,7 @@ class ProcessHandler:
             raise too_large(permit)
         if child.ended.result() != 0:
             raise self._launcher.exit_fault(self._spec, child)
+        child.raise_if_denied(reply)
         return reply
 
     async def close(self) -> None:

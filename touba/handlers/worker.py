@@ -1,7 +1,6 @@
 """The `worker` kind: long-lived processes that answer one line with one line."""
 
 import asyncio
-import os
 from collections.abc import Mapping
 from time import monotonic
 from typing import Any
@@ -10,30 +9,28 @@ import orjson
 
 from touba.dispatch.ports import HandlerFault, KeepLocksUntil
 from touba.guard.verdicts import Permit
-from touba.handlers.child import Child
 from touba.handlers.faults import timed_out, too_large
-from touba.handlers.launching import Launcher
-from touba.handlers.waiting import PATIENCE_SECONDS, QUICK_SECONDS
+from touba.handlers.launching import Launched, Launcher
 from touba.host.handler_specs import WorkerSpec
 from touba.sdk._serving import REPLIES_BEGIN
 
 MAX_WORKERS = 16
 
 _POLL_SECONDS = 0.001
+_TURNS_BEFORE_TIMER = 16
 _ADVICE = "A worker reads one line, then writes and flushes one line."
 
 
 class _Unfit(Exception):
-    """A worker died or spoke out of turn before it had read the request, so another may try."""
+    """A worker is of no more use, and has not read the request, so another may try."""
 
 
 class _Worker:
-    def __init__(self, child: Child, secrets: Mapping[str, str]) -> None:
+    def __init__(self, child: Launched, secrets: Mapping[str, str]) -> None:
         self.child = child
         self.is_reusable = False
         self._secrets = secrets
         self._is_new = True
-        self._is_quick = False
         self._uses_sdk = False
 
     async def exchange(self, permit: Permit) -> bytes | None:
@@ -42,43 +39,37 @@ class _Worker:
         deadline = monotonic() + permit.binding.timeout_ms / 1000
         child.max_output_bytes = permit.max_reply_bytes + len(REPLIES_BEGIN)
         self.is_reusable = False
+        if not self._is_new and child.view and not child.view.is_current():
+            raise _Unfit
         if not self._uses_sdk:  # An SDK keeps stdout to itself, and writes one line a call.
             # A reply need carry no id. But whatever a worker wrote before it read this request's
             # first byte is in the pipe by then, and is not the answer.
             child.send(request[:1])
             request = request[1:]
-            if not self._reads_at_once():
-                await self._until_reading(permit, deadline)
-        child.poll_output()
+            await self._until_reading(permit, deadline)
+        child.read_output()
         if self._is_new:
             self._refuse_noise(permit)
             self._uses_sdk = REPLIES_BEGIN in child.output
         elif child.output.strip() or child.ended.done() or self._secrets != permit.secrets:
             raise _Unfit
         child.output.clear()
+        child.stderr_tail = child.stderr_tail if self._is_new else b""
         child.send(request)
-        sent_at = monotonic()
-        if self._is_quick:
-            child.poll_output(PATIENCE_SECONDS)
         line = await self._read_answer(permit, deadline)
-        self._is_quick = monotonic() - sent_at < QUICK_SECONDS
         if not self._is_new and child.unread_bytes() >= len(request):
             self.is_reusable = False
             raise _Unfit
         self._is_new = False
         return line
 
-    def _reads_at_once(self) -> bool:
-        """No event says that a pipe has been read, and an idle worker takes only microseconds."""
-        until = monotonic() + QUICK_SECONDS
-        while self.child.unread_bytes():
-            if monotonic() > until:
-                return False
-            os.sched_yield()
-        return True
-
     async def _until_reading(self, permit: Permit, deadline: float) -> None:
+        """No event says that a pipe has been read, and an idle worker is quicker than any timer."""
         child, started = self.child, monotonic()
+        for _ in range(_TURNS_BEFORE_TIMER):
+            await asyncio.sleep(0)
+            if not child.unread_bytes():
+                return
         while child.unread_bytes() and not child.ended.done():
             if len(child.output) > child.max_output_bytes:
                 return
@@ -137,22 +128,37 @@ class WorkerHandler:
         self._launcher = launcher
         self.slots = asyncio.Semaphore(MAX_WORKERS)
         self._idle: list[_Worker] = []
+        launcher.room.spares.append(lambda: self._idle.pop(0).child if self._idle else None)
 
     async def call(self, permit: Permit, keep_locks_until: KeepLocksUntil) -> bytes:
-        while self._idle:
-            try:
-                return await self._ask(self._idle.pop(), permit, keep_locks_until)
-            except _Unfit:
-                continue
-        worker = _Worker(self._launcher.start(self._spec, permit.secrets), permit.secrets)
-        return await self._ask(worker, permit, keep_locks_until)
+        room = self._launcher.room
+        while True:
+            if room.has_queue or not self._idle:
+                await room.wait(unless=lambda: bool(self._idle))
+            with room:
+                if self._idle:
+                    worker = self._idle.pop()
+                else:
+                    worker = _Worker(await self._start(permit), permit.secrets)
+                try:
+                    return await self._ask(worker, permit, keep_locks_until)
+                except _Unfit:
+                    continue
+
+    async def _start(self, permit: Permit) -> Launched:
+        confinement = self._launcher.confinement(permit.tool)
+        return self._launcher.start(self._spec, permit.secrets, confinement)
+
+    def _reply(self, line: bytes, child: Launched, permit: Permit) -> bytes:
+        child.raise_if_denied(line)
+        return line
 
     async def _ask(self, worker: _Worker, permit: Permit, keep_locks: KeepLocksUntil) -> bytes:
         try:
             line = await worker.exchange(permit)
             if line is None:
                 raise self._launcher.exit_fault(self._spec, worker.child)
-            return line
+            return self._reply(line, worker.child, permit)
         finally:
             if worker.is_reusable:
                 self._idle.append(worker)

@@ -8,6 +8,9 @@ from touba.documents.leaks import looks_secret, names_a_secret
 from touba.documents.shapes import Rule
 from touba.host.scalars import NO_NUL, Handle, Text, pattern
 
+OWN_PYTHON = ("python", "python3")
+"""The commands that stand for the interpreter that runs Touba."""
+
 Argument = Annotated[str, NO_NUL]
 FunctionPath = Annotated[str, pattern("`module:function`", r"\w+(?:\.\w+)*:\w+")]
 
@@ -109,6 +112,7 @@ CheckedMcpSpec = Annotated[
     _only_with("command", "args", "cwd", "env"),
     _only_with("url", "bearer"),
 ]
+CommandSpec = ProcessSpec | WorkerSpec | McpSpec
 HandlerSpec = (
     ProcessSpec | CheckedWorkerSpec | PythonSpec | CheckedMcpSpec | SuppliedSpec | StoreSpec
 )

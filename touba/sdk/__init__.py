@@ -4,6 +4,7 @@ from touba.sdk._context import Context
 from touba.sdk._replies import (
     ToolResult,
     ToubaHandlerError,
+    create_compensation_receipt,
     create_effect_receipt,
     create_tool_result,
 )
@@ -20,6 +21,7 @@ __all__ = [
     "Context",
     "ToolResult",
     "ToubaHandlerError",
+    "create_compensation_receipt",
     "create_effect_receipt",
     "create_tool_handler",
     "create_tool_result",

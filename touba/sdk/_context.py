@@ -4,11 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-from touba.sdk._replies import create_effect_receipt
+from touba.sdk._replies import create_compensation_receipt, create_effect_receipt
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, NotRequired, TypedDict
+
+    class ResourceBinding(TypedDict):
+        resource_ref: str
+        kind: str
+        provider: str
+        grants: list[str]
+        secret_handles: list[str]
+        required_secret_handles: list[str]
+        partition: NotRequired[str]
+        """Whose data this call may touch. Present for a memory that is `per` a key."""
+        config: NotRequired[dict[str, Any]]
+        limits: NotRequired[dict[str, int]]
 
 
 class _Masked(dict[str, str]):
@@ -28,7 +40,7 @@ class Context(dict[str, "Any"]):
     arguments: dict[str, Any]
     grants: list[str]
     memory_accesses: list[dict[str, str]]
-    resource_bindings: list[dict[str, Any]]
+    resource_bindings: list[ResourceBinding]
     secret_handles: list[str]
     secrets: dict[str, str]
     env: dict[str, str]
@@ -78,7 +90,11 @@ def context_of(
         configuration=envelope.get("configuration", {}),
         execution_context=envelope.get("execution_context"),
         effect=effect,
-        create_effect_receipt=lambda **fields: create_effect_receipt(effect, **fields),
+        create_effect_receipt=lambda *given, **named: create_effect_receipt(
+            effect, *given, **named
+        ),
+        compensation=None,
+        create_compensation_receipt=create_compensation_receipt,
         input_signature=input_signature,
         output_type=output_type,
         request=envelope,

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 TYPE_CHECKING = False  # Importing `typing` would slow every start of a `process` handler.
 if TYPE_CHECKING:
-    from typing import Any, Literal
+    from typing import Any, Literal, NoReturn
 
 _METADATA_KEYS = {
     "memory_ref",
@@ -26,6 +26,7 @@ _METADATA_KEYS = {
 class ToubaHandlerError(Exception):
     """An expected failure: the handler knows what happened, and says so with `code`.
 
+    An agent that continues after the failure is told `message`, so write it for a model.
     The receipt of an external write may ride in `details["effect_receipt"]`.
     """
 
@@ -33,7 +34,7 @@ class ToubaHandlerError(Exception):
         super().__init__(code, message)
         self.code = code
         self.message = message
-        self.details = details
+        self.details = {} if details is None else details
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
@@ -61,8 +62,11 @@ def create_tool_result(
     *,
     memory_metadata: Sequence[Mapping[str, Any]] | None = None,
     effect_receipt: Mapping[str, Any] | None = None,
+    compensation_receipt: Mapping[str, Any] | None = None,
 ) -> ToolResult:
     """A `ToolResult` whose metadata has had its shape checked. The runtime checks the rest."""
+    if compensation_receipt is not None:
+        create_compensation_receipt()
     if memory_metadata is not None and not (
         isinstance(memory_metadata, list | tuple) and all(map(_is_metadata, memory_metadata))
     ):
@@ -86,12 +90,19 @@ def _is_metadata(entry: object) -> bool:
 
 def create_effect_receipt(
     effect: Mapping[str, Any] | None,
+    fields: Mapping[str, Any] | None = None,
     *,
-    outcome: Literal["applied", "not_applied", "unknown"],
+    outcome: Literal["applied", "not_applied", "unknown"] | None = None,
     receipt_ref: str | None = None,
     receipt_digest: str | None = None,
 ) -> dict[str, str]:
-    """Say what became of the external write that `context.effect` identifies."""
+    """Say what became of the external write that `context.effect` identifies.
+
+    Give `outcome` and the rest as keywords, or as one dict.
+    """
+    if fields is not None:
+        keywords = _present(outcome=outcome, receipt_ref=receipt_ref, receipt_digest=receipt_digest)
+        return create_effect_receipt(effect, **fields, **keywords)
     # Not a ToubaHandlerError: the write may be done, so this must count as a crash.
     if effect is None:
         raise ValueError("this call has no effect: its binding is not an `external_write`")
@@ -104,6 +115,11 @@ def create_effect_receipt(
         receipt_ref=receipt_ref,
         receipt_digest=receipt_digest,
     )
+
+
+def create_compensation_receipt(*arguments: object, **keywords: object) -> NoReturn:
+    """For handlers that also serve compensations. Touba never asks for one, so this raises."""
+    raise ValueError("this call is not a compensation")
 
 
 def success_reply(returned: Any, has_effect: bool) -> dict[str, Any]:

@@ -36,14 +36,14 @@ async def define_tool(
         required_secret_handles=required_secret_handles,
         env=dict(os.environ),
     )
-    with _claim_stdin() as requests, _claim_stdout() as replies:
+    with claim_stdin() as requests, claim_stdout() as replies:
         for line in requests:
             if line.strip():
                 replies.write(_line_of(await handle(line)))
                 replies.flush()
 
 
-def _claim_stdin() -> BinaryIO:
+def claim_stdin() -> BinaryIO:
     """Keep the requests from the tool's code, and from any program that it starts."""
     requests = os.fdopen(os.dup(0), "rb")
     with open(os.devnull, "rb") as nothing:
@@ -51,7 +51,7 @@ def _claim_stdin() -> BinaryIO:
     return requests
 
 
-def _claim_stdout() -> BinaryIO:
+def claim_stdout() -> BinaryIO:
     """Point descriptor 1 at stderr, so that C code and child processes may print too."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)

@@ -7,6 +7,8 @@ export interface ResourceBinding {
   grants: string[];
   secret_handles: string[];
   required_secret_handles: string[];
+  /** Whose data this call may touch. Present for a memory that is `per` a key. */
+  partition?: string;
   config?: Record<string, any>;
   limits?: { max_payload_bytes?: number };
 }
@@ -123,7 +125,8 @@ export type Reply =
   | { ok: true; value: unknown; memory_metadata?: MemoryMetadata[]; effect_receipt?: EffectReceipt }
   | { ok: false; error: { code: string; message: string }; effect_receipt?: EffectReceipt };
 
-/** An expected failure: the handler knows what happened, and says so with `code`. */
+/** An expected failure: the handler knows what happened, and says so with `code`.
+ * An agent that continues after the failure is told `message`, so write it for a model. */
 export class ToubaHandlerError extends Error {
   constructor(code: string, message: string, details?: ToubaHandlerError["details"]);
   code: string;
@@ -135,16 +138,22 @@ export function defineTool<Request = any, Value = unknown>(
   definition: ToolDefinition<Request, Value>,
 ): Promise<void>;
 
-/** `handleToolRequest` with everything but the request filled in. */
+/** `handleToolRequest` with everything but the request filled in. It can also be its `handler`. */
 export function createToolHandler<Request = any, Value = unknown>(
   definition: ToolDefinition<Request, Value>,
-): (rawInput: string) => Promise<Reply>;
+): ToolHandler;
 
-/** Answer one request. */
+export type ToolHandler = (rawInput: string) => Promise<Reply>;
+
+/** Answer one request. The handler's argument also has each other member of the context. */
 export function handleToolRequest<Request = any, Value = unknown>(
   rawInput: string,
   toolRef: string,
-  handler: Run<Request, Value>,
+  handler:
+    | ((
+        call: { request: Request; context: Context } & Omit<Context, "request">,
+      ) => ReturnType<Run<Request, Value>>)
+    | ToolHandler,
   options?: HandlerOptions,
 ): Promise<Reply>;
 
@@ -156,6 +165,9 @@ export function createToolResult<Value>(
 
 /** Say what became of the external write that `context.effect` identifies. */
 export function createEffectReceipt(effect: Effect | undefined, options: ReceiptOptions): EffectReceipt;
+
+/** For handlers that also serve compensations. Touba never asks for one, so this throws. */
+export function createCompensationReceipt(...ignored: unknown[]): never;
 
 /** Which SDK this is, and the protocol that it speaks. */
 export function toubaSdkMetadata(): { name: string; protocol: string };

@@ -1,4 +1,9 @@
-export { ToubaHandlerError, createEffectReceipt, createToolResult } from "./replies.js";
+export {
+  ToubaHandlerError,
+  createCompensationReceipt,
+  createEffectReceipt,
+  createToolResult,
+} from "./replies.js";
 export {
   TOOL_HANDLER_PROTOCOL_VERSION,
   createToolHandler,

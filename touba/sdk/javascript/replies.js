@@ -29,7 +29,9 @@ class ToolResult {
   }
 }
 
-export function createToolResult(value, { memoryMetadata, effectReceipt, ...unknown } = {}) {
+export function createToolResult(value, options = {}) {
+  const { memoryMetadata, effectReceipt, compensationReceipt, ...unknown } = options;
+  if (compensationReceipt != null) createCompensationReceipt();
   refuseUnknown(unknown, "memoryMetadata and effectReceipt");
   if (memoryMetadata != null && !(Array.isArray(memoryMetadata) && memoryMetadata.every(isMetadata))) {
     throw new ToubaHandlerError(
@@ -70,6 +72,10 @@ export function createEffectReceipt(effect, options = {}) {
     receipt_ref: receiptRef ?? receipt_ref,
     receipt_digest: receiptDigest ?? receipt_digest,
   });
+}
+
+export function createCompensationReceipt() {
+  throw new TypeError("this call is not a compensation");
 }
 
 export function successReply(returned, hasEffect) {

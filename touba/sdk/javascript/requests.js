@@ -32,7 +32,13 @@ export function toubaSdkMetadata() {
   return { name: "@touba/sdk", protocol: TOOL_HANDLER_PROTOCOL_VERSION };
 }
 
+const definitions = new WeakMap();
+
 export async function handleToolRequest(rawInput, toolRef, handler, options = {}) {
+  if (definitions.has(handler)) {
+    const { run, ...own } = definitions.get(handler);
+    return handleToolRequest(rawInput, toolRef, run, { ...own, ...options });
+  }
   try {
     const envelope = parse(rawInput);
     check(envelope, toolRef);
@@ -40,7 +46,7 @@ export async function handleToolRequest(rawInput, toolRef, handler, options = {}
     requireAll("MissingSecretHandle", options.requiredSecretHandles, envelope.secret_handles);
     const request = requestOf(envelope.arguments, options.inputSignature);
     const context = contextOf(envelope, String(rawInput), options);
-    return successReply(await handler({ request, context }), "effect" in envelope);
+    return successReply(await handler({ ...context, request, context }), "effect" in envelope);
   } catch (error) {
     return failureReply(error);
   }
@@ -50,7 +56,9 @@ export function createToolHandler({ toolRef, run, ...options }) {
   if (typeof toolRef !== "string" || typeof run !== "function") {
     throw new TypeError("a tool needs a `toolRef` string and a `run` function");
   }
-  return (rawInput) => handleToolRequest(rawInput, toolRef, run, options);
+  const handler = (rawInput) => handleToolRequest(rawInput, toolRef, run, options);
+  definitions.set(handler, { run, ...options });
+  return handler;
 }
 
 function parse(rawInput) {

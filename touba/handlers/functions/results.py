@@ -1,0 +1,205 @@
+"""From what a function returns to the JSON form of the type that its tool gives."""
+
+from collections.abc import Collection, Mapping, Set
+from contextlib import suppress
+from datetime import date, time
+from decimal import Decimal
+from enum import Enum
+from functools import cache
+from pathlib import PurePath
+from typing import Any, NoReturn
+
+import orjson
+
+from touba.air.definitions import Enum as DeclaredEnum
+from touba.air.definitions import Program, Record
+from touba.air.refs import (
+    FLOAT,
+    INT,
+    JSON,
+    DeclaredType,
+    ListType,
+    MapType,
+    OptionalType,
+    TypeRef,
+)
+from touba.air.types import enum_of, record_of
+from touba.handlers.functions.annotations import admits_none, fields_of, has_attributes
+from touba.handlers.functions.arguments import Convert, enum_pairs, unchanged
+
+_ONLY_JSON = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME
+_ABSENT = {"present": False}
+
+
+class NotJson(TypeError):
+    """Says what kind of value it was, and holds no data."""
+
+
+def types_within(program: Program, *types: TypeRef) -> set[TypeRef]:
+    """The types, and every type inside them."""
+    found: set[TypeRef] = set()
+    pending = list(types)
+    while pending:
+        if (type_ref := pending.pop()) not in found:
+            found.add(type_ref)
+            if isinstance(type_ref, ListType | OptionalType | MapType):
+                pending.append(type_ref.item)
+            elif record := record_of(program, type_ref):
+                pending += (it.type for it in record.fields)
+    return found
+
+
+class ReplyEncoder:
+    """What does not fit the type is left as it is, for the guard to name."""
+
+    def __init__(self, program: Program, gives: TypeRef, annotation: Any) -> None:
+        self._program = program
+        self._declared: dict[DeclaredType, Convert] = {}
+        self._convert = self._of(gives, says_none=admits_none(annotation))
+        # orjson would write None and a Python enum without complaint, but not in Touba's form.
+        self._always_converts = any(
+            type(it) is OptionalType or enum_of(program, it) for it in types_within(program, gives)
+        )
+
+    def encode(self, reply: dict[str, Any]) -> bytes:
+        """Raises NotJson."""
+        if not self._always_converts:
+            try:
+                return orjson.dumps(reply, _refuse, _ONLY_JSON)
+            except orjson.JSONEncodeError:
+                pass
+        try:
+            converted = {**reply, "value": self._convert(reply["value"])} if reply["ok"] else reply
+            return orjson.dumps(converted, _plain, _ONLY_JSON)
+        except Exception as error:
+            if isinstance(error.__cause__, NotJson):
+                raise error.__cause__ from None
+            what = "a key that is not a str, a huge int, a lone surrogate or endless nesting"
+            raise NotJson(what) from None
+
+    def _of(self, type_ref: TypeRef, says_none: bool = False) -> Convert:
+        if isinstance(type_ref, OptionalType):
+            could_be_data = type_ref.item is JSON or type(type_ref.item) is MapType
+            return _optional(self._of(type_ref.item), is_bare=says_none and could_be_data)
+        if isinstance(type_ref, ListType):
+            return _list(self._of(type_ref.item))
+        if isinstance(type_ref, MapType):
+            return _map(self._of(type_ref.item))
+        if not isinstance(type_ref, DeclaredType):
+            return _float if type_ref is FLOAT else _int if type_ref is INT else unchanged
+        if type_ref not in self._declared:
+            enum, record = enum_of(self._program, type_ref), record_of(self._program, type_ref)
+            self._declared[type_ref] = (
+                _enum(enum) if enum else self._record(record) if record else unchanged
+            )
+        return self._declared[type_ref]
+
+    def _record(self, record: Record) -> Convert:
+        @cache  # Worked out late, since records may be recursive or form long chains.
+        def fields() -> dict[str, Convert]:
+            return {it.name: self._of(it.type) for it in record.fields}
+
+        @cache
+        def attributes(cls: Any) -> list[tuple[str, str]]:
+            by_key = {it.key: name for name, it in fields_of(cls).items()}
+            return [(it, it if it in fields_of(cls) else by_key.get(it, it)) for it in fields()]
+
+        left_out = {
+            it.name: _ABSENT
+            for it in record.fields
+            if type(it.type) is OptionalType and it.default is None
+        }
+
+        def convert(value: Any) -> Any:
+            if not isinstance(value, Mapping):
+                if not has_attributes(cls := type(value)):
+                    return value
+                value = {
+                    key: getattr(value, it) for key, it in attributes(cls) if hasattr(value, it)
+                }
+            converters = fields()
+            return left_out | {key: converters.get(key, unchanged)(it) for key, it in value.items()}
+
+        return convert
+
+
+def _optional(item: Convert, is_bare: bool) -> Convert:
+    def convert(value: Any) -> Any:
+        if value is None:
+            return _ABSENT
+        if type(value) is dict and not is_bare and value.keys() <= {"present", "value"}:
+            if value.get("present") is False:
+                return value
+            if value.get("present") is True and "value" in value:
+                value = value["value"]
+        return {"present": True, "value": item(value)}
+
+    return convert
+
+
+def _list(item: Convert) -> Convert:
+    def convert(value: Any) -> Any:
+        if not isinstance(value, Collection) or isinstance(value, str | bytes | Mapping):
+            return value
+        items = [item(it) for it in value]
+        return _sorted(items) if isinstance(value, Set) else items
+
+    return convert
+
+
+def _map(item: Convert) -> Convert:
+    def convert(value: Any) -> Any:
+        if not isinstance(value, Mapping):
+            return value
+        return {_key(key): item(it) for key, it in value.items()}
+
+    return convert
+
+
+def _key(key: Any) -> str:
+    return str(
+        key.value if isinstance(key, Enum) else _plain(key) if isinstance(key, date) else key
+    )
+
+
+def _enum(declared: DeclaredEnum) -> Convert:
+    @cache
+    def forms(cls: type[Enum]) -> dict[Enum, str]:
+        # Where two forms reach one member, the one that is its value comes last, and wins.
+        pairs = sorted(enum_pairs(declared, cls), key=lambda it: it[0] == it[1].value)
+        return {member: form for form, member in pairs}
+
+    return lambda it: forms(type(it)).get(it, it) if isinstance(it, Enum) else it
+
+
+def _float(value: Any) -> Any:
+    return float(value) if isinstance(value, Decimal) else value
+
+
+def _int(value: Any) -> Any:
+    is_whole = isinstance(value, Decimal) and value.is_finite() and value.adjusted() < 20
+    return int(value) if is_whole and value == int(value) else value
+
+
+def _sorted(items: list[Any]) -> list[Any]:
+    """A set's own order would differ from one process to the next."""
+    with suppress(TypeError):
+        return sorted(items)
+    return items
+
+
+def _plain(value: Any) -> Any:
+    cls = type(value)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if has_attributes(cls):
+        return {name: getattr(value, name) for name in fields_of(cls)}
+    if isinstance(value, Decimal | PurePath) or hasattr(cls, "__get_pydantic_core_schema__"):
+        return str(value)
+    if isinstance(value, Set):
+        return _sorted(list(value))
+    return dict(value) if isinstance(value, Mapping) else _refuse(value)
+
+
+def _refuse(value: object) -> NoReturn:
+    raise NotJson(f"a value of type `{type(value).__name__}`")
