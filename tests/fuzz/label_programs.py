@@ -18,7 +18,7 @@ SCOPES = [("Inbox", "read"), ("Inbox", "write"), ("Notes", "write")]
 _SIGNATURE = 'description "Generated."\ntakes a as Text, b as Text\ngives Text'
 _FAMILIES = ["handler", "business", "authority"]
 _DATA = """\
-module fuzz
+module desk
 memory Inbox untrusted
 memory Notes
 enum Side
