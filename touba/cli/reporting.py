@@ -53,9 +53,7 @@ class Reporter:
         *,
         run_began: bool = False,
     ) -> None:
-        if trace_out:
-            _require_writable(trace_out)
-        self._write = _sealing(seal_key, trace_out) if seal_key else write_atomically
+        self._write = trace_writer(trace_out, seal_key)
         self.private = [seal_key.absolute()] if seal_key else []
         self.run_began = run_began
         self._trace_name = trace_out
@@ -133,12 +131,19 @@ class Reporter:
         return [_line(message["text"]) for message in outcome.messages[shown:]]
 
 
-def _sealing(key: Path, trace_out: Path | None) -> Callable[[Path, Iterable[bytes]], None]:
+def trace_writer(
+    trace_out: Path | None, seal_key: Path | None
+) -> Callable[[Path, Iterable[bytes]], None]:
+    """Raises now what would otherwise be found only after the run."""
+    if trace_out:
+        _require_writable(trace_out)
+    if seal_key is None:
+        return write_atomically
     if trace_out is None:
         raise ToubaError("ArgumentsInvalid", "--seal-key needs --trace-out FILE")
     from touba.trace.seal import Sealer
 
-    sealer = Sealer(key)
+    sealer = Sealer(seal_key)
     sealer.check(trace_out)
     return sealer.write
 

@@ -121,6 +121,11 @@ class Engines:
         self._engines[checked] = engine
         return engine
 
+    def hide(self, path: Path) -> None:
+        """Make one more file private. Call it before any engine has run."""
+        self._private += (path,)
+        self._engines.clear()
+
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """No engine that is got meanwhile is closed before this ends."""
