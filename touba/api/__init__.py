@@ -4,6 +4,7 @@ from touba.api.host import Host
 from touba.api.program import Program, compile, load
 from touba.api.result import Result
 from touba.api.runtime import Runtime
+from touba.api.session import Session
 from touba.diagnostics import Diagnostic, ToubaError
 from touba.dispatch.limits import Limits
 
@@ -14,6 +15,7 @@ __all__ = [
     "Program",
     "Result",
     "Runtime",
+    "Session",
     "ToubaError",
     "compile",
     "load",

@@ -12,6 +12,7 @@ from touba.api.backend import Backend
 from touba.api.host import Host
 from touba.api.program import Program
 from touba.api.result import Result
+from touba.api.session import Session
 from touba.diagnostics import Diagnostic, ToubaError, did_you_mean
 from touba.dispatch.effects import Decision, Resolution
 from touba.dispatch.limits import Limits
@@ -120,6 +121,36 @@ class Runtime:
         on_event: OnEvent | None = None,
     ) -> Result:
         return Result(await self._resume(run_id, limits, retry, on_event).wait_async())
+
+    def session(
+        self,
+        agent: str,
+        *,
+        principal: Mapping[str, str] | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        run_id: str | None = None,
+        initiator: str | None = None,
+        limits: Limits | None = None,
+        on_event: OnEvent | None = None,
+    ) -> Session:
+        """Govern the calls of a model loop of your own, as those of `agent`.
+
+        The `run_id` of a stored session reopens it, with its labels, budget and decisions.
+        """
+        arguments.require("agent", agent, str, "a name")
+        arguments.optional("limits", limits, Limits, "a `touba.Limits`")
+        arguments.optional("initiator", initiator, str, "text")
+        arguments.optional("run_id", run_id, str, "text")
+        request = self._backend.requests.session(
+            agent,
+            inputs=inputs,
+            limits=limits,
+            run_id=run_id,
+            initiator=initiator,
+            principal=principal,
+        )
+        listener = self._listener(request.run_id, on_event)
+        return Session(self._backend, request, listener, run_id is not None)
 
     def approve(
         self,

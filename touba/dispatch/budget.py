@@ -58,6 +58,11 @@ class Budget:
     def elapsed_ms(self) -> float:
         return (self._now() - self._began_at) * 1000
 
+    async def count_step(self) -> None:
+        self.steps += 1
+        if self.steps > self.next_check:
+            await self.check_steps()
+
     async def check_steps(self) -> None:
         most = self._caps["StepBudgetExceeded"]
         if self.steps > most:

@@ -28,6 +28,9 @@ class Dispatcher:
         self.questions = questions
         self.rejected = set(rejected)
         """The tools of which a person has rejected a call."""
+        self.outlives_doubt = False
+        self.writes_in_doubt: set[str] = set()
+        """By position. A run ends at the first, so only a session goes on beside one."""
 
     async def call(
         self, branch: Branch, call: ToolCall, span: Span, opening: Mapping[str, Any]
@@ -38,6 +41,8 @@ class Dispatcher:
         budget.charge(journal, "tool", position)
         if call.tool_ref in self.rejected:
             call = call._replace(was_rejected=True)
+        if self.outlives_doubt:
+            call = call._replace(writes_in_doubt=self.writes_in_doubt)
 
         def must_not_dispatch() -> bool:
             return branch.is_halted() or budget.is_out_of_time()
@@ -51,6 +56,10 @@ class Dispatcher:
                     raise budget.exceeded("RunTimeBudgetExceeded") from None
                 raise
             branch.reach(outcome.ended_at)
+            if outcome.failure and outcome.failure.written == "unknown":
+                self.writes_in_doubt.add(position)
+            elif self.writes_in_doubt and outcome.approval_subject is None:
+                self.writes_in_doubt.discard(position)
             if outcome.failure:
                 raise Fault.of(outcome.failure, tool_key(position, round))
             if outcome.approval_subject is None:

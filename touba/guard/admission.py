@@ -98,6 +98,10 @@ class Guard:
             if refusal := call_rules.refuse_principal(authorization, call):
                 return refusal
             partitions = self.partitions(call)
+        if call.writes_in_doubt and (
+            refusal := call_rules.refuse_write_past_doubt(authorization, call)
+        ):
+            return refusal
         arguments = self._checked_arguments(call, authorization)
         if isinstance(arguments, Refusal):
             return arguments

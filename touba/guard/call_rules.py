@@ -34,6 +34,19 @@ def _principal_refusal(
     return Refusal(code, message, help, (("principal_refused", details),))
 
 
+def refuse_write_past_doubt(authorization: Authorization, call: ToolCall) -> Refusal | None:
+    acts = authorization.can_write or authorization.is_consequential
+    if not acts or call.position in call.writes_in_doubt:
+        return None
+    tool = name_of(authorization.facts.tool.ref)
+    return Refusal(
+        "SessionWriteInDoubt",
+        f"tool {tool} is refused, because nobody knows whether an earlier write happened",
+        "Repeat that call if its tool is idempotent. Otherwise look in the backend, and record "
+        "what you find with `touba runs resolve`.",
+    )
+
+
 def forbidden_flow(authorization: Authorization, call: ToolCall) -> Flow | None:
     """The part of a call's untrusted data that its tool is protected from."""
     if call.flow is None:

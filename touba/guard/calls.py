@@ -1,5 +1,6 @@
 """What the guard is asked. Temporal histories hold these, so a new field has a default."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from attrs import frozen
@@ -47,6 +48,8 @@ class ToolCall(NamedTuple):
     """The untrusted arguments whose values the run already had from a clean source."""
     was_rejected: bool = False
     """A person has rejected a call of this tool in this run."""
+    writes_in_doubt: Collection[str] = ()
+    """The positions of a session's, as they are when the call's turn comes."""
     approved: str | None = None
     """The subject digest of the request that `approval` answers."""
     approval: Approval | None = None

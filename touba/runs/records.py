@@ -17,6 +17,7 @@ RunState = Literal[
     "running",
     "interrupted",
     "waiting",
+    "idle",
     "in_doubt",
     "refused",
     "cancelled",

@@ -1,6 +1,7 @@
 """One start of a run, from its entry to its outcome."""
 
 import asyncio
+from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -92,9 +93,14 @@ def started_payload(request: RunRequest) -> dict[str, Any]:
     )
 
 
-def pending_reason(requests: list[PersonRequest]) -> str:
+def pending_reason(requests: Sequence[PersonRequest]) -> str:
     approving = any(request.kind == "approval" for request in requests)
     return "human_approval_pending" if approving else "user_input_pending"
+
+
+def trace_spent_budget(frame: Frame, fault: Fault) -> None:
+    if limit := LIMIT_OF_CODE.get(fault.code):
+        frame.emit("budget_exceeded", {"limit": limit, "runtime_error_code": fault.code}, {})
 
 
 def _emit_start(request: RunRequest, journal: Journal) -> None:
@@ -126,17 +132,13 @@ async def _run_entry(frame: Frame) -> _Ending:
 
 def _failed(frame: Frame, fault: Fault) -> _Ending:
     frame.branch.is_replaying = False
-    if limit := LIMIT_OF_CODE.get(fault.code):
-        trigger = frame.run.request.trigger
-        if (
-            limit == "max_run_ms"
-            and trigger
-            and frame.run.budget.cap(fault.code) == trigger.timeout_ms
-        ):
-            message = f"the run took longer than its trigger's timeout_ms of {trigger.timeout_ms}"
-            help = "Raise it in the trigger's `limits`, in the source and the manifest."
-            fault = Fault("TriggerLimitExceeded", message, span=fault.span, help=help)
-        frame.emit("budget_exceeded", {"limit": limit, "runtime_error_code": fault.code}, {})
+    trigger = frame.run.request.trigger
+    trace_spent_budget(frame, fault)
+    is_late = fault.code == "RunTimeBudgetExceeded"
+    if is_late and trigger and frame.run.budget.cap(fault.code) == trigger.timeout_ms:
+        message = f"the run took longer than its trigger's timeout_ms of {trigger.timeout_ms}"
+        help = "Raise it in the trigger's `limits`, in the source and the manifest."
+        fault = Fault("TriggerLimitExceeded", message, span=fault.span, help=help)
     frame.emit("failure_detected", failure_details(fault, "run"), {})
     frame.branch.journal.note("failed", "run", fault.journal_keys)
     fault.model_message = None

@@ -11,6 +11,7 @@ from touba.diagnostics.faults import Fault
 from touba.runtime.interpreter.frames import Frame
 from touba.runtime.interpreter.sources import Arguments, Sources
 from touba.runtime.interpreter.typed import as_type, within_limits
+from touba.trace.events import payload
 
 
 def checked_choice(
@@ -38,6 +39,16 @@ def checked_choice(
         message = f"the arguments for {name_of(target.ref)} do not fit: {problem}"
         raise Fault("AgentCapabilityArgumentsInvalid", message) from None
     return target, Arguments(values, by_name)
+
+
+def trace_refusal(frame: Frame, target_ref: str | None, position: str, refusal: Fault) -> None:
+    is_declared = target_ref in frame.run.code.program.definitions
+    details = payload(
+        agent_ref=frame.callee.ref,
+        target_ref=target_ref if is_declared else None,
+        runtime_error_code=refusal.code,
+    )
+    frame.emit("agent_decision_refused", details, frame.opening(position, []))
 
 
 def agent_result(frame: Frame, value: Any) -> Any:

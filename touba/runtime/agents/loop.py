@@ -14,7 +14,7 @@ from touba.diagnostics.faults import Failure, Fault
 from touba.dispatch.effects import Action, ModelOutcome, ModelRequest, Observation, Turn
 from touba.dispatch.faults import Stopped
 from touba.runtime.agents import setbacks
-from touba.runtime.agents.choices import agent_result, checked_choice
+from touba.runtime.agents.choices import agent_result, checked_choice, trace_refusal
 from touba.runtime.interpreter import human_input
 from touba.runtime.interpreter.calls import call
 from touba.runtime.interpreter.frames import Frame
@@ -168,7 +168,7 @@ class AgentLoop:
                 frame, self._capabilities, action.target_ref, action.value, decided
             )
         except Fault as refusal:
-            self._trace_refusal(action, position, refusal)
+            trace_refusal(frame, action.target_ref, position, refusal)
             if final and action.kind == "answer":
                 raise
             return Observation(action, refusal=Failure(refusal.code, refusal.message))
@@ -227,12 +227,3 @@ class AgentLoop:
         if self._frame.handlers:  # An enclosing agent may hear how this one failed.
             self._frame.may_fail_by(labels_in(sources))
         return observation
-
-    def _trace_refusal(self, action: Action, position: str, refusal: Fault) -> None:
-        declared = action.target_ref in self._frame.run.code.program.definitions
-        details = payload(
-            agent_ref=self._agent.ref,
-            target_ref=action.target_ref if declared else None,
-            runtime_error_code=refusal.code,
-        )
-        self._frame.emit("agent_decision_refused", details, self._frame.opening(position, []))

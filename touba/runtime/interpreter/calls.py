@@ -7,6 +7,7 @@ from typing import Any
 from touba.air.definitions import Agent, Callee, OnFailure, Routine, Skill, Tool
 from touba.air.principals import with_pins
 from touba.air.refs import name_of
+from touba.air.walk import inner_names
 from touba.diagnostics.faults import Fault, source_of
 from touba.dispatch.faults import ReplayRefused, Stopped
 from touba.dispatch.limits import MAX_CALL_DEPTH
@@ -17,6 +18,7 @@ from touba.runtime.interpreter.sites import Site
 from touba.runtime.interpreter.sources import (
     NOTHING,
     Arguments,
+    Sources,
     TrackedValue,
     calls_in,
     refs_in,
@@ -101,6 +103,24 @@ def _failure_mode(caller: Callee, fault: Fault) -> str:
     return "fallback" if handler.fallback else "stop"
 
 
+def tool_call(
+    frame: Frame, tool: Tool, position: str, arguments: Arguments, flow: Flow | None
+) -> ToolCall:
+    request, agent = frame.run.request, frame.agent
+    return ToolCall(
+        request.run_id,
+        position,
+        tool.ref,
+        frame.callee.ref,
+        agent.callee.ref if agent else None,
+        agent.position if agent else None,
+        with_pins(tool, arguments.values, request.principal) if tool.pins else arguments.values,
+        request.principal,
+        flow,
+        labels.known_arguments(frame, tool, arguments, flow) if flow else (),
+    )
+
+
 async def _call_tool(
     frame: Frame,
     site: Site,
@@ -109,20 +129,8 @@ async def _call_tool(
     opening: Mapping[str, Any],
     flow: Flow | None,
 ) -> TrackedValue:
-    run, agent, position = frame.run, frame.agent, opening["call_id"]
-    principal = run.request.principal
-    request = ToolCall(
-        run.request.run_id,
-        position,
-        tool.ref,
-        frame.callee.ref,
-        agent.callee.ref if agent else None,
-        agent.position if agent else None,
-        with_pins(tool, arguments.values, principal) if site.pinned else arguments.values,
-        principal,
-        flow,
-        labels.known_arguments(frame, tool, arguments, flow) if flow else (),
-    )
+    run, position = frame.run, opening["call_id"]
+    request = tool_call(frame, tool, position, arguments, flow)
     if tool.approval_when:
         frame.pass_gate(NOTHING.union(*arguments.sources.values()))
     value = await run.dispatcher.call(frame.branch, request, site.span, opening)
@@ -203,7 +211,7 @@ async def _run_guarded(frame: Frame, skill: Skill, handler: OnFailure) -> Tracke
             raise
         frame.control = frame.joined(frame.control | calls_in(risks) | causes)
         frame.fallback = outer_fallback
-        given = await _fall_back(frame, skill, handler)
+        given = await _fall_back(frame, skill, handler, frozenset(causes))
     finally:
         if outer_risks is not None:
             outer_risks |= risks
@@ -212,7 +220,9 @@ async def _run_guarded(frame: Frame, skill: Skill, handler: OnFailure) -> Tracke
     return TrackedValue(given.value, frame.joined(given.sources | calls_in(risks) | causes))
 
 
-async def _fall_back(frame: Frame, skill: Skill, handler: OnFailure) -> TrackedValue:
+async def _fall_back(
+    frame: Frame, skill: Skill, handler: OnFailure, causes: Sources
+) -> TrackedValue:
     if handler.fallback is None:
         raise Stopped("explicit_stop")
     program = frame.run.code.program
@@ -224,5 +234,8 @@ async def _fall_back(frame: Frame, skill: Skill, handler: OnFailure) -> TrackedV
     details = {"failure_path_ref": skill.ref, "target_ref": target.ref, "target_node_id": position}
     frame.emit("fallback_selected", details, payload(call_id=frame.position or None))
     site = Site(program, skill, target, handler.span)
-    given = await call(frame, site, position, same_named(frame, target))
+    arguments = same_named(frame, target)
+    for name in arguments.sources.keys() & inner_names(skill.body) if causes else ():
+        arguments.sources[name] |= causes  # When the body failed decided what the name holds.
+    given = await call(frame, site, position, arguments)
     return _as_result(frame, given, "fell back, and that")

@@ -12,7 +12,7 @@ from touba.air.endings import ENDINGS
 from touba.air.evaluate import NOW, Evaluator, free_names
 from touba.air.expressions import Expression, Named
 from touba.air.refs import TypeRef
-from touba.air.walk import as_call, blocks_of, walk
+from touba.air.walk import as_call, blocks_of, names_declared_by, walk
 from touba.diagnostics.faults import Fault
 from touba.dispatch.faults import Stopped
 from touba.dispatch.limits import MAX_WHILE_ITERATIONS
@@ -36,13 +36,6 @@ def prepare_body(
 
 def _nesting(block: air.Block) -> int:
     return 1 + max((_nesting(inner) for it in block for inner in blocks_of(it)), default=0)
-
-
-async def _count_step(frame: Frame) -> None:
-    budget = frame.run.budget
-    budget.steps += 1
-    if budget.steps > budget.next_check:
-        await budget.check_steps()
 
 
 class _Choice:
@@ -86,7 +79,7 @@ class _Preparer:
     def block(self, block: air.Block, *declared: str | None) -> Step:
         steps = [(self._statement(it), it.span) for it in block]
         # A bare call looks values up by name, so a name must end with its block.
-        local = [name for name in (*declared, *map(_declared_name, block)) if name]
+        local = [name for name in (*declared, *(names_declared_by(it)[0] for it in block)) if name]
 
         async def run(frame: Frame) -> TrackedValue | None:
             budget = frame.run.budget
@@ -230,7 +223,7 @@ class _Preparer:
             control, chosen = frame.control, otherwise
             for index, (condition, present_as, body) in enumerate(branches):
                 if index:
-                    await _count_step(frame)
+                    await frame.run.budget.count_step()
                 value, sources = condition(frame)
                 choice.decided_by(frame, sources)
                 if value["present"] if present_as else value:
@@ -350,7 +343,7 @@ def _loop(
             frame.prefix = f"{prefix}{number}.{index}/"
             if given := await body(frame):
                 return given
-            await _count_step(frame)
+            await frame.run.budget.count_step()
         frame.prefix = prefix
         choice.leave(frame, control)
         return None
@@ -367,7 +360,3 @@ def _read_the_clock(frame: Frame) -> None:
 
 async def _stop(frame: Frame) -> None:
     raise Stopped("explicit_stop")
-
-
-def _declared_name(statement: air.Statement) -> str | None:
-    return statement.name if isinstance(statement, air.Bind) else getattr(statement, "into", None)

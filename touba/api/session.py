@@ -1,0 +1,155 @@
+"""The guard for an agent loop of your own."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, Self
+
+import orjson
+from attrs import evolve
+
+from touba.air.definitions import Agent, Callee
+from touba.air.refs import name_of
+from touba.air.values import TooLarge, weigh
+from touba.api import arguments as checks
+from touba.api.arguments import StrPath
+from touba.api.backend import Backend
+from touba.api.result import Result, save_trace
+from touba.diagnostics import ToubaError
+from touba.runs.background import Job
+from touba.runs.envelope import request_json
+from touba.runtime.requests import RunOutcome, RunRequest
+from touba.trace.sink import Listener
+
+
+class Session:
+    """One run of one agent whose model is yours. Get one from `Runtime.session`.
+
+    Any number of threads and tasks may call it at once. Values have the form that a model uses, in
+    which an Optional is its value or None.
+    """
+
+    run_id: str
+
+    def __init__(
+        self, backend: Backend, request: RunRequest, listener: Listener | None, is_named: bool
+    ) -> None:
+        # Only a program that opens a session pays for these imports.
+        from touba.providers.tool_catalogue import ToolCatalogue
+        from touba.runs.sqlite.sessions import open_session
+
+        if backend.local is None:
+            help = "Open it on a Runtime with `state=`, and no `temporal=`."
+            raise ToubaError("SessionUnsupported", "Temporal cannot keep a session", help=help)
+        self.run_id = request.run_id
+        self._loop = backend.loop
+        self._is_closed = False
+        state, engines = backend.local.state, backend.engines
+        opening = open_session(
+            state, engines, backend.checked, request, listener, is_named=is_named
+        )
+        self._session = self._loop.submit(opening).wait()
+        self._program = self._session.checked.program
+        agent = self._program.definitions[request.entry_ref]
+        assert isinstance(agent, Agent)
+        self._tools = ToolCatalogue(self._program, agent).tools
+
+    @property
+    def tools(self) -> list[dict[str, Any]]:
+        """What to offer the model: a `name`, a `description` and the schema of its `parameters`."""
+        offered = [
+            {"name": it.name, "description": it.description, "parameters": it.schema}
+            for it in self._tools.values()
+        ]
+        copy: list[dict[str, Any]] = orjson.loads(orjson.dumps(offered))
+        return copy
+
+    def call(
+        self, name: str, arguments: Mapping[str, Any] | None = None, *, call_id: str | None = None
+    ) -> Result:
+        """Make one call. A refusal is a Result too, whose `error.message` is fit for the model.
+
+        A write with the same `call_id` and arguments is made once.
+        """
+        return Result(self._submit(name, arguments, call_id).wait())
+
+    async def call_async(
+        self, name: str, arguments: Mapping[str, Any] | None = None, *, call_id: str | None = None
+    ) -> Result:
+        return Result(await self._submit(name, arguments, call_id).wait_async())
+
+    @property
+    def trace(self) -> dict[str, Any]:
+        """The `touba-trace-v1` document, with every call that has come back."""
+        document: dict[str, Any] = orjson.loads(b"".join(self._session.current.trace().chunks()))
+        return document
+
+    def save_trace(self, path: StrPath, *, seal_key: StrPath | None = None) -> None:
+        save_trace(self._session.current.trace(), path, seal_key)
+
+    def close(self) -> None:
+        """Take no more calls. A stored session can be opened again by its `run_id`."""
+        if not self._is_closed:
+            self._is_closed = True
+            with suppress(ToubaError):  # The Runtime was closed first.
+                self._loop.submit(self._session.close())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<touba.Session {self.run_id}>"
+
+    async def _pending_async(self, name: str, arguments: Any) -> list[dict[str, Any]]:
+        """For a framework that can pause only before a tool runs. It never runs the tool."""
+        asking = self._session.requests_before(
+            self._ref_of(name), self._from_model(name, arguments)
+        )
+        requests = await self._loop.submit(asking).wait_async()
+        return [request_json(it, self._session.request.principal) for it in requests]
+
+    def _submit(self, name: str, arguments: Any, call_id: str | None) -> Job[RunOutcome]:
+        checks.require("name", name, str, "text")
+        checks.optional("call_id", call_id, str, "text")
+        if self._is_closed:
+            raise checks.invalid("this session is closed", "Open it again with the same `run_id`.")
+        ref = self._ref_of(name)
+        return self._loop.submit(self._call(ref, self._from_model(name, arguments), call_id))
+
+    def _ref_of(self, name: str) -> str | None:
+        """A name outside the agent's `uses` is looked up too, so that the trace can show it."""
+        if name in self._tools:
+            return self._tools[name].ref
+        found = [ref for ref in self._program.definitions if name_of(ref) == name]
+        offered = {it.ref for it in self._tools.values()}
+        return found[0] if len(found) == 1 and found[0] not in offered else None
+
+    def _from_model(self, name: str, arguments: Any) -> Any:
+        """What does not fit is passed on as it is, for the type check to refuse."""
+        from touba.providers.optionals import object_from_model
+
+        if not isinstance(arguments, Mapping | None) or name not in self._tools:
+            return ""
+        given = dict(arguments or {})
+        with suppress(TooLarge):
+            weigh(given)
+            types = {it.name: it.type for it in self._tools[name].takes}
+            return object_from_model(self._program, given, types)
+        return given
+
+    async def _call(self, ref: str | None, arguments: Any, call_id: str | None) -> RunOutcome:
+        from touba.providers.optionals import to_model
+
+        outcome = await self._session.call(ref, arguments, call_id)
+        target = self._program.definitions.get(ref or "")
+        if outcome.status == "success" and isinstance(target, Callee):
+            return evolve(outcome, result=to_model(self._program, outcome.result, target.gives))
+        return outcome

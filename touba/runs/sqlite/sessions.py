@@ -1,0 +1,226 @@
+"""A session in the state file. It holds its run's lock only while one of its calls is under way.
+
+So between calls a person can resolve a write, and another process can use the same session.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from typing import TYPE_CHECKING, Any
+
+from attrs import evolve
+
+from touba.air.check import Checked
+from touba.air.definitions import Agent
+from touba.air.refs import Ref, kind_of
+from touba.diagnostics import ToubaError
+from touba.dispatch.effects import PersonRequest, to_json
+from touba.guard.calls import ToolCall
+from touba.guard.verdicts import ApprovalNeeded
+from touba.runs.engines import CurrentEffects, Engines
+from touba.runs.errors import run_conflict, run_not_found
+from touba.runs.programs import decoded, digest_of
+from touba.runs.records import RunState
+from touba.runs.resuming import no_higher, require_compatible
+from touba.runs.secrets import screen_names, screen_request
+from touba.runs.sqlite import question_rows, run_rows
+from touba.runs.sqlite.driver import Cancellation
+from touba.runs.sqlite.faults import BUSY_SECONDS
+from touba.runs.sqlite.schema import id_range
+from touba.runs.sqlite.state import State
+from touba.runs.sqlite.store import FileStore
+from touba.runtime.agents.session import AgentSession
+from touba.runtime.requests import RunOutcome, RunRequest
+from touba.trace.sink import Listener
+
+if TYPE_CHECKING:
+    from touba.runs.sqlite.database import Database
+
+_PAUSE_SECONDS = 0.005
+_LAST_ROW = "SELECT max(id) FROM journal WHERE id BETWEEN ? AND ?"
+
+
+class LocalSession:
+    """For one event loop. Get one from `open_session`."""
+
+    current: AgentSession
+
+    def __init__(
+        self,
+        state: State,
+        engines: Engines,
+        checked: Checked,
+        request: RunRequest,
+        listener: Listener | None,
+        number: int | None,
+    ) -> None:
+        self.checked = checked
+        self.request = request
+        self._state, self._engines, self._listener, self._number = state, engines, listener, number
+        self._store: FileStore | None = None
+        self._last_row: object = None
+        """Of the journal when this last held the lock. Another means that someone else wrote."""
+        self._stored_state: RunState | None = None
+        self._calls = 0
+        self._turn = asyncio.Lock()
+        self._held = ExitStack()
+
+    async def begin(self, inputs: dict[str, Any]) -> None:
+        if self._number is None:
+            self.current = self._load(None)
+        async with self._in_use():
+            self.current.add_inputs(inputs)
+            for index, event in enumerate(self.current.events()[:-1] if self._listener else ()):
+                assert self._listener
+                self._listener(event, self.current.is_reopened or index > 0)
+
+    async def call(self, target_ref: Ref | None, arguments: Any, call_id: str | None) -> RunOutcome:
+        async with self._in_use():
+            return await self.current.call(target_ref, arguments, call_id)
+
+    async def requests_before(self, target_ref: Ref | None, arguments: Any) -> list[PersonRequest]:
+        def would_ask(call: ToolCall) -> bool:
+            guard = self._engines.get(self.checked, is_stored=True).effects.guard
+            return isinstance(guard.admit(call, time.time()), ApprovalNeeded)
+
+        async with self._in_use():
+            return await self.current.requests_before(target_ref, arguments, would_ask)
+
+    async def close(self) -> None:
+        if self._listener:
+            self._listener((time.time(), *self.current.events()[-1][1:]), False)
+
+    @asynccontextmanager
+    async def _in_use(self) -> AsyncIterator[None]:
+        with self._engines.in_use():
+            if self._number is None:
+                yield
+                return
+            async with self._turn:
+                if not self._calls:
+                    await self._take_lock(self._number)
+                self._calls += 1
+            try:
+                yield
+            finally:
+                cancellation = Cancellation()
+                await cancellation.after(self._leave(self._number))
+                cancellation.release()
+
+    async def _take_lock(self, number: int) -> None:
+        give_up_at = time.monotonic() + BUSY_SECONDS
+        with ExitStack() as held:
+            while True:
+                try:
+                    held.enter_context(self._state.driving(number, self.request.run_id))
+                    break
+                except ToubaError as error:
+                    if error.code != "RunBusy" or time.monotonic() > give_up_at:
+                        raise
+                await asyncio.sleep(_PAUSE_SECONDS)
+            await self._state.read(lambda it: self._catch_up(it, number))
+            self._held = held.pop_all()
+
+    def _catch_up(self, database: "Database", number: int) -> None:
+        if self._store and database.execute(_LAST_ROW, *id_range(number)) == self._last_row:
+            return
+        run = run_rows.find(database, self.request.run_id)
+        if run is None or run.number != number:
+            run_rows.refuse_if_erased(database, self.request.run_id)
+            raise run_not_found(self.request.run_id, str(self._state.path))
+        secrets = self._engines.host.vault.values
+        self._store = FileStore(database, self._state, number, run.active_ms, secrets)
+        self.request = evolve(
+            self.request, limits=no_higher(run.request.limits, self.request.limits)
+        )
+        self.current, self._stored_state = self._load(self._store), None
+
+    def _load(self, store: FileStore | None) -> AgentSession:
+        engine = self._engines.get(self.checked, is_stored=True)
+        effects = CurrentEffects(self._engines, self.checked, engine)
+        request, earlier_ms = (
+            engine.within_host_limits(self.request),
+            store.earlier_ms if store else 0,
+        )
+        return AgentSession(engine.interpreter, request, effects, store, self._listener, earlier_ms)
+
+    async def _leave(self, number: int) -> None:
+        async with self._turn:
+            self._calls -= 1
+            if self._calls:
+                return
+            with self._held:
+                store, self._store = self._store, None  # If this fails, the next call reloads.
+                assert store
+                await store.flush()
+                await self._record_state(number)
+                self._last_row = await self._state.read(
+                    lambda it: it.execute(_LAST_ROW, *id_range(number))
+                )
+                self._store = store
+
+    async def _record_state(self, number: int) -> None:
+        session = self.current
+        pending = session.pending
+        state: RunState = "in_doubt" if session.is_in_doubt else "waiting" if pending else "idle"
+        if state == self._stored_state == "idle":
+            return
+
+        def record(database: "Database") -> None:
+            question_rows.keep_only(database, number, pending)
+            database.execute(
+                "UPDATE runs SET state = ?, reason = ?, request = ? WHERE number = ?",
+                *(state, session.ending()[1], to_json(self.request), number),
+            )
+
+        await self._state.write(record, sync=state != "idle")
+        self._stored_state = state
+
+
+async def open_session(
+    state: State,
+    engines: Engines,
+    checked: Checked,
+    asked: RunRequest,
+    listener: Listener | None,
+    *,
+    is_named: bool,
+) -> LocalSession:
+    """It is stored if it can be reopened, or can wait for a person, or can write externally."""
+    engine, request, number = engines.get(checked), asked, None
+    agent = engine.program.definitions[asked.entry_ref]
+    assert isinstance(agent, Agent)
+    may_review = engine.models and any(kind_of(it) == "agent" for it in agent.uses)
+    if is_named or state.is_named or engine.needs_state or may_review:
+        screen_request(asked, engine.host.vault.values)
+        limited, kept = engine.within_host_limits(asked), engine.storable
+
+        def add_or_find(database: "Database") -> tuple[int, Checked, RunRequest]:
+            if number := run_rows.add(database, limited, kept, "idle", is_session=True):
+                return number, checked, limited
+            return _reopened(database, checked, asked)
+
+        number, checked, request = await state.write(add_or_find)
+    else:
+        screen_names(asked, engine.host.vault.values)
+    session = LocalSession(state, engines, checked, request, listener, number)
+    await session.begin(asked.inputs)
+    return session
+
+
+def _reopened(
+    database: "Database", deployed: Checked, asked: RunRequest
+) -> tuple[int, Checked, RunRequest]:
+    """It goes on under its own program, so that a deploy voids none of its approvals."""
+    run = run_rows.find(database, asked.run_id)
+    assert run is not None
+    stored, checked = run.request, deployed
+    if not run.is_session or stored.entry_ref != asked.entry_ref:
+        raise run_conflict(asked.run_id, "another entry")
+    if stored.principal != asked.principal:
+        raise run_conflict(asked.run_id, "another principal")
+    if run.air_digest != digest_of(deployed):
+        checked = decoded(run_rows.air_of(database, run))
+        require_compatible(asked.run_id, checked.program, deployed.program)
+    return run.number, checked, evolve(stored, limits=no_higher(stored.limits, asked.limits))
