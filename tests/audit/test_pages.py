@@ -24,7 +24,7 @@ LEDGER = "memory:desk/Ledger"
 INSPECT, LINEAGE = ["inspect"], ["lineage", digest("F")]
 # What is drawn but lies outside the window, or is cut off by its own box.
 CUT_OFF = """() => [...document.querySelectorAll(".page *")].filter((it) =>
-  it.checkVisibility() && !it.closest(".head, .canvas, select") &&
+  it.checkVisibility() && !it.matches(".canvas") && !it.closest(".head, svg, select") &&
   (it.getBoundingClientRect().right > innerWidth || it.scrollWidth > it.clientWidth + 1)
 ).map((it) => it.outerHTML.slice(0, 80))"""
 
@@ -216,7 +216,9 @@ def test_printing_the_lineage_shows_the_graph_and_whole_digests(tab, visit):
     visit(run, LINEAGE)
     tab.get_by_role("tab", name="Steps").click()
     tab.set_viewport_size({"width": 700, "height": 900})
+    tab.get_by_label("Search").fill("no such word")
     tab.emulate_media(media="print")
+    tab.wait_for_selector(".row.steps")
     boxes = [node.bounding_box() for node in tab.locator(".node").all()]
     assert len(boxes) == 11
     assert all(0 <= it["x"] <= 700 - it["width"] for it in boxes)

@@ -38,6 +38,15 @@ _RULES = {
     "human_approval_rejected": "the person who was asked rejected it",
     "human_approval_expired": "nobody approved it in time",
 }
+# A call that was refused, and then allowed on a resume, keeps the reason but not the code.
+_CODE_OF_REASON = {
+    "grant_missing": "MemoryGrantMissing",
+    "binding_missing": "MemoryBindingMissing",
+    "binding_memory_missing": "MemoryNotGrantedToBinding",
+    "resource_binding_missing": "ResourceBindingMissing",
+    "resource_binding_inactive": "ResourceBindingInactive",
+    "resource_grant_missing": "ResourceBindingGrantMissing",
+}
 _INTEGRITY_REASONS = {
     "digest_revoked": "its digest has been revoked",
     "evidence_refused": "its evidence is of a kind that the policy refuses",
@@ -148,7 +157,7 @@ def _rule(event: RecordedEvent, code: str) -> str:
         return f"the run had reached its limit, {limit}"
     if event.kind == "human_approval_rejected" and text("subject_ref"):
         return f"{text('subject_ref')} rejected it"
-    if rule := _RULES.get(code) or _RULES.get(event.kind):
+    if rule := _RULES.get(code or _CODE_OF_REASON.get(text("reason"), event.kind)):
         detail = untrusted_parts(event) or _INTEGRITY_REASONS.get(text("reason"), "")
         return joined(rule, detail and f"({detail})")
     if entry := CATALOGUE.get(code):

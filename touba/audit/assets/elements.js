@@ -33,6 +33,7 @@ const dotted = (...parts) => parts.filter(Boolean).join(" · ");
 const clockTime = (iso) => iso && `${iso.slice(0, 10)} at ${iso.slice(11, 19)} UTC`;
 
 const tag = (tone, text) => el(`span.tag.${tone}`, text);
+const tags = (labels) => labels.map(([tone, text]) => tag(tone, text));
 const section = (title, ...body) => el("section", el("h3", title), ...body);
 
 const TONED_KINDS = ["tool", "agent", "model", "approval", "question"];

@@ -48,14 +48,14 @@ function whenPrinting(redraw) {
   set(media.matches);
 }
 
-function layOut({ eyebrow, title, badge, subtitle, warningHeading, lead, view, footer }) {
+function layOut({ eyebrow, title, badge, subtitle, warningHeading, view, after, footer }) {
   document.title = `${title} · ${eyebrow}`;
   const theme = button("control.push.screen-only", "Light / dark", toggleTheme);
   document.body.append(el(
     ".page",
     data.warnings.length && warningBox(warningHeading),
     el("header", el(".across", el(".eyebrow", eyebrow), theme), el(".across", el("h1", title), badge), el("p.faint", subtitle)),
-    el("main", overview(), lead, el(".columns", view, details)),
+    el("main", overview(), el(".columns", view, details), after),
     el("footer", footer),
   ));
 }

@@ -26,8 +26,8 @@ layOut({
   title: `Fact ${data.digest.slice(0, 12)}`,
   subtitle: spaced("Where it came from and what it may have influenced, over", counted(data.runs, "run"), forWhom(data.principal)),
   warningHeading: "Warning: this answer may be incomplete.",
-  lead: data.memories.length && revocation(),
   view: el(".card.view", el(".toolbar.across.screen-only", tabs.bar, el("span.push"), search, sideMenu), tabs.panels),
+  after: data.memories.length && revocation(),
   footer: "An arrow means “may have influenced”. Each step is drawn once on a side, by its shortest path to the fact.",
 });
 refilter();

@@ -34,8 +34,6 @@ function labelsOf(step) {
   ].filter(Boolean);
 }
 
-const stepTags = (step) => labelsOf(step).map(([tone, text]) => tag(tone, text));
-
 function stepFields(step) {
   return [
     ["outcome", dotted(step.status, step.code)],

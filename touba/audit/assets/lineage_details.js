@@ -39,7 +39,7 @@ const stepTable = (onSelect) => table({
   onSelect,
   columns: {
     "Step": (it) => [el("b", it.id), el(".faint", linkText(it))],
-    "Call": (it) => [el(".across", kindLabel(it.kind), el("b", titleOf(it)), stepTags(it)), sentencesOf(it)],
+    "Call": (it) => [el(".across", kindLabel(it.kind), el("b", titleOf(it)), tags(labelsOf(it))), sentencesOf(it)],
     "Run": (it) => [el("", runText(it)), el(".faint", dotted(clockTime(it.started_at), it.source, it.trace))],
     "Texts": (it) => [
       isPrinting ? contentsOf(it).map(contentLine) : firstOf(contentsOf(it), contentLine),

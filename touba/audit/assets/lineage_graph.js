@@ -1,11 +1,10 @@
 // The graph: origins before the fact, and its impact after.
 
-const NODE = { width: 320, height: 74 };
+// In pixels. Labels wrap, so the nodes are as tall as the one with the most labels needs.
+const NODE = { width: 320, padding: 26, bareHeight: 52, labelLine: 22, labelPadding: 21, letter: 7 };
+const MOST_LABELS = 6;
 const GAP = { across: 16, along: 28 };
 const MARGIN = 14;
-// A chain reads best downward, and a wide fan as a column of branches.
-const DOWNWARD = { breadth: NODE.width, length: NODE.height, mirror: false };
-const RIGHTWARD = { breadth: NODE.height, length: NODE.width, mirror: true };
 const MOST_COLUMNS = 3;
 const LEAST_ZOOM = 0.75;
 const PAPER = { width: 680, height: 900 };
@@ -35,18 +34,39 @@ function arrange(drawn, direction) {
   return spots;
 }
 
+function nodeLabels(step) {
+  const labels = step === fact ? [] : labelsOf(step);
+  const left = labels.length - MOST_LABELS;
+  return left > 0 ? [...labels.slice(0, MOST_LABELS), ["", `and ${number(left)} more`]] : labels;
+}
+
+/** An estimate, since a graph in a hidden tab cannot be measured and may still be printed. */
+function heightOf(step) {
+  let [lines, used] = [1, 0];
+  for (const [, text] of nodeLabels(step)) {
+    const width = NODE.labelPadding + NODE.letter * text.length;
+    if (used && used + width > NODE.width - NODE.padding) [lines, used] = [lines + 1, 0];
+    used += width;
+  }
+  return NODE.bareHeight + NODE.labelLine * lines;
+}
+
 /** Turn columns and rows into pixels. */
 function measure(spots) {
   const extent = (pick, key) => [...spots.values()].reduce((most, spot) => pick(most, spot[key]), 0);
   const [firstColumn, firstRow] = [extent(Math.min, "column"), extent(Math.min, "row")];
-  const flow = extent(Math.max, "column") - firstColumn < MOST_COLUMNS ? DOWNWARD : RIGHTWARD;
+  const nodeHeight = [...spots.keys()].reduce((most, step) => Math.max(most, heightOf(step)), 0);
+  // A chain reads best downward, and a wide fan as a column of branches.
+  const flow = extent(Math.max, "column") - firstColumn < MOST_COLUMNS
+    ? { breadth: NODE.width, length: nodeHeight, mirror: false }
+    : { breadth: nodeHeight, length: NODE.width, mirror: true };
   for (const spot of spots.values()) {
     spot.across = MARGIN + (spot.column - firstColumn) * (flow.breadth + GAP.across);
     spot.along = MARGIN + (spot.row - firstRow) * (flow.length + GAP.along);
     [spot.x, spot.y] = flow.mirror ? [spot.along, spot.across] : [spot.across, spot.along];
   }
   const width = extent(Math.max, "x") + NODE.width + MARGIN;
-  return { flow, width, height: extent(Math.max, "y") + NODE.height + MARGIN };
+  return { flow, nodeHeight, width, height: extent(Math.max, "y") + nodeHeight + MARGIN };
 }
 
 const svg = (name, attributes) =>
@@ -71,7 +91,7 @@ function nodeContent(step) {
   if (step === fact) return [el("b", "The fact"), el("p.mono", data.digest)];
   return [
     el(".across", kindLabel(step.kind), el("b.clip", titleOf(step))),
-    el(".across", stepTags(step)),
+    el(".across.labels", tags(nodeLabels(step))),
     el("p.faint.clip", runText(step)),
   ];
 }
@@ -94,7 +114,7 @@ class Graph {
     this.wanted = wanted;
     const [origins, impact] = [data.origins, data.impact].map((it) => withLeadingSteps(it, wanted, this.limit));
     const spots = new Map([...arrange(origins, -1), ...arrange(impact, 1)]);
-    const { flow, width, height } = measure(spots);
+    const { flow, nodeHeight, width, height } = measure(spots);
     const arrows = svg("svg", { "aria-hidden": true });
     const link = (from, to, step) => arrows.append(...arrow(spots.get(from), spots.get(to), step.through, flow));
     for (const step of origins) link(step, nearerOf(step), step);
@@ -106,7 +126,7 @@ class Graph {
       "width": `${width}px`,
       "height": `${height}px`,
       "--node-width": `${NODE.width}px`,
-      "--node-height": `${NODE.height}px`,
+      "--node-height": `${nodeHeight}px`,
       "--screen-zoom": zoom,
       "--paper-zoom": Math.min(1, PAPER.width / width, Math.max(0.5, PAPER.height / height)),
     }));
@@ -139,7 +159,7 @@ class Graph {
   centre({ x, y }, zoom) {
     this.canvas.scrollTo(
       (x + NODE.width / 2) * zoom - this.canvas.clientWidth / 2,
-      (y + NODE.height / 2) * zoom - this.canvas.clientHeight / 2,
+      (y + NODE.bareHeight / 2) * zoom - this.canvas.clientHeight / 2,
     );
   }
 }

@@ -57,8 +57,7 @@ class CallTree {
   }
 
   draw(call) {
-    const labels = labelsOf(call).map(([tone, text]) => tag(tone, text));
-    const title = el(".across", kindLabel(call.kind), el("b", call.name), labels);
+    const title = el(".across", kindLabel(call.kind), el("b", call.name), tags(labelsOf(call)));
     const label = el(".call", this.foldButton(call), el("", title, explanations(call)));
     withStyle(label, { "--depth": Math.min(call.depth, MOST_INDENTS) });
     const row = el(`.row.timeline.${call.matches ? "" : "context"}`, label, track(call), el(".took", duration(call.took)));
