@@ -69,6 +69,7 @@ class HostFiles:
     manifest_document: Document | None
     resources_document: Document | None
     warnings: tuple[Diagnostic, ...]
+    secrets_file: SecretsFile | None = None
 
     def binding(self, tool: Ref) -> Binding | None:
         return self.manifest.bindings.get(tool) if self.manifest else None
@@ -108,7 +109,9 @@ def assemble_host(
     found: list[Diagnostic] = []
     resources = _read_resources(resources_document, found) if resources_document else None
     manifest = _read_manifest(manifest_document, found) if manifest_document else None
-    sources = secrets_document and _decode(SecretsFile, secrets_document, secrets.INVALID, found)
+    sources = None
+    if secrets_document:
+        sources = _decode(SecretsFile, secrets_document, secrets.INVALID, found)
     vault = Vault.from_environment(_handles(manifest, resources))
     if secrets_document and sources:
         try:
@@ -126,7 +129,14 @@ def assemble_host(
     documents = (manifest_document, resources_document, secrets_document)
     paths = HostPaths(*(Path(it.name) if it else None for it in documents))
     return HostFiles(
-        paths, manifest, resources, vault, manifest_document, resources_document, tuple(found)
+        paths,
+        manifest,
+        resources,
+        vault,
+        manifest_document,
+        resources_document,
+        tuple(found),
+        sources,
     )
 
 

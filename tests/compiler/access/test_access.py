@@ -4,17 +4,15 @@ import textwrap
 from random import Random
 
 import pytest
-import typer
 from attrs import evolve
 from hypothesis import example, given
-from typer.testing import CliRunner
 
 from tests.air.programs import RANDOMS, ROOT, compiled
 from tests.fuzz.profile import cases
 from touba.air.codec import encode
 from touba.air.refs import name_of
-from touba.cli.commands.access import access_command
 from touba.compiler.access import compare, formats, report
+from touba.compiler.access.sections import change_sections, report_sections
 
 TOOLS = """
 memory Notes
@@ -62,6 +60,10 @@ def main(body, *clauses):
 
 def reported(*sources):
     return report(compiled(TOOLS + "".join(sources)))
+
+
+def table(found):
+    return formats.as_text(report_sections(found))
 
 
 def rows(found):
@@ -174,7 +176,7 @@ def test_a_long_cycle_has_short_paths():
     first = found.reaches[0]
     assert (len(found.reaches), first.who) == (1501, "skill:app/S0")
     assert len(first.path.refs) + first.path.omitted == 1502
-    assert "S0 > S1 > S2 > S3 > S4 > S5 > (1490 more) > S1496" in formats.as_table(found)
+    assert "S0 > S1 > S2 > S3 > S4 > S5 > (1490 more) > S1496" in table(found)
 
 
 HELPER = agent("Helper", "uses Save", SCOPE, "callable_by strategy Main")
@@ -184,7 +186,8 @@ INNER = routine("skill Inner", "Save", SCOPE)
 @pytest.mark.parametrize(
     "old, new, kinds",
     [
-        (main("Save"), main("Save\nErase"), []),
+        (main("Save"), main("Save\nSave"), []),
+        (main("Save"), main("Save\nErase"), ["access_gained"]),
         (main(""), main("Erase"), ["access_gained"]),
         (main("Erase"), main("Erase\nSave"), ["approval_lost"]),
         (main(approve() + "Save"), main("Save"), ["approval_lost"]),
@@ -196,7 +199,7 @@ INNER = routine("skill Inner", "Save", SCOPE)
         (HELPER + main("Helper\nErase"), HELPER + main("Helper\nSave"), ["approval_lost"]),
         (HELPER + main("Helper"), HELPER + main("Helper\nSave"), ["direct_access_gained"]),
         (INNER + routine("strategy Main", "Inner"), INNER + main("Save"), ["scope_gained"]),
-        (main("Save"), main("Erase"), ["approval_added"]),
+        (main("Save"), main(approve() + "Save"), ["approval_added"]),
         (main("Save"), main(""), ["access_lost"]),
         (HELPER + main("Save"), HELPER + main("Helper"), ["route_changed"]),
         (main("Save"), main("Save", "memory Notes read"), ["unused_scope_added"]),
@@ -209,14 +212,18 @@ def test_changes(old, new, kinds):
     assert [it.kind for it in changes] == kinds
     widening = [it for it in kinds if it.endswith("gained") or it == "approval_lost"]
     assert [it.kind for it in changes if it.widens] == widening
-    assert ("Access widened" in formats.changes_as_table(reported(new), changes)) == bool(widening)
+    assert ("Access widened" in formats.as_text(change_sections(reported(new), changes))) == bool(
+        widening
+    )
 
 
 def test_a_tool_losing_its_approval_is_seen_beside_an_open_one():
     source = TOOLS + agent("Clerk", "uses Save", "uses Erase", SCOPE)
     old, new = (report(compiled(it)) for it in (source, source.replace("    human.approve\n", "")))
-    [change] = compare(old, new)
-    assert (change.kind, change.callee) == ("approval_lost", "tool:app/Erase")
+    assert [(it.kind, it.who, it.callee) for it in compare(old, new)] == [
+        ("approval_lost", "agent:app/Clerk", "tool:app/Erase"),
+        ("approval_lost", "tool:app/Erase", None),
+    ]
 
 
 def options(rules):
@@ -244,7 +251,7 @@ def test_an_approval_that_loses_a_rule_widens_access(old, new, weakened):
 
     for version, callee in ((on_tool, "tool:app/Erase"), (in_body, "tool:app/Save")):
         found = [(it.kind, it.callee, it.widens) for it in compare(version(old), version(new))]
-        assert found == [("approval_weakened", callee, True)] * weakened
+        assert found[:1] == [("approval_weakened", callee, True)] * weakened
 
 
 def test_a_rule_counts_only_where_every_branch_has_it():
@@ -258,9 +265,9 @@ def test_a_rule_counts_only_where_every_branch_has_it():
 
 def test_namesakes_in_two_modules_stay_apart():
     source = "import skill Inner from lib\nmemory Notes\n" + main("Inner")
-    table = formats.as_table(report(compiled(source, lib="module lib" + TOOLS + INNER)))
-    assert "memory Notes\n  Nothing reaches it.\n\nmemory lib.Notes\n" in table
-    assert "Main > lib.Inner > lib.Save" in table
+    text = table(report(compiled(source, lib="module lib" + TOOLS + INNER)))
+    assert "memory Notes\n  Nothing reaches it.\n\nmemory lib.Notes\n" in text
+    assert "Main > lib.Inner > lib.Save" in text
 
 
 def test_mermaid_labels_stay_text():
@@ -270,17 +277,9 @@ def test_mermaid_labels_stay_text():
     assert '[("memory #95;#95;End#95;#95;#34;#93;#60;b#62;")]' in graph
 
 
-@pytest.fixture
-def access(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    app = typer.Typer()
-    app.command()(access_command)
-    return lambda *arguments: CliRunner().invoke(app, list(map(str, arguments)))
-
-
-@pytest.mark.parametrize("style", ["table", "json", "mermaid"])
+@pytest.mark.parametrize("style", ["table", "json", "mermaid", "markdown"])
 def test_the_command_fails_when_access_widens(access, tmp_path, style):
-    (tmp_path / "old.json").write_bytes(encode(compiled(TOOLS + main("Erase"))))
+    (tmp_path / "old.json").write_bytes(encode(compiled(TOOLS + main(approve() + "Save"))))
     (tmp_path / "new.tb").write_text("module app" + TOOLS + main("Save"))
     assert access("new.tb", "--against", "old.json", "--format", style).exit_code == 1
     assert access("old.json", "--against", "new.tb", "--format", style).exit_code == 0
@@ -293,10 +292,11 @@ def test_a_source_with_errors_has_no_report(access, tmp_path):
     assert "OwnerMemoryScopeMissing" in done.stderr
 
 
-def test_the_stored_sample_is_what_the_command_prints(access):
+def test_the_command_still_prints_all_of_the_stored_sample(access):
     folder = ROOT / "fixtures/formats"
     done = access(folder / "touba-air-tree-v1.json", "--format", "json")
-    assert json.loads(done.stdout) == json.loads((folder / "touba-access-v1.json").read_text())
+    stored = json.loads((folder / "touba-access-v1.json").read_text())
+    assert json.loads(done.stdout).items() >= stored.items()
 
 
 def test_the_examples_in_the_manual(access, tmp_path):

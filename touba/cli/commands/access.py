@@ -7,11 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from touba.cli.commands.compiling import RootOption
+from touba.cli.compilation import RootOption
 from touba.cli.terminal import note, print_diagnostics
+from touba.diagnostics import ToubaError
 
 if TYPE_CHECKING:
     from touba.air.definitions import Program
+    from touba.compiler.access import Change, Report
+    from touba.compiler.access.sections import Section
+    from touba.host.changes import HostChange
 
 
 def access_command(
@@ -20,7 +24,7 @@ def access_command(
         typer.Argument(metavar="FILE", help="A .tb file, or compiled AIR.", show_default=False),
     ],
     style: Annotated[
-        Literal["table", "json", "mermaid"],
+        Literal["table", "json", "mermaid", "markdown"],
         typer.Option("--format", help="How to print the report."),
     ] = "table",
     against: Annotated[
@@ -31,22 +35,77 @@ def access_command(
         ),
     ] = None,
     root: RootOption = None,
+    host: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The host files to compare with --against-host."),
+    ] = None,
+    against_host: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="OLD_DIR",
+            help="Print what changed since these host files, and exit 1 if any was loosened.",
+        ),
+    ] = None,
 ) -> None:
-    """Report who can reach each memory, by which path, and whether a person must approve."""
+    """Report who can reach each memory and tool, and whether a person must approve."""
     from touba.compiler.access import compare, formats, report
+    from touba.compiler.access.sections import report_sections
 
+    in_host = _host_changes(host, against_host)
     new = report(_load(file, root or ()))
     changes = compare(report(_load(against, root or ())), new) if against else None
+    compares = changes is not None or in_host is not None
+    widened = any(it.widens for it in changes or ()) or any(it.widens for it in in_host or ())
     if style == "json":
-        print(json.dumps(formats.as_json(new, changes), indent=2))
+        document = formats.as_json(new, changes)
+        if in_host is not None:
+            document |= {"widened": widened, "host_changes": [it._asdict() for it in in_host]}
+        print(json.dumps(document, indent=2))
     elif style == "mermaid":
         print(formats.as_mermaid(new))
-        if changes is not None:
-            note(formats.changes_as_table(new, changes))
+        if compares:
+            note(formats.as_text(_comparison(new, changes, in_host, widened)))
     else:
-        print(formats.as_table(new) if changes is None else formats.changes_as_table(new, changes))
-    if any(change.widens for change in changes or ()):
+        shown = _comparison(new, changes, in_host, widened) if compares else report_sections(new)
+        print(formats.as_markdown(shown) if style == "markdown" else formats.as_text(shown))
+    if widened:
         raise typer.Exit(1)
+
+
+def _host_changes(new: Path | None, old: Path | None) -> "list[HostChange] | None":
+    if new is None and old is None:
+        return None
+    from touba.host.changes import host_changes
+    from touba.host.files import MANIFEST_NAME, HostPaths, load_host
+
+    if new is None or old is None:
+        help = "Name the new host folder with --host, and the old one with --against-host."
+        raise ToubaError("ArgumentsInvalid", "--host and --against-host go together", help=help)
+    before, after = HostPaths.find(old), HostPaths.find(new)
+    if after == HostPaths():  # A wrong folder would read as every grant withdrawn.
+        help = f"Name the folder that holds {MANIFEST_NAME}."
+        raise ToubaError("HostFolderNotFound", f"{new} holds no host file", help=help)
+    return host_changes(load_host(before), load_host(after))
+
+
+def _comparison(
+    report: "Report",
+    changes: "list[Change] | None",
+    in_host: "list[HostChange] | None",
+    widened: bool,
+) -> "list[Section]":
+    from touba.compiler.access.sections import Section, change_sections
+
+    sections = change_sections(report, changes or ())
+    for title, widens in (("Host files loosened", True), ("Other changes to host files", False)):
+        if rows := [it[:4] for it in in_host or () if it.widens == widens]:
+            heading = ("FILE", "ENTRY", "SETTING", "CHANGE")
+            sections.append(Section(title, heading, rows, shows_heading=False))
+    if changes is not None and not widened:
+        sections.append(Section("Nobody gained access, and no approval was lost or weakened."))
+    if in_host is not None and not widened:
+        sections.append(Section("The host files are at least as strict as before."))
+    return sections
 
 
 def _load(file: Path, roots: Sequence[Path]) -> "Program":

@@ -1,12 +1,11 @@
-"""What one version of a program can reach that another could not."""
+"""The kinds of difference between two versions of a program."""
 
-from collections import defaultdict
 from typing import Literal
 
 from attrs import frozen
 
 from touba.air.refs import Access, Ref
-from touba.compiler.access.reach import Reach, Report, Scope
+from touba.compiler.access.reach import Reach, ToolReach
 
 Kind = Literal[
     "access_gained",
@@ -14,15 +13,30 @@ Kind = Literal[
     "scope_gained",
     "approval_lost",
     "approval_weakened",
+    "condition_changed",
+    "arguments_changed",
+    "call_added",
+    "capability_gained",
+    "limit_loosened",
+    "partition_lost",
+    "pin_lost",
+    "untrusted_lost",
+    "protection_lost",
+    "endorsement_changed",
+    "continue_added",
+    "trigger_changed",
     "access_lost",
     "approval_added",
     "route_changed",
     "unused_scope_added",
     "scope_removed",
 ]
-_WIDENING = (
-    *("access_gained", "direct_access_gained", "scope_gained"),
-    *("approval_lost", "approval_weakened"),
+_HARMLESS = (
+    "access_lost",
+    "approval_added",
+    "route_changed",
+    "unused_scope_added",
+    "scope_removed",
 )
 
 
@@ -30,91 +44,15 @@ _WIDENING = (
 class Change:
     kind: Kind
     who: Ref
-    memory: Ref
-    access: Access
-    reach: Reach | None = None
+    """The agent or entry that it is a change for, or else the declaration that changed."""
+    memory: Ref | None = None
+    access: Access | None = None
+    reach: Reach | ToolReach | None = None
     """An example, from the new version unless the access was lost."""
     callee: Ref | None = None
-    """For a lost or weakened approval, the call that it used to cover."""
+    """The call that the change bears on."""
+    detail: str | None = None
 
     @property
     def widens(self) -> bool:
-        return self.kind in _WIDENING
-
-
-def compare(old: Report, new: Report) -> list[Change]:
-    """One change for each agent or entry, memory and mode; those that widen access come first."""
-    before, after = _by_holder(old), _by_holder(new)
-    # A gate counts as lost even where another path never had one.
-    opened = {
-        Scope(call.who, call.memory, call.access): call.callee
-        for call, approved in new.first_calls.items()
-        if not approved and old.first_calls.get(call)
-    }
-    old_gates = old.gates()
-    weakened = {
-        Scope(call.who, call.memory, call.access): call.callee
-        for call, gate in new.gates().items()
-        if not gate >= old_gates.get(call, gate)
-    }
-    changes = []
-    for key in {**after, **before, **new.scopes, **old.scopes}:
-        was, now = before.get(key, []), after.get(key, [])
-        # Compiled programs never lack a scope that they need, but edited AIR may.
-        needs_new_scope = new.scopes.get(key, False) and key not in old.scopes
-        kind = (
-            _widening(was, now, key in opened, needs_new_scope)
-            or ("approval_weakened" if key in weakened else None)
-            or _narrowing(was, now)
-            or _scope_change(key in old.scopes, key in new.scopes)
-        )
-        if kind == "approval_lost" and key in opened and not all(it.approved for it in was):
-            changes.append(Change(kind, *key, callee=opened[key]))
-        elif kind == "approval_weakened":
-            changes.append(Change(kind, *key, callee=weakened[key]))
-        elif kind is not None:
-            changes.append(Change(kind, *key, _example(kind, now or was)))
-    return sorted(changes, key=lambda change: not change.widens)
-
-
-def _by_holder(report: Report) -> dict[Scope, list[Reach]]:
-    grouped: dict[Scope, list[Reach]] = defaultdict(list)
-    for reach in report.reaches:
-        grouped[Scope(reach.who, reach.memory, reach.access)].append(reach)
-    return grouped
-
-
-def _widening(was: list[Reach], now: list[Reach], opened: bool, new_scope: bool) -> Kind | None:
-    if not was:
-        return "access_gained" if now else None
-    approved_before = {it.delegated: it.approved for it in was}
-    always_before = all(approved_before.values())
-    unapproved = [it for it in now if not it.approved]
-    if opened or any(approved_before.get(it.delegated, always_before) for it in unapproved):
-        return "approval_lost"
-    if all(it.delegated for it in was) and not all(it.delegated for it in now):
-        return "direct_access_gained"
-    return "scope_gained" if new_scope else None
-
-
-def _narrowing(was: list[Reach], now: list[Reach]) -> Kind | None:
-    if not now:
-        return "access_lost" if was else None
-    if all(it.approved for it in now) and not all(it.approved for it in was):
-        return "approval_added"
-    routes = [[(it.delegated, it.approved) for it in reaches] for reaches in (was, now)]
-    return "route_changed" if routes[0] != routes[1] else None
-
-
-def _scope_change(was_held: bool, is_held: bool) -> Kind | None:
-    if was_held == is_held:
-        return None
-    return "unused_scope_added" if is_held else "scope_removed"
-
-
-def _example(kind: Kind, reaches: list[Reach]) -> Reach | None:
-    if kind in ("unused_scope_added", "scope_removed"):
-        return None
-    if kind == "direct_access_gained":
-        return min(reaches, key=lambda it: it.delegated)
-    return min(reaches, key=lambda it: it.approved)
+        return self.kind not in _HARMLESS

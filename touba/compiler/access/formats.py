@@ -1,32 +1,33 @@
-"""The access report as a table, as JSON and as a Mermaid graph."""
+"""The access report as JSON, as plain text, as Markdown and as a Mermaid graph."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from touba.air.refs import Ref, kind_of, module_of, name_of
-from touba.compiler.access.changes import Change, Kind
-from touba.compiler.access.reach import Reach, Report
+from touba.air.definitions import Tool
+from touba.air.labels import protected
+from touba.air.refs import kind_of
+from touba.compiler.access import flows
+from touba.compiler.access.calls import own_gate
+from touba.compiler.access.changes import Change
+from touba.compiler.access.notation import condition_text
+from touba.compiler.access.reach import Reach, Report, ToolReach
+from touba.compiler.access.sections import Row, Section, route, title
+from touba.compiler.labels import routes
+from touba.diagnostics import printable
 
 SCHEMA_VERSION = "touba-access-v1"
 
 _WIDEST_PADDING = 60
-_CHANGE_WORDS: dict[Kind, str] = {
-    "access_gained": "gained access",
-    "direct_access_gained": "gained direct access",
-    "scope_gained": "gained a scope",
-    "approval_lost": "lost an approval",
-    "approval_weakened": "weakened an approval",
-    "access_lost": "lost access",
-    "approval_added": "now needs approval",
-    "route_changed": "changed route",
-    "unused_scope_added": "added an unused scope",
-    "scope_removed": "dropped a scope",
-}
 _MERMAID_SHAPES = {"memory": '[("{}")]', "agent": '(["{}"])', "tool": '[["{}"]]'}
+# Markup, the starts of mentions and links, and an underscore that is not inside a word.
+_MARKUP = re.compile(
+    r"[&<\[\]*`|\\~$@#]|:(?=\S)|(?<=www)\.|(?<![^\W_])_|_(?![^\W_])", re.IGNORECASE
+)
 
 
 def as_json(report: Report, changes: Sequence[Change] | None = None) -> dict[str, Any]:
+    memories = [flows.memory_of(ref, report.program) for ref in report.memories]
     document: dict[str, Any] = {
         "access_schema_version": SCHEMA_VERSION,
         "module": report.module,
@@ -36,6 +37,16 @@ def as_json(report: Report, changes: Sequence[Change] | None = None) -> dict[str
             for it in report.reaches
         ],
         "unused_scopes": [scope._asdict() for scope in report.unused_scopes],
+        "tools": [_tool_json(it, report) for it in sorted(report.tools, key=lambda it: it.ref)],
+        "tool_reaches": [
+            {"tool": it.tool, "who": it.who, **_route_json(it)} for it in report.tool_reaches
+        ],
+        "partitions": {it.ref: it.per for it in memories if it.per},
+        "crossings": [it._asdict() for it in flows.crossings(report)],
+        "untrusted_memories": [it.ref for it in memories if it.untrusted],
+        "untrusted_routes": [it._asdict() for it in routes(report.program)],
+        "endorses": flows.endorsers(report.program),
+        "clean_memory_openings": [it._asdict() for it in flows.openings(report)],
     }
     if changes is not None:
         document["widened"] = any(change.widens for change in changes)
@@ -43,9 +54,23 @@ def as_json(report: Report, changes: Sequence[Change] | None = None) -> dict[str
     return document
 
 
-def _route_json(reach: Reach) -> dict[str, Any]:
+def _tool_json(tool: Tool, report: Report) -> dict[str, Any]:
+    covered, condition = protected(tool, report.program), condition_text(tool, report.program)
+    when = condition and condition.removeprefix("when ")
     return {
-        "route": _route(reach),
+        "tool": tool.ref,
+        "approval": tool.approval and {"role": tool.approval.role, "when": when},
+        "pins": {it.parameter: it.key for it in tool.pins},
+        "untrusted": tool.untrusted,
+        "protects": {**covered._asdict(), "known": sorted(covered.known)}
+        if tool.protects
+        else None,
+    }
+
+
+def _route_json(reach: Reach | ToolReach) -> dict[str, Any]:
+    return {
+        "route": route(reach),
         "always_approved": reach.approved,
         "path": list(reach.path.refs),
         "path_omitted": reach.path.omitted,
@@ -61,73 +86,42 @@ def _change_json(change: Change) -> dict[str, Any]:
         "who": change.who,
         "callee": change.callee,
         "example": change.reach and _route_json(change.reach),
+        "detail": change.detail,
     }
 
 
-def _route(reach: Reach) -> str:
-    return "delegate" if reach.delegated else "direct"
+def as_text(sections: Iterable[Section]) -> str:
+    def lines(section: Section) -> list[str]:
+        heading = [section.heading] if section.rows and section.shows_heading else []
+        body = [*section.notes, *_columns([*heading, *section.rows])]
+        return [printable(line) for line in (section.title, *(f"  {it}" for it in body))]
+
+    return "\n\n".join("\n".join(lines(it)) for it in sections)
 
 
-def _name(ref: Ref, report: Report) -> str:
-    """Qualified unless it is of the entry module, so that namesakes stay apart."""
-    module = module_of(ref)
-    return name_of(ref) if f"module:{module}" == report.module else f"{module}.{name_of(ref)}"
+def _columns(rows: Sequence[Row]) -> list[str]:
+    columns = [it for it in zip(*rows, strict=True) if any(it)]
+    widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in columns]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*columns, strict=True)]
 
 
-def _title(ref: Ref, report: Report) -> str:
-    return f"{kind_of(ref)} {_name(ref, report)}"
+def as_markdown(sections: Iterable[Section]) -> str:
+    blocks = []
+    for section in sections:
+        is_sentence = not (section.rows or section.notes)
+        blocks += [f"{'' if is_sentence else '### '}{_inert(section.title)}"]
+        blocks += map(_inert, section.notes)
+        if section.rows:
+            heading = [it.capitalize() for it in section.heading]
+            rows = [heading, ["---"] * len(heading), *(map(_inert, it) for it in section.rows)]
+            blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
+    return "\n\n".join(blocks)
 
 
-def _path(reach: Reach, report: Report) -> str:
-    names = [_name(ref, report) for ref in reach.path.refs]
-    if reach.path.omitted:
-        names.insert(len(names) // 2, f"({reach.path.omitted} more)")
-    return " > ".join(names)
-
-
-def _columns(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in zip(*rows, strict=True)]
-    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-
-
-def as_table(report: Report) -> str:
-    rows: dict[Ref, list[tuple[str, ...]]] = defaultdict(list)
-    for it in report.reaches:
-        approval = "required" if it.approved else "not required"
-        row = (it.access, _title(it.who, report), _route(it), approval, _path(it, report))
-        rows[it.memory].append(row)
-    heading = ("MODE", "WHO", "ROUTE", "APPROVAL", "PATH")
-    sections = [
-        [_title(memory, report)]
-        + (_columns([heading, *rows[memory]]) if rows[memory] else ["  Nothing reaches it."])
-        for memory in report.memories
-    ] or [["This program has no memory."]]
-    if unused := [
-        (_title(it.owner, report), f"{_title(it.memory, report)} {it.access}")
-        for it in report.unused_scopes
-    ]:
-        sections.append(["Scopes that nothing uses", *_columns(unused)])
-    return "\n\n".join(map("\n".join, sections))
-
-
-def changes_as_table(report: Report, changes: Sequence[Change]) -> str:
-    sections = []
-    for heading, widens in (("Access widened", True), ("Other changes", False)):
-        if rows := [_change_row(it, report) for it in changes if it.widens == widens]:
-            sections.append([heading, *_columns(rows)])
-    if not any(change.widens for change in changes):
-        sections.append(["Nobody gained access, and no approval was lost or weakened."])
-    return "\n\n".join(map("\n".join, sections))
-
-
-def _change_row(change: Change, report: Report) -> tuple[str, ...]:
-    detail = f"on the way through {_name(change.callee, report)}" if change.callee else ""
-    return (
-        _title(change.who, report),
-        _CHANGE_WORDS[change.kind],
-        f"{_name(change.memory, report)} {change.access}",
-        _path(change.reach, report) if change.reach else detail,
-    )
+def _inert(text: str) -> str:
+    """A forge finds mentions even in escaped text, though not inside `code`."""
+    escaped = _MARKUP.sub(lambda found: f"&#{ord(found[0])};", printable(text))
+    return f"<code>{escaped}</code>" if "@" in text or "#" in text else escaped
 
 
 def as_mermaid(report: Report) -> str:
@@ -139,13 +133,15 @@ def as_mermaid(report: Report) -> str:
     ]
     for tool in report.tools:
         for need in tool.memory_accesses:
-            arrow = f'-.->|"{need.access}, approval"|' if tool.approval else f'-->|"{need.access}"|'
+            arrow = (
+                f'-.->|"{need.access}, approval"|' if own_gate(tool) else f'-->|"{need.access}"|'
+            )
             arrows.append((tool.ref, arrow, need.ref))
     refs = dict.fromkeys([ref for start, _, end in arrows for ref in (start, end)])
     # Names are never ids, since some of them (`End`, `Class`) would read as keywords.
     ids = {ref: f"n{index}" for index, ref in enumerate(refs | dict.fromkeys(report.memories))}
     lines = [
-        id + _MERMAID_SHAPES.get(kind_of(ref), '["{}"]').format(_escaped(_title(ref, report)))
+        id + _MERMAID_SHAPES.get(kind_of(ref), '["{}"]').format(_escaped(title(ref, report)))
         for ref, id in ids.items()
     ]
     lines += [f"{ids[start]} {arrow} {ids[end]}" for start, arrow, end in arrows]

@@ -1,14 +1,15 @@
-"""Everyone who can reach each memory, found by walking the calls backwards from its tools."""
+"""Everyone who can reach each memory and tool, found by walking the calls backwards."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from attrs import frozen
 
 from touba.air.definitions import Owner, Program, Tool
 from touba.air.refs import ACCESSES, Access, Ref, kind_of
-from touba.compiler.access.calls import OPEN, Calls, Gate, call_graph, gate_of
+from touba.compiler.access.calls import OPEN, Calls, Gate, call_graph, own_gate
 
 _KIND_ORDER = ("agent", "trigger", "strategy", "skill")
 _PATH_ENDS = 6
@@ -45,6 +46,16 @@ class Reach:
     """A shortest one; one without an approval, if there is any."""
 
 
+class ToolReach(NamedTuple):
+    """All the paths from one agent or entry to one tool, by one route. See `Reach`."""
+
+    tool: Ref
+    who: Ref
+    delegated: bool
+    approved: bool
+    path: Path
+
+
 class Scope(NamedTuple):
     owner: Ref
     memory: Ref
@@ -71,6 +82,16 @@ class Report:
     """Whether every path that starts so passes an approval."""
     calls: dict[Ref, Calls]
     tools: tuple[Tool, ...]
+    program: Program
+
+    @cached_property
+    def tool_reaches(self) -> tuple[ToolReach, ...]:
+        callers = _callers(self.calls)
+        return tuple(
+            ToolReach(tool.ref, *state, path)
+            for tool in sorted(self.tools, key=lambda it: it.ref)
+            for state, path in _worst(_walk_back([tool], callers))
+        )
 
     @property
     def unused_scopes(self) -> list[Scope]:
@@ -78,7 +99,7 @@ class Report:
 
     def gates(self) -> dict[FirstCall, Gate]:
         """What each first call passes: approvals in the caller's body, and a tool's own."""
-        own = {tool.ref: gate_of(tool.approval) for tool in self.tools}
+        own = {tool.ref: own_gate(tool) for tool in self.tools}
         return {
             it: self.calls[it.who][it.callee] | own.get(it.callee, OPEN) for it in self.first_calls
         }
@@ -93,10 +114,7 @@ class _State(NamedTuple):
 def report(program: Program) -> Report:
     """What the calls can reach, whether or not the guard would then permit it."""
     calls = call_graph(program)
-    callers: dict[Ref, Calls] = defaultdict(dict)
-    for caller, callees in calls.items():
-        for callee, gate in callees.items():
-            callers[callee][caller] = gate
+    callers = _callers(calls)
     tools = tuple(it for it in program.definitions.values() if isinstance(it, Tool))
     tools_of: dict[Need, list[Tool]] = defaultdict(list)
     for tool in tools:
@@ -105,32 +123,46 @@ def report(program: Program) -> Report:
     reaches: list[Reach] = []
     first_calls: dict[FirstCall, bool] = {}
     for need in sorted(tools_of, key=lambda need: (need[0], ACCESSES.index(need[1]))):
-        reaches += _reaches(need, _walk_back(need, tools_of[need], callers, first_calls))
+        paths = _walk_back(tools_of[need], callers)
+        reaches += (
+            Reach(*need, it.ref, it.delegated, it.approved, path) for it, path in _worst(paths)
+        )
+        for state in paths:
+            for caller, gate in callers[state.ref].items():
+                first = FirstCall(caller, state.ref, *need)
+                first_calls[first] = (bool(gate) or state.approved) and first_calls.get(first, True)
     memories = tuple(sorted(ref for ref in program.definitions if kind_of(ref) == "memory"))
     scopes = _scopes(program, reaches, first_calls)
-    return Report(program.module, memories, tuple(reaches), scopes, first_calls, calls, tools)
+    return Report(
+        program.module, memories, tuple(reaches), scopes, first_calls, calls, tools, program
+    )
 
 
-def _walk_back(
-    need: Need, tools: list[Tool], callers: dict[Ref, Calls], first_calls: dict[FirstCall, bool]
-) -> dict[_State, Path]:
+def _callers(calls: dict[Ref, Calls]) -> dict[Ref, Calls]:
+    callers: dict[Ref, Calls] = defaultdict(dict)
+    for caller, callees in calls.items():
+        for callee, gate in callees.items():
+            callers[callee][caller] = gate
+    return callers
+
+
+def _walk_back(tools: list[Tool], callers: dict[Ref, Calls]) -> dict[_State, Path]:
     """Breadth first. A declaration has four states at most, so cycles cost nothing."""
-    paths = {_State(it.ref, False, it.approval is not None): Path((it.ref,)) for it in tools}
+    paths = {_State(it.ref, False, bool(own_gate(it))): Path((it.ref,)) for it in tools}
     pending = deque(paths)
     while pending:
         state = pending.popleft()
         delegated = state.delegated or kind_of(state.ref) == "agent"
         for caller, gate in callers[state.ref].items():
             before = _State(caller, delegated, bool(gate) or state.approved)
-            first = FirstCall(caller, state.ref, *need)
-            first_calls[first] = before.approved and first_calls.get(first, True)
             if before not in paths:
                 paths[before] = paths[state].called_by(caller)
                 pending.append(before)
     return paths
 
 
-def _reaches(need: Need, paths: dict[_State, Path]) -> Iterator[Reach]:
+def _worst(paths: dict[_State, Path]) -> Iterator[tuple[_State, Path]]:
+    """For each caller and route, a path without an approval if there is one."""
     worst = [
         state
         for state in paths
@@ -138,7 +170,7 @@ def _reaches(need: Need, paths: dict[_State, Path]) -> Iterator[Reach]:
         and not (state.approved and (state.ref, state.delegated, False) in paths)
     ]
     for state in sorted(worst, key=lambda it: (_KIND_ORDER.index(kind_of(it.ref)), it)):
-        yield Reach(*need, state.ref, state.delegated, state.approved, paths[state])
+        yield state, paths[state]
 
 
 def _scopes(
