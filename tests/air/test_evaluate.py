@@ -107,6 +107,7 @@ def test_floats_print_as_in_ecmascript(random):
         ("Float", "Rate", 2.0),
         ("Decimal", "1 + 2", "3"),
         ("Decimal", "sum([])", "0"),
+        ("Boolean", 'abs(-1) == decimal("1.0") and decimal("2") == 2', True),
         ("Decimal", '7 // 2 * decimal("1.10")', "3.30"),
         ("Decimal", 'decimal("10.00") / 4', "2.50"),
         ("Decimal", 'decimal("2") / 3', "0." + "6" * 27 + "7"),

@@ -173,7 +173,8 @@ class Evaluator:
             if key := operations.order_key(*types):
                 left, right = _keyed(left, key, span), _keyed(right, key, span)
             return lambda values, meter: compare(left(values, meter), right(values, meter))
-        return self._equality(operands, types[0] or types[1], operator == "==", span)
+        compared = DECIMAL if DECIMAL in types else types[0]
+        return self._equality(operands, compared, operator == "==", span)
 
     def _equality(
         self, operands: list[Step], type_ref: TypeRef | None, wanted: bool, span: Span
