@@ -5,7 +5,7 @@ from typing import assert_never
 from touba.air.check.context import Context, repeats
 from touba.air.check.data import check_constant, check_enum, check_record
 from touba.air.check.statements import Body
-from touba.air.check.tools import CAPABILITIES, check_memories, check_tool
+from touba.air.check.tools import check_memories, check_tool
 from touba.air.check.triggers import check_trigger
 from touba.air.definitions import (
     Agent,
@@ -24,8 +24,6 @@ from touba.air.definitions import (
     Trigger,
 )
 from touba.air.refs import UNRESOLVED, title
-
-__all__ = ["CAPABILITIES", "check_definition"]
 
 
 def check_definition(context: Context, definition: Definition) -> None:
