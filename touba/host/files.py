@@ -23,6 +23,7 @@ T = TypeVar("T")
 MANIFEST_NAME = "touba.manifest.json"
 RESOURCES_NAME = "touba.resources.json"
 SECRETS_NAME = "touba.secrets.json"
+PEOPLE_NAME = "touba.people.json"
 INVALID_MANIFEST = "InvalidToolBindingManifest"
 MAX_FILE_BYTES = 16 * MIB
 

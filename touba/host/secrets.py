@@ -54,8 +54,10 @@ class Secret:
 class Vault:
     """The secrets of one host, read once."""
 
-    def __init__(self, secrets: Mapping[str, Secret]) -> None:
+    def __init__(self, secrets: Mapping[str, Secret], files: Iterable[Path] = ()) -> None:
         self._secrets = secrets
+        self.files = tuple(dict.fromkeys(files))
+        """Every file that a value is read from, whether or not it exists."""
         found = (it.value for it in secrets.values() if it.value)
         self.values = tuple({value.strip() or value for value in found})
         """Every resolved value, whoever it is granted to, trimmed as a handler might trim it."""
@@ -67,7 +69,9 @@ class Vault:
     @classmethod
     def from_file(cls, file: SecretsFile, folder: Path) -> "Vault":
         read = cache(_read_values)  # Many handles share one file.
-        return cls({handle: _resolve(it, folder, read) for handle, it in file.secrets.items()})
+        secrets = {handle: _resolve(it, folder, read) for handle, it in file.secrets.items()}
+        in_files = (it for it in file.secrets.values() if it.source != "env")
+        return cls(secrets, (folder / str(it.path) for it in in_files))
 
     def get(self, handle: str) -> Secret | None:
         return self._secrets.get(handle)
