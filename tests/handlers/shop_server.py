@@ -1,6 +1,7 @@
 """A small MCP server on the official SDK."""
 
 import os
+import sys
 from typing import Any, Literal
 
 from mcp.server.mcpserver import MCPServer
@@ -36,8 +37,11 @@ def setting(name: str) -> str:
 
 
 @server.tool()
-def tag(labels: dict[str, Any]) -> str:
-    return "tagged"
+def tag(labels: dict[str, Any]) -> dict[str, Any]:
+    return labels
 
 
-server.run()
+if len(sys.argv) > 1:
+    server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))
+else:
+    server.run()

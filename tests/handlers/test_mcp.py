@@ -10,7 +10,7 @@ from attrs import evolve
 
 from touba.host.handler_specs import McpSpec
 
-BARE = McpSpec("python", (str(Path(__file__).with_name("bare_server.py")),), "recall")
+BARE = McpSpec("recall", "python", (str(Path(__file__).with_name("bare_server.py")),))
 
 
 @pytest.fixture(autouse=True)
@@ -33,13 +33,37 @@ def test_an_external_write_gets_a_receipt_and_the_server_its_id(bench):
     assert "'touba/effect_id': 'effect:7'" in reply["value"]
 
 
+def test_embedded_text_and_a_tools_error_text_pass_unchanged(bench):
+    assert bench.value("embed").endswith("\nin\r\nside")
+    assert bench.reply("fail: no card")["error"] == {
+        "code": "McpToolError",
+        "message": "fail: no card",
+    }
+    assert "too long" in bench.reply("fail" * 100, limit=200)["error"]["message"]
+
+
+def test_a_server_gets_the_usual_variables_and_no_others(bench, monkeypatch):
+    for name in ("HOME", "USER", "UNRELATED"):
+        monkeypatch.setenv(name, "outer")
+    bench.spec = evolve(BARE, env={"USER": "inner"})
+    seen = json.loads(bench.value("env"))
+    assert [seen.get(it) for it in ("HOME", "USER", "UNRELATED")] == ["outer", "inner", None]
+
+
+@pytest.mark.parametrize("era", ["old", "new"])
+def test_a_server_that_knows_only_one_greeting_works(bench, era):
+    bench.spec = evolve(BARE, args=(*BARE.args, era))
+    assert pid(bench) == pid(bench)
+
+
 def test_each_failure_is_named_and_repeats_nothing_that_the_server_wrote(bench, caplog):
     first = pid(bench, key="canary")
     for key, code in {"refuse": "McpRequestRefused", "break": "UnhandledHandlerError"}.items():
         reply = bench.reply(key)
         assert reply["error"]["code"] == code and "canary" not in str(reply)
     assert bench.fault("image").code == "ToolHandlerInvalidResponse"
-    assert bench.fault("malformed").code == "ToolHandlerInvalidResponse"
+    for unreadable in ("malformed", "latin", "cut"):
+        assert bench.fault(unreadable).code == "ToolHandlerInvalidResponse"
     assert bench.fault(limit=10).code == "ToolHandlerOutputTooLarge"
     assert pid(bench) == first
     crash = bench.fault("crash")

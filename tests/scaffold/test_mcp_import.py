@@ -1,19 +1,21 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from touba.air.definitions import Tool
+from touba.air.definitions import Enum, Tool
+from touba.air.refs import type_name
 from touba.compiler import MemoryLoader, compile_source
 from touba.diagnostics import ToubaError
 from touba.host.files import HostPaths, load_host
-from touba.scaffold.mcp_draft import Listing, Wiring, draft
+from touba.scaffold.declarations import Module
+from touba.scaffold.mcp_draft import Listing, draft
 from touba.scaffold.mcp_import import import_server
 
-BARE = ["python", str(Path(__file__).with_name("bare_server.py"))]
-WIRING = Wiring("shop", {"kind": "mcp", "command": "serve", "args": []}, "Stock", ("KEY",))
+BARE = ["python", str(Path(__file__).parents[1] / "handlers/bare_server.py")]
 TEXT = {"type": "string"}
 
 
@@ -22,7 +24,7 @@ def record(required=(), **properties):
 
 
 def compiled(listings):
-    found = draft(listings, WIRING)
+    found = draft(listings, Module("shop", "Stock", ["KEY"]), {"kind": "mcp", "command": "serve"})
     compilation = compile_source(Path("shop.tb"), loader=MemoryLoader({"shop.tb": found.source}))
     assert compilation.diagnostics == (), found.source
     tools = {ref: it for ref, it in compilation.program.definitions.items() if isinstance(it, Tool)}
@@ -41,37 +43,84 @@ def one(inputs, output=None):
         ({"type": ["number", "null"]}, "Optional of Float"),
         ({"anyOf": [{"type": "null"}, {"type": "integer"}]}, "Optional of Int"),
         ({"allOf": [{"$ref": "#/properties/other"}]}, "Boolean"),
+        ({"type": "string", "nullable": True}, "Optional of Text"),
+        ({"oneOf": [{"const": "a"}, {"const": "b"}]}, "Values"),
+        ({"type": "object", "additionalProperties": {"type": "integer"}}, "Map of Int"),
+        ({"type": "object"}, "Map of Json"),
+        ({"type": "integer", "format": "int64"}, "Json"),
+        ({"type": "integer", "maximum": 2**63 - 1}, "Json"),
+        ({"type": "integer", "maximum": 2**53 - 1}, "Int"),
+        ({"type": ["string", "integer"]}, "Json"),
+        ({"type": "array", "prefixItems": [TEXT], "items": TEXT}, "List of Json"),
+        ({"type": "array", "items": {"$ref": "#/properties/values"}}, "List of List of Json"),
+        *((it, "Json") for it in ({}, True, {"$ref": "other.json#/a"})),
+        ({**record(a=TEXT), "allOf": [record(b=TEXT)]}, "Json"),
         ({"type": "array", "items": {"enum": ["a-1", None]}}, "List of Optional of Value"),
     ],
 )
 def test_a_schema_becomes_a_type(schema, written):
     output = record(["values"], values=schema, other={"type": "boolean"})
     found, _ = one(record(), output)
-    assert f"    values is {written}\n    other is Optional of Boolean\n" in found.source
+    assert re.search(
+        f"    values is {written}( described .*)?\n    other is Optional", found.source
+    )
     assert found.reports == []
 
 
-@pytest.mark.parametrize(
-    "schema",
-    [
-        {},
-        True,
-        {"type": "object"},
-        {"type": ["string", "integer"]},
-        {"type": "array", "prefixItems": [TEXT], "items": TEXT},
-        {"$ref": "other.json#/a"},
-        {"type": "array", "items": {"$ref": "#/properties/odd"}},
-        {**record(a=TEXT), "allOf": [record(b=TEXT)]},
-    ],
-)
-def test_what_touba_cannot_express_is_reported_and_never_guessed(schema):
-    found, tools = one(record(["odd"], odd=schema))
-    assert not tools
-    assert found.reports[0].startswith("`do_it` is not imported: in its input, `odd` ")
-    found, _ = one(record(odd=schema, plain=TEXT), record(odd=schema))
-    assert "    takes plain as Optional of Text\n    gives Text\n" in found.source
-    assert "takes odd" not in found.source
-    assert ["left out of its input" in it for it in found.reports] == [True, False]
+def takes(inputs):
+    found, tools = one(inputs)
+    [tool], [binding] = tools.values(), found.bindings.values()
+    described = {it.name: (type_name(it.type), it.description) for it in tool.takes}
+    return described, binding["handler"].get("names")
+
+
+def test_a_description_says_what_the_type_cannot():
+    page = {"type": "integer", "minimum": 1, "description": "From\nthe top."}
+    parent = {"anyOf": [{"$ref": "#/properties/page"}, TEXT]}
+    inputs = record(["page", "note"], page=page, parent=parent, note={"type": ["string", "null"]})
+    assert takes(inputs)[0] == {
+        "page": ("Int", 'From the top. Schema: {"minimum":1}'),
+        "parent": (
+            "Optional of Json",
+            f"Schema: {json.dumps({'anyOf': [page, TEXT]}, separators=',:')}",
+        ),
+        "note": ("Json", 'Schema: {"type":["string","null"]}'),
+    }
+
+
+def test_a_choice_of_objects_gives_the_parameters_of_all():
+    inputs = {"allOf": [record(["id"], id=TEXT)], "oneOf": [record(["a"], a=TEXT), record(b=TEXT)]}
+    types = {name: it[0] for name, it in takes(inputs)[0].items()}
+    assert types == {"id": "Text", "a": "Optional of Text", "b": "Optional of Text"}
+
+
+def test_free_form_arguments_become_a_map():
+    described, names = takes({"type": "object", "additionalProperties": TEXT})
+    assert described["other_arguments"][0] == "Optional of Map of Text"
+    assert names == {"other_arguments": "*"}
+
+
+def test_enums_keep_their_values_whatever_names_the_fields_have():
+    values = [["in-progress", "OPEN", "open", "\u202e"], ["status"]]
+    found, _ = one(record(Status={"enum": values[0]}, other={"enum": values[1]}))
+    program = compile_source(
+        Path("shop.tb"), loader=MemoryLoader({"shop.tb": found.source})
+    ).program
+    enums = [it for it in program.definitions.values() if isinstance(it, Enum)]
+    assert sorted(list(it.values) for it in enums) == values
+    assert all(it.spellings for it in enums)  # Or `names` would turn "status" into "Status".
+
+
+@pytest.mark.parametrize("read_only", [True, False])
+def test_a_tool_is_untrusted_unless_its_world_is_closed(read_only):
+    listings = [
+        Listing("web", "", {}, None, read_only),
+        Listing("notes", "", {}, None, False, True),
+    ]
+    found, tools = compiled(listings)
+    assert [it.untrusted for it in tools.values()] == [True, False]
+    assert ("memory Stock untrusted" in found.source) != read_only
+    assert {it["handler"]["on_error"] for it in found.bindings.values()} == {"unknown"}
 
 
 def test_names_are_mapped_without_clashes():
@@ -97,12 +146,32 @@ def test_what_a_server_says_stays_text():
     assert all(line.isprintable() for line in [*found.source.split("\n"), *found.reports])
 
 
-NAMES = st.sampled_from(["a", "A", "true", "text", "type", "", "é", "1", "result", "List"])
+NAMES = st.sampled_from(
+    [
+        "a",
+        "A",
+        "*",
+        "true",
+        "text",
+        "type",
+        "",
+        "é",
+        "1",
+        "result",
+        "List",
+        "Map",
+        "described",
+        "as",
+        "\n",
+    ]
+)
 SCHEMAS = st.recursive(
     st.sampled_from([TEXT, {}, {"type": "null"}, {"$ref": "#"}, {"$ref": "#/properties/a"}])
+    | st.sampled_from([{"type": "object"}, {"type": [{}]}, {"properties": 1, "required": "a"}])
     | st.fixed_dictionaries({"enum": st.lists(NAMES | st.none(), max_size=3)}),
     lambda inner: st.one_of(
         st.fixed_dictionaries({"type": st.just("array"), "items": inner}),
+        st.fixed_dictionaries({"type": st.just("object"), "additionalProperties": inner}),
         st.fixed_dictionaries({"anyOf": st.lists(inner, max_size=2)}),
         st.fixed_dictionaries(
             {"properties": st.dictionaries(NAMES, inner, max_size=3)},
@@ -115,10 +184,15 @@ OBJECTS = st.dictionaries(NAMES, SCHEMAS, max_size=3).map(lambda fields: record(
 
 
 @settings(derandomize=True, max_examples=60, deadline=None, database=None)
-@given(st.lists(st.builds(Listing, NAMES, st.text(), OBJECTS, OBJECTS, st.booleans()), max_size=2))
+@given(
+    st.lists(
+        st.builds(Listing, NAMES, st.text(), OBJECTS | SCHEMAS, OBJECTS, st.booleans()), max_size=2
+    )
+)
 def test_whatever_a_server_lists_compiles(listings):
     found, tools = compiled(listings)
-    assert len(tools) + sum("is not imported" in it for it in found.reports) == len(listings)
+    assert len(tools) == sum(bool(it.name.strip()) for it in listings)
+    assert len(tools) + len(found.reports) == len(listings)
 
 
 def test_an_import_adds_to_the_host_files_and_replaces_nothing(tmp_path, monkeypatch):
@@ -154,6 +228,10 @@ def test_an_import_adds_to_the_host_files_and_replaces_nothing(tmp_path, monkeyp
         (["false"], {}, "the server exited with status 1"),
         (BARE, {"module": "../up"}, "`--module` takes"),
         (BARE, {"memory": "graph"}, "`--memory` takes"),
+        ([], {}, "exactly one way"),
+        (BARE, {"url": "http://127.0.0.1:9/mcp"}, "exactly one way"),
+        (BARE, {"bearer": "KEY"}, "is for `--url`"),
+        ([], {"url": "http://me:canary@127.0.0.1:9/mcp"}, "url: expected"),
         (BARE, {"env": ["canary"]}, "`--env` takes"),
         (BARE, {"env": ["API_TOKEN=canary"]}, "no secret here"),
         (BARE, {"env": ["URL=postgres://me:canary@db"]}, "no secret here"),
