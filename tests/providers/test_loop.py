@@ -114,9 +114,11 @@ def test_a_capability_that_fails_fails_the_agent(desk):
 
 
 def test_observations_are_bounded(desk):
-    desk.bind("Fetch", "read", body='return "x" * 20_000')
+    desk.bind("Fetch", "read", body='return "x" * 60_000')
     script(desk, FETCH, FETCH, answer())
-    assert ask(desk).reason == "AgentProviderObservationsBudgetExceeded"
+    assert ask(desk).value == "done"
+    bounded = ask(desk, limits=touba.Limits(max_observation_bytes=100_000))
+    assert bounded.reason == "AgentProviderObservationsBudgetExceeded"
 
 
 def test_a_review_pauses_the_run(desk):

@@ -16,6 +16,7 @@ from touba.diagnostics.faults import Failure
 from touba.dispatch.effects import ModelOutcome, ModelRequest, Turn
 from touba.documents.leaks import holds_any
 from touba.host.files import HostFiles
+from touba.host.resources import Resource
 from touba.providers.bindings import Binding, bind_agents
 from touba.providers.functions import briefing
 from touba.providers.provider import Reply
@@ -60,20 +61,26 @@ class ModelPool:
         return agent_ref in self._bindings
 
     async def call(self, request: ModelRequest) -> ModelOutcome:
-        binding = self._bindings[request.agent_ref]
+        ref = request.agent_ref
+        binding, resource = self._bindings[ref], self._host.resource(ref)
+        cap = resource and resource.limits.max_payload_bytes
+        is_screened = bool(self._secrets or cap)
         if request.wait_seconds:
             await asyncio.sleep(request.wait_seconds)
         refusal = (
-            self._unusable(binding, request.agent_ref)
-            or self._unsendable(request)
+            self._unusable(binding, ref, resource)
+            or (self._unsendable(request, cap) if is_screened else None)
             or await binding.provider.prepare()
         )
         began = time.perf_counter()
-        if refusal:
-            reply = Reply(failure=refusal)
-        else:
-            reply = self._screened(request.agent_ref, await _timed(binding, request))
-        failure, wait = _retry(binding, request, reply)
+        try:
+            async with asyncio.timeout(binding.timeout_ms / 1000):
+                reply = Reply(failure=refusal) if refusal else await binding.provider.reply(request)
+        except TimeoutError:
+            reply = _timed_out(binding, ref)
+        if is_screened:
+            reply = self._screened(ref, reply, cap)
+        failure, wait = _retry(binding, request, reply) if reply.failure else (None, None)
         return ModelOutcome(
             time.time(),
             binding.name,
@@ -91,8 +98,8 @@ class ModelPool:
         for binding in self._bindings.values():
             await binding.provider.close()
 
-    def _unusable(self, binding: Binding, ref: Ref) -> Failure | None:
-        resource, vault = self._host.resource(ref), self._host.vault
+    def _unusable(self, binding: Binding, ref: Ref, resource: Resource | None) -> Failure | None:
+        vault = self._host.vault
         if resource and not resource.active:
             message = f"the resource binding of agent {name_of(ref)} is not active"
             help = f'Set "active": true for "{ref}" in {self._host.paths.resources}.'
@@ -112,13 +119,13 @@ class ModelPool:
                 return Failure(code, f"{_model_of(ref)} needs {handle}, which {state}", help)
         return None
 
-    def _unsendable(self, request: ModelRequest) -> Failure | None:
+    def _unsendable(self, request: ModelRequest, cap: int | None) -> Failure | None:
         ref = request.agent_ref
         if self._secrets and holds_any(self._news(request), self._secrets):
             message = f"{_model_of(ref)} would have been shown a secret"
             help = "Keep secrets out of inputs, descriptions and results. Grant a tool the handle."
             return Failure("SecretValueInPrompt", message, help)
-        if cap := self._cap(ref):
+        if cap:
             size = len(orjson.dumps([request.inputs, []])) + self._observed_bytes.of(request)
             return _over(cap, size, f"the request to {_model_of(ref)}")
         return None
@@ -134,19 +141,15 @@ class ModelPool:
             self._descriptions[agent.ref] = "\0".join(_descriptions(briefing(self._program, agent)))
         return [request.inputs, agent.responsibility, self._descriptions[agent.ref]]
 
-    def _screened(self, ref: Ref, reply: Reply) -> Reply:
+    def _screened(self, ref: Ref, reply: Reply, cap: int | None) -> Reply:
         chosen = [[it.target_ref, it.value, it.id] for it in reply.actions]
         failure = None
         if holds_any([chosen, reply.state], self._secrets):
             message = f"the reply of {_model_of(ref)} holds a secret, so it was discarded"
             failure = Failure("SecretValueInModelReply", message, "Replace that secret.")
-        elif cap := self._cap(ref):
+        elif cap and chosen:
             failure = _over(cap, len(orjson.dumps(chosen)), f"the reply of {_model_of(ref)}")
         return reply._replace(actions=(), state=None, failure=failure) if failure else reply
-
-    def _cap(self, ref: Ref) -> int | None:
-        resource = self._host.resource(ref)
-        return resource.limits.max_payload_bytes if resource else None
 
 
 def _model_of(ref: Ref) -> str:
@@ -172,14 +175,10 @@ def _over(cap: int, size: int, what: str) -> Failure | None:
     return Failure("AgentDecisionProviderPayloadTooLarge", message, "Raise that limit.")
 
 
-async def _timed(binding: Binding, request: ModelRequest) -> Reply:
-    try:
-        async with asyncio.timeout(binding.timeout_ms / 1000):
-            return await binding.provider.reply(request)
-    except TimeoutError:
-        message = f"{_model_of(request.agent_ref)} gave no reply in {binding.timeout_ms} ms"
-        help = 'Raise "timeout_ms" in its binding\'s "config".' if binding.model else None
-        return Reply(failure=Failure("AgentDecisionProviderTimeout", message, help), retry_after=0)
+def _timed_out(binding: Binding, ref: Ref) -> Reply:
+    message = f"{_model_of(ref)} gave no reply in {binding.timeout_ms} ms"
+    help = 'Raise "timeout_ms" in its binding\'s "config".' if binding.model else None
+    return Reply(failure=Failure("AgentDecisionProviderTimeout", message, help), retry_after=0)
 
 
 def _retry(

@@ -16,6 +16,7 @@ UNREADABLE = object()
 """Stands for JSON that has no one meaning. Nothing that holds it can be stored or dispatched."""
 
 _LONGEST_WHOLE_NUMBER = 20
+_KEYS_OF_A_CALL = {"action", "target_ref", "arguments", "reason", "source"}
 _encode = json.JSONEncoder(allow_nan=False, ensure_ascii=False, check_circular=False).encode
 
 
@@ -51,7 +52,7 @@ def malformed(why: str) -> Action:
 
 def actions_of(reply: Any) -> tuple[Action, ...]:
     """A reply is one decision, or a list of them."""
-    return tuple(map(_action, reply if isinstance(reply, list | tuple) else [reply]))
+    return tuple(map(_action, reply)) if isinstance(reply, (list, tuple)) else (_action(reply),)
 
 
 def _action(written: Any) -> Action:
@@ -59,21 +60,21 @@ def _action(written: Any) -> Action:
         decision = storable(written)
     except ValueError:
         return malformed(f"the decision cannot be read: {NOT_JSON}")
-    match decision:
-        case {"action": "answer_directly", "result": result}:
-            return Action("answer", value=result)
-        case {"action": "answer_directly", "direct_answer": result}:
-            return Action("answer", value=result)
-        case {"action": "request_human_review"}:
-            prompt = decision.get("review_prompt") or decision.get("reason") or ""
-            if type(prompt) is str:
-                return Action("review", value=prompt)
-        case {"action": "cannot_complete"}:
-            return Action("give_up")
-        case {"target_ref": str(ref)} if decision.get("action") in (None, "select_capability"):
-            # A misspelt "arguments" must not turn into a call that is filled by name.
-            if decision.keys() <= {"action", "target_ref", "arguments", "reason", "source"}:
-                return Action("call", ref, decision.get("arguments"))
+    action = decision.get("action") if type(decision) is dict else "none"
+    if action is None or action == "select_capability":
+        # A misspelt "arguments" must not turn into a call that is filled by name.
+        if type(decision.get("target_ref")) is str and decision.keys() <= _KEYS_OF_A_CALL:
+            return Action("call", decision["target_ref"], decision.get("arguments"))
+    elif action == "answer_directly":
+        for key in ("result", "direct_answer"):
+            if key in decision:
+                return Action("answer", value=decision[key])
+    elif action == "request_human_review":
+        prompt = decision.get("review_prompt") or decision.get("reason") or ""
+        if type(prompt) is str:
+            return Action("review", value=prompt)
+    elif action == "cannot_complete":
+        return Action("give_up")
     return malformed(
         'a decision is {"target_ref", "arguments"} or {"action": "answer_directly", "result"}'
     )

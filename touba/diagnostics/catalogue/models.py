@@ -36,9 +36,10 @@ CODES: dict[str, Entry] = {
     ),
     "AgentDecisionProviderUnavailable": Entry(
         "provider",
-        "A model gave no decision: its server could not be reached or returned an error, its "
-        "Python function raised, or its script ran out. The server's own words may hold secrets "
-        "or business data, so they are never shown: look in its log.",
+        "A model gave no decision: its server could not be reached, returned an error or broke "
+        "off, its Python function raised or has too many calls hung, or its script ran out. The "
+        "server's own words may hold secrets or business data, so they are never shown: look in "
+        "its log.",
     ),
     "AgentDecisionProviderTimeout": Entry(
         "provider",
