@@ -25,5 +25,24 @@ expect 137 env REFUND_DEMO_CRASH=1 touba resume refund-1042
 expect 0 touba runs show refund-1042
 expect 0 touba resume refund-1042
 
-set -- payments/*
-printf '\nPayments made: %s\n' "$#"
+printf '\n# Two refunds of 400 are approved on an order of 500. The tool pays only the first.\n'
+echo '{"order_id": "B-2001", "amount": "400"}' >inputs.json
+for run in first second; do
+    expect 3 touba exec refund.tb --host . --entry RefundPart --inputs inputs.json \
+        --run-id $run --as clerk
+    expect 0 touba approve $run --as lead --role manager
+done
+expect 0 touba resume first
+expect 1 touba resume second
+
+printf '\n# An agent mistypes an order, and then hears a no. It goes on both times.\n'
+echo '{"complaint": "Order B-2001 came late."}' >inputs.json
+expect 3 touba exec refund.tb --host . --entry Help --inputs inputs.json --run-id chat --as clerk
+expect 0 touba reject chat --as lead --role manager --comment 'Offer a voucher.'
+expect 0 touba resume chat
+
+for order in A-1042 B-2001; do
+    set -- payments/$order.*
+    printf '\nPayments made for %s: %s' $order "$#"
+done
+echo
