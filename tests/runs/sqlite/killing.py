@@ -4,7 +4,6 @@ A boundary is the end of a commit to the state, or either side of a handler's wo
 is a fork of this process, which has already imported and compiled everything.
 """
 
-import asyncio
 import json
 import os
 import signal
@@ -14,12 +13,10 @@ from itertools import count
 from pathlib import Path
 
 import touba
-from touba.dispatch.effects import Resolution
-from touba.runs.setup import Setup
 from touba.runs.sqlite.database import Database
-from touba.runs.sqlite.local import LocalRuns
 
 INPUTS = {"groups": [["a", "b", "c"], ["d"]]}
+HAS_AGENT = "--agent" in sys.argv
 boundaries_left = 0
 
 
@@ -42,27 +39,42 @@ def lines(name):
     return Path(name).read_text().splitlines() if Path(name).exists() else []
 
 
-async def look_in_the_backend():
-    runs = LocalRuns(None, Setup(), warn=print)
+def look_in_the_backend(runtime):
     written = dict(line.split() for line in lines("writes"))
-    doubts = (await runs.show("r")).doubts
-    for doubt in doubts:
-        value = written.get(doubt.effect_id)
-        await runs.resolve(
-            "r", doubt.call_id, Resolution("applied" if value else "not_applied", value)
-        )
-    await runs.close()
-    assert doubts
+    [run] = runtime.runs("in_doubt")
+    for doubt in run["writes_in_doubt"]:
+        value = written.get(doubt["effect_id"])
+        runtime.resolve("r", doubt["call_id"], applied=bool(value), value=value)
+
+
+async def clerk(request):
+    """Meets an error, writes, breaks down once, and is refused a second write."""
+    heard = ["error" in it for it in request["observations"]]
+    with open("heard", "a") as log:
+        print(*heard, file=log)
+    if len(heard) == 2 and not Path("outage").exists():
+        Path("outage").touch()
+        raise ConnectionError
+    calls = [("Fetch", {"key": "absent"}), ("Save", {"entry": "A"}), ("Save", {"entry": "large"})]
+    if len(heard) == len(calls):
+        return {"action": "answer_directly", "result": "done"}
+    tool, arguments = calls[len(heard)]
+    return {"target_ref": f"tool:desk/{tool}", "arguments": arguments}
 
 
 def finish(program, host):
-    with touba.Runtime(program, host) as runtime:
-        while (result := runtime.run("Main", inputs=INPUTS, run_id="r")).status != "success":
+    with touba.Runtime(program, host, models={"Clerk": clerk} if HAS_AGENT else {}) as runtime:
+        result = runtime.run("Main", inputs=INPUTS, run_id="r")
+        while result.status != "success":
             if result.pending:
-                runtime.approve("r", result.pending[-1]["request_id"], by="ana")
-            else:
+                decide = runtime.reject if HAS_AGENT else runtime.approve
+                decide("r", result.pending[-1]["request_id"], by="ana")
+            elif runtime.runs("in_doubt"):
                 Path("halts").write_text(result.reason)
-                asyncio.run(look_in_the_backend())
+                look_in_the_backend(runtime)
+            else:
+                assert HAS_AGENT and result.reason == "AgentDecisionProviderFailed", result.reason
+            result = runtime.resume("r", retry=True)
     traced = [(it["kind"], it["payload"].get("call_id")) for it in result.trace["events"]]
     report = {
         "outcome": [result.value, result.messages],
@@ -70,6 +82,7 @@ def finish(program, host):
         "writes": sorted(line.split()[1] for line in lines("writes")),
         "attempts": lines("attempts"),
         "reads": len(lines("reads")),
+        "heard": sorted(set(lines("heard"))),
         "halts": lines("halts"),
     }
     print(json.dumps(report), flush=True)

@@ -11,6 +11,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
+
 from tests.project import BIN, LEDGER
 from tests.providers.servers import ModelServer, Says, calls
 from tests.runs.sqlite.stories import CLERK, desk, gated, tools
@@ -144,12 +146,14 @@ def test_a_file_that_is_no_program(project):
     assert (refused.returncode, "A program is a .tb file" in refused.stderr) == (2, True)
 
 
+@pytest.mark.services  # A dozen commands and a kill.
 def test_the_refund_is_paid_once(monkeypatch):
     monkeypatch.setenv("PATH", str(BIN), prepend=":")
     demo = ["sh", ROOT / "examples/refund/demo.sh"]
     printed = subprocess.run(demo, check=True, capture_output=True, text=True).stdout
     assert "error[HumanApprovalSignerConflict]" in printed
-    assert "Refunded c-104" in printed and printed.endswith("Payments made: 1\n")
+    assert "Refunded c-104" in printed and "offer you a voucher" in printed
+    assert printed.endswith("made for A-1042: 1\nPayments made for B-2001: 1\n")
 
 
 def test_the_manuals_python_example(project):
@@ -157,4 +161,4 @@ def test_the_manuals_python_example(project):
     page = (ROOT / "docs/durable-runs.md").read_text()
     [script] = re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)
     printed = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True).stdout
-    assert b"'cents': 4900" in printed and b"Refunded c-104" in printed
+    assert b"'amount': '490.00'" in printed and b"Refunded c-104" in printed

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import touba
-from tests.runs.sqlite.stories import RECEIPT, SAVE, desk, external, gated, resume, tools
+from tests.runs.sqlite.stories import CLERK, RECEIPT, SAVE, desk, external, gated, resume, tools
 
 COPY = """
 skill Copy
@@ -70,16 +70,22 @@ await asyncio.sleep(0)
 """
 
 
+def killed_at_every_boundary(project, *options):
+    """The report of a run that was never killed, and then that of each one that was."""
+    project.save()
+    script = [sys.executable, Path(__file__).with_name("killing.py"), *options]
+    printed = subprocess.run(script, stdout=subprocess.PIPE, check=True, timeout=300).stdout
+    return map(json.loads, printed.splitlines())
+
+
+@pytest.mark.services
 @pytest.mark.parametrize("retry_mode", ["idempotency_key", "none"])
 def test_a_kill_at_every_boundary_loses_and_doubles_nothing(project, retry_mode):
     has_keys = retry_mode == "idempotency_key"
     header = "takes groups as List of List of Text\nuses Copy"
     pay = PAY.replace("HONOURS_KEYS", str(has_keys))
     external(desk(project, LOOPS, header=header, before=COPY, fetch=FETCH, save=pay), retry_mode)
-    project.save()
-    script = [sys.executable, Path(__file__).with_name("killing.py")]
-    printed = subprocess.run(script, stdout=subprocess.PIPE, check=True, timeout=300).stdout
-    whole, *killed = map(json.loads, printed.splitlines())
+    whole, *killed = killed_at_every_boundary(project)
     assert (whole["outcome"], whole["writes"]) == (["done", [*"ABCD"]], [*"ABCD"])
     assert len(killed) > 30
     for run in killed:
@@ -91,6 +97,34 @@ def test_a_kill_at_every_boundary_loses_and_doubles_nothing(project, retry_mode)
     assert any(len(run["attempts"]) > 4 for run in killed) == has_keys
     halts = {halt for run in killed for halt in run["halts"]}
     assert halts == (set() if has_keys else {"EffectOutcomeUnknown"})
+
+
+CONTINUES = """\
+    on failure handler
+        continue
+    on rejected
+        continue
+"""
+
+
+@pytest.mark.services
+def test_an_agent_that_continues_never_does_so_past_a_write_in_doubt(project):
+    header = "takes groups as List of List of Text\nuses Clerk"
+    absent = 'raise ToubaHandlerError("Absent", "No such key.")'
+    pay = PAY.replace("HONOURS_KEYS", "False")
+    body = "Clerk\n    into said\ngive said"
+    save = desk(project, body, header=header, before=CLERK + CONTINUES, fetch=absent, save=pay)
+    external(save, "none")
+    source, last_line = project.root / "desk.tb", "    requires memory_write\n"
+    approval = '    human.approve\n        when entry == "large"\n'
+    source.write_text(source.read_text().replace(last_line, last_line + approval))
+    whole, *killed = killed_at_every_boundary(project, "--agent")
+    assert whole["heard"] == ["", "True", "True False", "True False True"]
+    assert len(killed) > 12
+    for run in (whole, *killed):
+        assert (run["outcome"], run["writes"]) == (["done", []], ["A"])
+        assert run["heard"] == whole["heard"]
+    assert {halt for run in killed for halt in run["halts"]} == {"EffectOutcomeUnknown"}
 
 
 WAITS = """

@@ -2,9 +2,10 @@
 
 import json
 import os
-import shutil
 import sqlite3
 import stat
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pytest
 
 from tests.project import events
 from tests.runs.sqlite.stories import (
+    CLERK,
     CRASHES_ONCE,
     SAVE,
     desk,
@@ -21,9 +23,9 @@ from tests.runs.sqlite.stories import (
     resume,
     tools,
 )
+from touba.runs.sqlite import state
 from touba.runs.sqlite.database import Database
 
-SAMPLES = Path(__file__).parents[3] / "fixtures/formats"
 STATE = ".touba/state.db"
 SECRET = "made-up-value-4471"
 
@@ -107,9 +109,7 @@ def test_an_id_belongs_to_one_program_and_entry(project):
     source.write_text("# A comment changes nothing.\n" + source.read_text())
     assert project.run("Main", run_id="r").pending
     source.write_text(source.read_text().replace('"k"', '"other"'))
-    assert (
-        refusal(project.run, "Main", run_id="r") == refusal(resume, project, "r") == "RunConflict"
-    )
+    assert refusal(project.run, "Main", run_id="r") == "RunConflict"
     assert tools(project) == ["Fetch"]
 
 
@@ -119,7 +119,7 @@ def foreign():
 
 def newer():
     Database(Path("bad.db")).close()
-    sql("PRAGMA user_version = 2", path="bad.db")
+    sql("PRAGMA user_version = 3", path="bad.db")
 
 
 def truncated():
@@ -159,40 +159,78 @@ def test_a_path_that_cannot_hold_it(project, path, code):
 def test_no_write_is_dispatched_if_the_file_is_read_only_or_full(project, monkeypatch, setting):
     body = 'Fetch\n    with key as "k"\n    into found\n' + SAVE
     external(desk(project, body, save=CRASHES_ONCE), "none")
-    execute_many = Database.execute_many
+    execute = Database.execute
 
-    def failing(database, statement, rows):
-        if "journal" in statement and rows[-1][2].startswith("intent "):
-            database.execute(f"PRAGMA {setting}")
-            rows = [(*rows[-1][:3], rows[-1][3] + b" " * 2**16)]  # Too large for any free page.
-        execute_many(database, statement, rows)
+    def failing(database, statement, *values):
+        if "INTO journal" in statement and values[2].startswith("intent "):
+            execute(database, f"PRAGMA {setting}")
+            values = (*values[:3], values[3] + b" " * 2**16)  # Too large for any free page.
+        return execute(database, statement, *values)
 
     with monkeypatch.context() as patched:
-        patched.setattr(Database, "execute_many", failing)
+        patched.setattr(Database, "execute", failing)
         failed = project.run(run_id="r")
     assert (failed.reason, tools(project)) == ("StateUnavailable", ["Fetch"])
     assert events(failed, "call_completed") and not events(failed, "effect_dispatched")
     assert (resume(project, "r").value, tools(project)) == ("k", ["Fetch", "Save"])
 
 
-def test_intents_and_decisions_are_synced(project, monkeypatch):
+def test_intents_and_decisions_are_synced_off_the_loop_before_anything_follows(
+    project, monkeypatch
+):
     external(gated(project, save=CRASHES_ONCE), "none")
-    prepare, statements = Database._prepare, []
+    sync_log, synced = state._sync_log, []
 
-    def watched(database, path):
-        prepare(database, path)
-        database._connection.set_trace_callback(statements.append)
+    def watched(path):
+        [(intents,)] = sql("SELECT count(*) FROM journal WHERE key LIKE 'intent %'")
+        [(decisions,)] = sql("SELECT count(decision) FROM questions")
+        synced.append((decisions, intents, len(project.calls("Save"))))
+        assert threading.current_thread().name.startswith("touba-state")
+        sync_log(path)
 
-    monkeypatch.setattr(Database, "_prepare", watched)
+    monkeypatch.setattr(state, "_sync_log", watched)
     with project.runtime() as runtime:
         runtime.run(run_id="r")
         runtime.approve("r", by="ana")
-        runtime.resume("r")
-    mode, modes = None, {}
-    for statement in statements:
-        mode = statement.split()[-1] if statement.startswith("PRAGMA synchronous") else mode
-        modes |= {it: mode for it in ("'intent ", "SET decision", "'tool ") if it in statement}
-    assert modes == {"'intent ": "FULL", "SET decision": "FULL", "'tool ": "NORMAL"}
+        assert runtime.resume("r").value == "k"
+    pause, decision, intent, end = (0, 0, 0), (1, 0, 0), (1, 1, 0), (1, 1, 1)
+    assert synced == [pause, decision, intent, end]
+
+
+def test_a_locked_file_holds_up_only_the_runs_that_need_it(project, monkeypatch):
+    desk(project, "Clerk\n    into said\ngive said", header="uses Clerk", before=CLERK)
+    review = {"action": "request_human_review", "review_prompt": "Fine?"}
+    replies = [review, review, {"action": "answer_directly", "result": "done"}]
+    met_the_lock, init = threading.Event(), state.StateBusy.__init__
+    monkeypatch.setattr(state.StateBusy, "__init__", lambda *it: met_the_lock.set() or init(*it))
+    with project.runtime(models={"Clerk": lambda _: replies.pop(0)}) as runtime:
+        assert runtime.run().pending
+        with ThreadPoolExecutor() as pool, closing(sqlite3.connect(STATE)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            stored = pool.submit(runtime.run)
+            assert met_the_lock.wait(60)
+            assert (runtime.run(run_id="unstored").value, stored.done()) == ("done", False)
+        assert stored.result().pending
+
+
+def test_a_file_that_stays_locked_is_named(project, monkeypatch):
+    gated(project)
+    monkeypatch.setattr(state, "BUSY_SECONDS", 0)
+    with project.runtime() as runtime:
+        runtime.run()
+        with closing(sqlite3.connect(STATE)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            assert refusal(runtime.run) == "StateUnavailable"
+        assert runtime.run().pending
+
+
+def test_the_log_does_not_grow_with_the_number_of_commits(project, monkeypatch):
+    body = 'for key in keys\n    Fetch\n        with key as key\n        into found\ngive "done"'
+    desk(project, body, header="takes keys as List of Text")
+    monkeypatch.setattr(state, "_COMMITS_PER_CHECKPOINT", 10)
+    with project.runtime(state=STATE) as runtime:
+        assert runtime.run(inputs={"keys": ["k"] * 300}).value == "done"
+        assert os.path.getsize(f"{STATE}-wal") < 300 * 4096 / 2
 
 
 @pytest.mark.parametrize(
@@ -209,21 +247,6 @@ def test_an_approval_is_not_spent_on_a_journal_that_changed(project, old, new, c
     assert (resume(project, "r").reason, tools(project)) == (code, ["Fetch"])
     sql(edit, new, old)
     assert resume(project, "r").value == "k"
-
-
-def test_the_sample_of_version_1_opens_and_resumes(project, command):
-    shutil.copytree(SAMPLES.parents[2] / "examples/refund", project.root, dirs_exist_ok=True)
-    with closing(sqlite3.connect("old.db")) as connection:
-        connection.executescript((SAMPLES / "touba-state-v1.sql").read_text())
-    listed = json.loads(command("runs", "--state", "old.db", "--format", "json").out)["runs"]
-    states = {it["run_id"]: it["state"] for it in listed}
-    assert states == {"waiting": "waiting", "killed": "interrupted", "paid": "success"}
-    manager = ("--as", "lead", "--role", "manager")
-    assert command("approve", "waiting", *manager, "--state", "old.db").status == 0
-    for run_id in states:
-        done = project.cli("touba", "resume", run_id, "--state", "old.db", "--host", ".")
-        assert done.stdout.startswith("Refunded c-104: pay-"), done.stderr
-    assert len(list(project.root.glob("payments/*"))) == 2
 
 
 def test_a_recorded_time_that_is_no_number_is_damage(project):

@@ -4,7 +4,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from touba.cli.commands import deciding, runs
+from touba.cli.commands import deciding, erase, runs
 
 
 class Printed(NamedTuple):
@@ -15,9 +15,10 @@ class Printed(NamedTuple):
 
 @pytest.fixture
 def command():
-    """`approve`, `reject`, `answer` and `runs`, in this process."""
+    """`approve`, `reject`, `answer`, `erase` and `runs`, in this process."""
     app = typer.Typer()
     app.add_typer(runs.runs_app, name="runs")
+    app.command("erase")(erase.erase_command)
     for name in ("approve", "reject", "answer"):
         app.command(name)(getattr(deciding, f"{name}_command"))
 
