@@ -57,6 +57,13 @@ strategy Forward
             into sent
         give sent
 """
+ONLY_READS = """
+strategy Forward
+    uses Read
+    memory Mail read
+    do
+        Read
+"""
 ANA, BO = {"customer": "ana"}, {"customer": "bo"}
 ERASE = ("erase", "desk.tb", "--for", "customer=ana", "--host", ".", "--state", "state.db")
 
@@ -147,7 +154,7 @@ def test_nothing_is_erased_while_a_run_is_under_way(project, is_stored):
         project.source(
             DESK,
             PROGRAM.partition("tool Send")[0],
-            "skill Forward\n    uses Read\n    memory Mail read\n    do\n        Read\n",
+            ONLY_READS,
         )
         del project.manifest["bindings"]["tool:desk/Send"]
 

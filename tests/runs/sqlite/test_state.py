@@ -175,9 +175,7 @@ def test_no_write_is_dispatched_if_the_file_is_read_only_or_full(project, monkey
     assert (resume(project, "r").value, tools(project)) == ("k", ["Fetch", "Save"])
 
 
-def test_intents_and_decisions_are_synced_off_the_loop_before_anything_follows(
-    project, monkeypatch
-):
+def test_intents_and_decisions_are_synced_off_the_loop_before_what_follows(project, monkeypatch):
     external(gated(project, save=CRASHES_ONCE), "none")
     sync_log, synced = state._sync_log, []
 

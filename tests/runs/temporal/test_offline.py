@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import os
 import sys
+import zlib
 
 import pytest
 from temporalio.api.common.v1 import Payload
@@ -136,3 +138,10 @@ def test_a_worker_without_a_server_says_so(project):
     done = project.cli("touba", "worker", "--temporal", f"127.0.0.1:{free_port()}")
     assert (done.returncode, done.stdout) == (2, "")
     assert "error[TemporalUnreachable]" in done.stderr
+
+
+def test_whether_an_outcome_needs_pages_does_not_depend_on_how_well_it_compresses():
+    sizes = pages.PAGE_BYTES // 2, pages.PAGE_BYTES
+    assert [pages.Compressed(b"", it).may_need_pages for it in sizes] == [False, True]
+    worst = zlib.compress(os.urandom(int(pages.PAGE_BYTES * 0.99)), 1)
+    assert pages.page_of(worst, 0).count == 1
