@@ -1,0 +1,101 @@
+"""Several servers on Temporal's development server."""
+
+import asyncio
+import base64
+import json
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from temporalio.api.workflowservice.v1 import ListScheduleMatchingTimesRequest
+from temporalio.client import Client, Schedule, ScheduleActionStartWorkflow, ScheduleState
+
+from tests.runs.temporal.conftest import address, no_outside_settings  # noqa: F401
+from tests.server.receiver import receiver
+from tests.server.shop import APPROVE, eventually, refusal
+from touba.server.cluster_schedules import wake_times
+from touba.server.schedules import Cron
+
+pytestmark = pytest.mark.services
+
+
+def test_two_servers_share_events_quotas_schedules_and_requests(shop, address, monkeypatch):  # noqa: F811
+    queue, notices = f"queue-{uuid.uuid4().hex[:8]}", []
+    monkeypatch.setenv("TOUBA_NOTIFY_SECRET", "whsec_" + base64.b64encode(b"k" * 32).decode())
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    shop.sale["limits"] = {"max_runs_per_day": 3}
+    shop.enable_tick()
+
+    def hear(path, headers, body):
+        notices.append(json.loads(body)["data"]["run_id"])
+        return 204, None
+
+    def spawn():
+        place = ("--temporal", address, "--task-queue", queue)
+        return shop.spawn("--notify", url, "--traces", "traces", place=place)
+
+    async def schedules():
+        listed = await (await Client.connect(address)).list_schedules()
+        return [it.id async for it in listed if it.id.startswith(queue)]
+
+    with receiver(hear) as url:
+        (first, one), (second, two) = spawn(), spawn()
+        with ThreadPoolExecutor(4) as pool:
+            same = list(pool.map(lambda it: it.event("a", "a"), [one, two] * 2))
+            others = list(pool.map(lambda it, name: it.event(name, name), [one, two] * 2, "bcde"))
+        assert {it.status_code for it in same} <= {202, 409}
+        assert sorted(it.status_code for it in others) == [202, 202, 429, 429]
+        for answer in (it for it in same + others if it.status_code == 202):
+            assert two.settled(answer.json()["run_id"])["status"] == "success"
+        assert refusal(one.event("a", "a")) == (409, "TriggerReplayRejected")
+        assert refusal(two.event("a", "other")) == (409, "TriggerEventPayloadConflict")
+        eventually(lambda: shop.logged().count("tick") == 2)
+        assert len(eventually(lambda: asyncio.run(schedules()))) == 1
+
+        run_id, request = one.refund()
+        eventually(lambda: notices)
+        [listed] = eventually(lambda: two.get("/v1/requests", "ana").json()["requests"])
+        assert listed["run_id"] == run_id
+        first.kill()
+        assert two.post(request, APPROVE, "ben").status_code == 403
+        assert two.post(request, APPROVE, "ana").status_code == 200
+        assert two.events(run_id)[-1][1]["payload"]["status"] == "success"
+        assert two.post(request, APPROVE, "ana").status_code == 409
+        assert two.settled(run_id)["result"] == "A-1"
+        trace = shop.root / "traces" / f"{run_id}.json"
+        eventually(lambda: '"status":"success"' in trace.read_text().splitlines()[-2])
+        second.terminate()
+        assert second.wait(60) == 0
+
+        shop.triggers["trigger:desk/Tick"]["enabled"] = False
+        spawn()
+        eventually(lambda: not asyncio.run(schedules()))
+    assert notices == [run_id]
+    assert (len(shop.logged()), len(shop.project.calls("Refund"))) == (3 + 2 + 1, 1)
+
+
+@pytest.mark.parametrize("expression", ["30 2 * * *", "0 9 15 * mon", "5/20 1-3 * * 7"])
+def test_temporal_wakes_a_server_whenever_cron_is_due(address, expression):  # noqa: F811
+    """Through a whole year, and so through both changes of the clocks."""
+    cron, start = Cron(expression, "Europe/Paris"), datetime.now(UTC) + timedelta(days=1)
+
+    async def woken():
+        client, name, found = await Client.connect(address), uuid.uuid4().hex, set()
+        action = ScheduleActionStartWorkflow("none", id=name, task_queue=name)
+        await client.create_schedule(
+            name, Schedule(action, wake_times(cron), state=ScheduleState(paused=True))
+        )
+        for day in range(0, 400, 50):
+            request = ListScheduleMatchingTimesRequest(namespace=client.namespace, schedule_id=name)
+            request.start_time.FromDatetime(start + timedelta(days=day))
+            request.end_time.FromDatetime(start + timedelta(days=day + 51))
+            answer = await client.workflow_service.list_schedule_matching_times(request, retry=True)
+            found |= {it.seconds for it in answer.start_time}
+        return found
+
+    due = [cron.next_after(start.timestamp())]
+    while due[-1] < (start + timedelta(days=366)).timestamp():
+        due.append(cron.next_after(due[-1]))
+    taken = sorted(it for it in asyncio.run(woken()) if cron.next_after(it - 1) == it)
+    assert taken[: len(due)] == due

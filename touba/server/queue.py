@@ -1,0 +1,243 @@
+"""Moving the runs of a state file: what is queued, decided, past a deadline or interrupted."""
+
+import asyncio
+import time
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from attrs import define
+
+from touba.air.check import Checked
+from touba.diagnostics import ToubaError
+from touba.diagnostics.catalogue import CATALOGUE
+from touba.runs.records import RunQuestion, Submitted
+from touba.runs.service import SHUTDOWN, RunService
+from touba.runs.sqlite.local import LocalRuns
+from touba.runtime.requests import RunOutcome, RunRequest
+from touba.server.boundary import log_fault
+from touba.server.events import Events
+from touba.server.notices import MAX_PAUSE_SECONDS, Notifier
+from touba.server.progress import Progress
+from touba.server.reports import Reports
+from touba.server.runner import POLL_SECONDS, Schedules, queue_full
+from touba.server.schedules import LATE_SECONDS, Timetable, sleep_until
+from touba.server.settings import GRACE_SECONDS, Bounds
+from touba.trace.events import Event
+
+FIRST_PAUSE_SECONDS = 1.0
+_LONGEST_PAUSE_SECONDS = 30.0
+_NOTICES_AT_ONCE = 50
+# Another process has deleted the run, or is driving it.
+_NOT_OURS = ("RunNotFound", "RunErased", "RunBusy")
+
+
+@define
+class _Turns:
+    """What has become of one run since it entered the queue."""
+
+    attempts: int = 1
+    must_retry: bool = False
+    pauses: int = 0
+    progress: Progress | None = None
+
+
+class RunQueue:
+    """The state file is the queue. This keeps only its order, and rebuilds that after a kill."""
+
+    def __init__(
+        self,
+        runs: LocalRuns,
+        checked: Checked,
+        bounds: Bounds,
+        reports: Reports,
+        notifier: Notifier | None,
+    ) -> None:
+        self.service: RunService = runs
+        self._runs = runs
+        self._checked = checked
+        self._bounds = bounds
+        self._reports = reports
+        self._notifier = notifier
+        self._open: dict[str, _Turns] = {}
+        """Every run that is waiting for its turn, running, or pausing before another try."""
+        self._waiting: OrderedDict[str, None] = OrderedDict()
+        self._running: set[asyncio.Task[None]] = set()
+        self._submitting = 0
+        self._chores: list[asyncio.Task[None]] = []
+        self._is_stopping = False
+
+    async def start(self, schedules: Schedules) -> None:
+        await self._runs.state.read(lambda _: None)  # So that an unusable file is refused now.
+        await self._enter_resumable()
+        chores = [_polling("Looking for runs", self._enter_resumable)]
+        chores += (self._keep_schedule(*it) for it in schedules)
+        if self._notifier:
+            chores.append(_polling("Sending notices", partial(self._notify, self._notifier, {})))
+        self._chores = [asyncio.create_task(it) for it in chores]
+
+    async def accept(self, request: RunRequest) -> Submitted:
+        is_full = len(self._open) + self._submitting >= self._bounds.max_queued
+        if is_full and not await self._is_stored(request.run_id):
+            raise queue_full()
+        self._submitting += 1
+        try:
+            submitted = await self._runs.submit(self._checked, request)
+        finally:
+            self._submitting -= 1
+        if submitted.is_new:
+            self._enter(request.run_id)
+        elif (turns := self._open.get(request.run_id)) and turns.must_retry:
+            return submitted._replace(state="queued")
+        return submitted
+
+    def wake(self, run_id: str) -> None:
+        self._enter(run_id, is_urgent=True)
+
+    def progress(self, run_id: str) -> Progress | None:
+        turns = self._open.get(run_id)
+        return turns.progress if turns else None
+
+    async def outcome(self, run_id: str) -> RunOutcome | None:
+        return None if run_id in self._open else await self._runs.outcome(run_id)
+
+    async def stop(self, *, after_queue: bool) -> None:
+        while after_queue and (self._waiting or self._running or self._will_retry()):
+            await asyncio.sleep(POLL_SECONDS / 5)
+        self._is_stopping = True
+        for chore in self._chores:
+            chore.cancel()
+        if self._running:
+            await asyncio.wait(self._running, timeout=GRACE_SECONDS)
+        for task in self._running:
+            task.cancel(SHUTDOWN)
+        await asyncio.gather(*self._chores, *self._running, return_exceptions=True)
+
+    def _will_retry(self) -> bool:
+        return any(it.must_retry for it in self._open.values())
+
+    async def _is_stored(self, run_id: str) -> bool:
+        try:
+            await self._runs.show(run_id)
+        except ToubaError:
+            return False
+        return True
+
+    async def _enter_resumable(self) -> None:
+        """Behind a long queue, they would only be found again and again."""
+        if len(self._waiting) < self._bounds.max_running:
+            for run_id in await self._runs.resumable(self._bounds.max_queued, self._open):
+                self._enter(run_id)
+
+    def _enter(self, run_id: str, *, is_urgent: bool = False) -> None:
+        if run_id not in self._open:
+            self._open[run_id] = _Turns()
+            self._line_up(run_id, is_urgent=is_urgent)
+
+    def _line_up(self, run_id: str, *, is_urgent: bool = False) -> None:
+        self._waiting[run_id] = None
+        self._waiting.move_to_end(run_id, last=not is_urgent)
+        self._start_next()
+
+    def _start_next(self, ended: asyncio.Task[None] | None = None) -> None:
+        if ended:
+            self._running.discard(ended)
+        if (
+            self._waiting
+            and len(self._running) < self._bounds.max_running
+            and not self._is_stopping
+        ):
+            run_id, _ = self._waiting.popitem(last=False)
+            task = asyncio.create_task(self._take_turn(run_id))
+            self._running.add(task)
+            task.add_done_callback(self._start_next)
+
+    async def _take_turn(self, run_id: str) -> None:
+        turns = self._open[run_id]
+        turns.progress = progress = Progress()
+        try:
+            needs_another = await self._drive(run_id, turns, progress)
+        except Exception as error:
+            # A run that is still resumable, as when a secret is missing, is tried for ever.
+            needs_another = not turns.must_retry and getattr(error, "code", "") not in _NOT_OURS
+            if turns.pauses == 0 and needs_another:
+                log_fault(f"Starting run {run_id}, which will be tried again,", error)
+        finally:
+            turns.progress = None
+            progress.announce()
+        if needs_another:
+            pause = _pause(turns.pauses, _LONGEST_PAUSE_SECONDS)
+            asyncio.get_running_loop().call_later(pause, self._line_up, run_id)
+            turns.pauses += 1
+        else:
+            del self._open[run_id]
+
+    async def _drive(self, run_id: str, turns: _Turns, progress: Progress) -> bool:
+        """Whether the run needs another turn."""
+        export = self._reports.listener(run_id)
+
+        def listen(event: Event, is_replayed: bool) -> None:
+            progress.add(event)
+            if export:
+                export(event, is_replayed)
+
+        outcome = await self._runs.resume(
+            run_id, None, listen, retry=turns.must_retry, before_settling=self._reports.ending
+        )
+        turns.must_retry = False
+        if outcome.status != "failure":
+            return False
+        state = (await self._runs.show(run_id)).summary.state
+        entry = CATALOGUE.get(outcome.reason)
+        may_pass = state == "failure" and entry and entry.family in ("handler", "provider")
+        if may_pass and turns.attempts < self._bounds.max_attempts:
+            turns.attempts += 1
+            turns.must_retry = True
+        return turns.must_retry or state == "interrupted"
+
+    async def _keep_schedule(self, events: Events, timetable: Timetable) -> None:
+        due: int | None = 0
+        while due := timetable.next_after(max(time.time(), due or 0)):
+            await sleep_until(due)
+            try:
+                if time.time() - due < LATE_SECONDS and events.is_enabled():
+                    await self.accept(events.scheduled(due))
+            except Exception as error:
+                if getattr(error, "code", "") != "TriggerRateLimited":
+                    log_fault(f"Starting {events.bound.ref}", error)
+
+    async def _notify(self, notifier: Notifier, failed: dict[str, tuple[int, float]]) -> None:
+        """`failed` has, for each notice that was not delivered, how often, and its next time."""
+
+        async def send(asked: RunQuestion) -> None:
+            run_id, request = asked.run.run_id, asked.question.request
+            failures, due = failed.get(request.request_id, (0, 0))
+            if time.monotonic() < due:
+                return
+            if await notifier.send(run_id, request):
+                await self._runs.mark_notified(run_id, request.request_id)
+            else:
+                due = time.monotonic() + _pause(failures, MAX_PAUSE_SECONDS)
+                failed[request.request_id] = failures + 1, due
+
+        found = await self._runs.unnotified(_NOTICES_AT_ONCE)
+        for gone in failed.keys() - {it.question.request.request_id for it in found}:
+            del failed[gone]
+        await asyncio.gather(*map(send, found))
+
+
+def _pause(earlier_pauses: int, longest: float) -> float:
+    return min(FIRST_PAUSE_SECONDS * 2.0 ** min(earlier_pauses, 20), longest)
+
+
+async def _polling(what: str, look: Callable[[], Awaitable[None]]) -> None:
+    has_failed = False
+    while True:
+        await asyncio.sleep(POLL_SECONDS)
+        try:
+            await look()
+            has_failed = False
+        except Exception as error:
+            if not has_failed:
+                log_fault(what, error)
+            has_failed = True
