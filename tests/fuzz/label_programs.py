@@ -15,7 +15,7 @@ TOOLS = {
     "File": "uses memory Inbox write\nrequires memory_write",
 }
 SCOPES = [("Inbox", "read"), ("Inbox", "write"), ("Notes", "write")]
-_SIGNATURE = 'description "Generated."\ntakes a as Text, b as Text\ngives Text'
+SIGNATURE = 'description "Generated."\ntakes a as Text, b as Text\ngives Text'
 _FAMILIES = ["handler", "business", "authority"]
 _DATA = """\
 module desk
@@ -41,18 +41,22 @@ def under(header, *parts):
     return "\n".join([header, *(indent(it, "    ") for it in parts if it)])
 
 
+def with_tools(*declarations):
+    tools = [under(f"tool {it}", SIGNATURE, TOOLS[it]) for it in TOOLS]
+    item_signature = SIGNATURE.replace("a as Text, b as Text", "item as Text")
+    tools.append(under("tool PayItem", item_signature, "protects item"))
+    return _DATA + "\n".join([*tools, *declarations]) + "\n"
+
+
 def program(dice):
     """Its source. The entry is `Main`, whose `b` is untrusted."""
-    kinds, declarations = {}, [under(f"tool {it}", _SIGNATURE, TOOLS[it]) for it in TOOLS]
-    item_signature = _SIGNATURE.replace("a as Text, b as Text", "item as Text")
-    declarations.append(under("tool PayItem", item_signature, "protects item"))
-    for number in range(dice.below(5)):
+    kinds, declarations = {}, []
+    for number in range(1 + dice.below(3)):
         kind = dice.pick(["skill", "function", "skill", "skill", "agent"])
         declarations.append(_declaration(dice, kind, f"D{number}", kinds))
         kinds[f"D{number}"] = kind
     main = _declaration(dice, "strategy", "Main", kinds)
-    declarations.append(main.replace("b as Text", "b as Text untrusted", 1))
-    return _DATA + "\n".join(declarations) + "\n"
+    return with_tools(*declarations, main.replace("b as Text", "b as Text untrusted", 1))
 
 
 def _declaration(dice, kind, name, earlier):
@@ -60,19 +64,29 @@ def _declaration(dice, kind, name, earlier):
     called = [it for it in earlier if earlier[it] in allowed.get(kind, ["function", "skill"])]
     if kind == "function":
         body = _Body(dice, called, is_pure=True).block(["a", "b"], 2, ends=True)
-        return under(f"function {name}", _SIGNATURE, under("do", body))
-    targets = ["Look", *TOOLS, "Pay", *called, *called]
-    clauses = [f"uses {it}" for it in [*TOOLS, *called]]
+        return under(f"function {name}", SIGNATURE, under("do", body))
+    targets = ["Look", *TOOLS, "Fetch", "Pay", *called * 4]
+    tools = ["Look", *dice.some(["Fetch", "Pay", "Close"], 2)] if kind == "agent" else TOOLS
+    clauses = [f"uses {it}" for it in [*tools, *called]]
     clauses += [f"memory {memory} {mode}" for memory, mode in SCOPES]
     if kind == "agent":
         clauses += ['responsibility "Anything."', "callable_by strategy Main"]
         clauses += [under(f"on failure {it}", "continue") for it in dice.some(_FAMILIES, 3)]
-        return under(f"agent {name}", _SIGNATURE, *clauses)
+        return under(f"agent {name}", SIGNATURE, *clauses)
     if kind == "skill" and dice.one_in(2):
-        fallback = dice.pick(["stop", *(f"fallback {it}" for it in [*targets, "PayItem"])])
-        clauses += ["uses PayItem", under(f"on failure {dice.pick(_FAMILIES)}", fallback)]
+        fallback = dice.pick(["stop", *(f"fallback {it}" for it in [*targets, *["PayItem"] * 5])])
+        clauses += [
+            "uses PayItem",
+            under(f"on failure {dice.pick(['handler', *_FAMILIES])}", fallback),
+        ]
     body = _Body(dice, targets, is_pure=False).block(["a", "b"], 2, ends=not dice.one_in(4))
-    return under(f"{kind} {name}", _SIGNATURE, *clauses, under("do", body))
+    if kind == "strategy" and not dice.one_in(4):
+        # A refusal ends the run, so most programs call a declaration before they can meet one.
+        first = under(
+            called[-1], 'with a as "x"', f"with b as {dice.pick(['a', 'a', 'b'])}", "into got"
+        )
+        body = f"{first}\n{under('Pay', 'with a as got', 'with b as b')}\n{body}"
+    return under(f"{kind} {name}", SIGNATURE, *clauses, under("do", body))
 
 
 class _Body:
@@ -106,7 +120,8 @@ class _Body:
         return self.dice.pick([*forms, f'[it for it in ["x", "yy"] if {self.condition(names)}]'])
 
     def arguments(self, names):
-        return f"with a as {self.text(names)}\nwith b as {self.text(names)}"
+        one, other = ('"x"' if self.dice.one_in(2) else self.text(names) for _ in "ab")
+        return f"with a as {one}\nwith b as {other}"
 
     def block(self, names, depth, ends=False):
         names = list(names)
