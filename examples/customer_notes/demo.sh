@@ -11,13 +11,20 @@ step() {
     "$@" 2>&1
 }
 
-echo '{"customer": "c-104", "note": "Prefers email"}' >inputs.json
+echo '{"note": "Prefers email"}' >note.json
+echo '{"topic": "email"}' >topic.json
+run="touba exec notes.air.json --host ."
 step toubac compile notes.tb -o notes.air.json
-step touba exec notes.air.json --host . --inputs inputs.json --trace-out trace.json
+step $run --entry LogCall --for customer=c-104 --inputs note.json
+step $run --entry Brief --for customer=c-104 --inputs topic.json --trace-out trace.json
 step touba inspect trace.json
 
-printf '\n# The same program, where the host grants only reading. The handler never starts.\n'
-if step touba exec notes.air.json --host . --resources read_only.resources.json --inputs inputs.json
+printf '\n# The same question for another customer. The note is out of reach.\n'
+step $run --entry Brief --for customer=c-205 --inputs topic.json
+
+printf '\n# The same write, where the host grants only reading. It never reaches the store.\n'
+if step $run --entry LogCall --for customer=c-104 --inputs note.json \
+    --resources read_only.resources.json
 then
     echo "That write should have been refused." >&2
     exit 1

@@ -236,3 +236,59 @@ def test_a_program_without_tools_gets_empty_files(project):
         f'"bindings": {{\n    "{FETCH}": {{\n      "handler"'
         in (project.root / MANIFEST).read_text()
     )
+
+
+NOTES = """\
+module desk
+memory Ledger{per}
+tool Find
+    takes query as Text
+    gives List of Text
+    uses memory Ledger read
+    requires memory_read
+skill Main
+    takes query as Text
+    gives List of Text
+    uses Find
+    memory Ledger read
+    do
+        Find
+            with query as query
+            into found
+        give found
+"""
+FIND, SEARCH = "tool:desk/Find", {"kind": "store", "operation": "search"}
+
+
+@pytest.mark.parametrize(("per", "options"), [(" per customer", ()), ("", ("--store",))])
+def test_a_tool_that_fits_is_given_to_the_store(project, per, options):
+    project.source(NOTES.format(per=per))
+    assert bind(project, *options).exit_code == 0
+    assert read(project, MANIFEST)["bindings"][FIND]["handler"] == SEARCH
+    assert read(project, RESOURCES)["resources"][LEDGER]["provider"] == "touba.sqlite"
+    assert sorted(it.name for it in project.root.iterdir()) == ["desk.tb", MANIFEST, RESOURCES]
+
+
+def test_a_shared_memory_is_only_offered_the_store(project):
+    project.source(NOTES.format(per=""))
+    assert f'{FIND}: "handler": {json.dumps(SEARCH)}' in bind(project).stdout
+    assert read(project, MANIFEST)["bindings"][FIND]["handler"]["function"] == "handlers:find"
+
+
+def test_ones_own_function_comes_before_the_store(project):
+    project.source(NOTES.format(per=" per customer"))
+    project.write("handlers.py", "def find(query):\n    return []\n")
+    assert "store" not in bind(project, "--store").stdout
+    assert read(project, MANIFEST)["bindings"][FIND]["handler"]["function"] == "handlers:find"
+
+
+def test_a_memory_in_postgresql_brings_its_secret(project, monkeypatch):
+    monkeypatch.setenv("NOTES_DSN", "dbname=never-opened")
+    project.source(NOTES.format(per=""))
+    backend = {"provider": "touba.postgres", "grants": ["memory.read"], "secrets": ["NOTES_DSN"]}
+    project.resources[LEDGER] = {"kind": "memory_backend", **backend}
+    project.save()
+    assert bind(project).exit_code == 0
+    binding = read(project, MANIFEST)["bindings"][FIND]
+    assert (binding["handler"], binding["secrets"]) == (SEARCH, ["NOTES_DSN"])
+    assert bind(project).stdout == "No file was changed.\n"

@@ -14,11 +14,16 @@ def test_the_project_runs_from_any_folder_and_has_the_least_grants(tmp_path):
     assert (bound.exit_code, bound.output) == (0, "No file was changed.\n")
     with touba.Runtime(touba.compile(folder / "main.tb"), touba.Host(folder)) as runtime:
         results = [runtime.run().value for _ in range(2)]
-    assert results[1] == "Added note 2. The notes say: Hello from Touba; Hello from Touba"
-    assert (folder / "notes.db").exists()
+        visits = [
+            runtime.run("Visit", inputs={"fact": fact}, principal={"customer": who}).value
+            for who, fact in (("ada", "Tea"), ("bob", "Coffee"), ("ada", "No sugar"))
+        ]
+    assert results[1] == "The notes say: Hello from Touba; Hello from Touba"
+    assert visits[1:] == ["This customer: Coffee", "This customer: Tea; No sugar"]
+    assert (folder / "memory.db").exists() and not list(folder.glob("*.py"))
 
 
-@pytest.mark.parametrize("name", [*FILES, "handlers/__init__.py"])
+@pytest.mark.parametrize("name", FILES)
 def test_nothing_is_overwritten(project, name):
     project.write(name, "mine")
     before = snapshot(project.root)

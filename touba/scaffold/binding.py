@@ -10,11 +10,14 @@ from touba.documents.files import MIB, write_atomically
 from touba.documents.json_text import read_document
 from touba.host import secrets
 from touba.host.files import MANIFEST_NAME, RESOURCES_NAME, HostFiles, HostPaths, load_host
+from touba.host.resources import SQLITE_STORE
 from touba.scaffold.drafts import Change, Draft, summary
 from touba.scaffold.needs import Needs, needs_of
 from touba.scaffold.skeletons import Skeletons, skeletons_for
+from touba.scaffold.store_choices import Operations, StoreChoices, store_choices
 
 LIMITS = {"timeout_ms": 30_000, "max_payload_bytes": MIB}
+_STORE_FILE = "memory.db"
 _OUTWARD = {"external_api", "filesystem_write", "network", "network_local", "process"}
 
 
@@ -25,16 +28,23 @@ class Bound(NamedTuple):
     """Tools that nothing calls, and that have no binding."""
     may_have_effects: list[Ref]
     """Newly bound tools for which `"effect_contract": {"kind": "none"}` is a doubtful guess."""
+    store_offers: Operations
+    """Newly bound tools that got a skeleton, though the bundled store could serve them."""
 
 
-def bind(program: Program, folder: Path, *, widen: bool = False) -> Bound:
+def bind(program: Program, folder: Path, *, widen: bool = False, store: bool = False) -> Bound:
     """Every file is read and worked out first, so that a fault in one leaves all untouched."""
     host = load_host(HostPaths.find(folder) if os.path.lexists(folder) else HostPaths())
     needs = needs_of(program, host)
     skeletons = skeletons_for(needs.tools, program, host, folder)
+    choices = store_choices(needs.tools, program, host, written=_own(skeletons), asked=store)
+    if choices.chosen:
+        needs = needs_of(program, host, stored=choices.chosen)
+        unserved = [it for it in needs.tools if it.ref not in choices.chosen]
+        skeletons = skeletons_for(unserved, program, host, folder)
     drafts = [
-        _manifest(needs, skeletons, host, folder, widen),
-        _resources(needs, host, folder, widen),
+        _manifest(needs, _handlers(skeletons, choices), host, folder, widen),
+        _resources(needs, choices, host, folder, widen),
         *([_secret_sources(needs, host.paths.secrets)] if host.paths.secrets else []),
     ]
     # The manifest goes last: if a write fails, no binding names what is not there yet.
@@ -48,11 +58,25 @@ def bind(program: Program, folder: Path, *, widen: bool = False) -> Bound:
         list(written),
         [ref for ref in tools if ref not in needs.bindings and not host.binding(ref)],
         [ref for ref in skeletons.functions if _OUTWARD & {*needs.bindings[ref]["grants"]}],
+        choices.offered,
     )
 
 
+def _own(skeletons: Skeletons) -> set[Ref]:
+    """The new tools whose function the user has already written."""
+    kept = {it.subject for it in skeletons.changes if it.action == "kept"}
+    return {ref for ref, it in skeletons.functions.items() if f"{it.partition(':')[2]}()" in kept}
+
+
+def _handlers(skeletons: Skeletons, choices: StoreChoices) -> dict[Ref, dict[str, str]]:
+    return {
+        **{ref: {"kind": "python", "function": it} for ref, it in skeletons.functions.items()},
+        **{ref: {"kind": "store", "operation": it} for ref, it in choices.chosen.items()},
+    }
+
+
 def _manifest(
-    needs: Needs, skeletons: Skeletons, host: HostFiles, folder: Path, widen: bool
+    needs: Needs, handlers: dict[Ref, dict[str, str]], host: HostFiles, folder: Path, widen: bool
 ) -> Draft:
     blank = {"manifest_version": "touba-manifest-v1", "bindings": {}}
     draft = Draft(folder / MANIFEST_NAME, host.manifest_document, blank, widen=widen)
@@ -62,12 +86,14 @@ def _manifest(
                 draft.require(ref, existing, key, needed)
             continue
         binding = {
-            "handler": {"kind": "python", "function": skeletons.functions[ref]},
+            "handler": handlers[ref],
             **{key: needed for key, needed in grants.items() if needed or key == "grants"},
             "effect_contract": {"kind": "none"},
             **LIMITS,
         }
-        draft.add("bindings", ref, binding, summary(grants))
+        operation = handlers[ref].get("operation")
+        served = f", by the store's {operation}" if operation else ""
+        draft.add("bindings", ref, binding, summary(grants) + served)
     for ref, handles in needs.agent_secrets.items():
         if (scope := draft.entry("agent_secret_scopes", ref)) is None:
             draft.add("agent_secret_scopes", ref, handles, summary({"secrets": handles}))
@@ -76,12 +102,18 @@ def _manifest(
     return draft
 
 
-def _resources(needs: Needs, host: HostFiles, folder: Path, widen: bool) -> Draft:
+def _resources(
+    needs: Needs, choices: StoreChoices, host: HostFiles, folder: Path, widen: bool
+) -> Draft:
     blank = {"resource_bindings_schema_version": "touba-resource-bindings-v1", "resources": {}}
     draft = Draft(folder / RESOURCES_NAME, host.resources_document, blank, widen=widen)
     for ref, grants in needs.resources.items():
         if existing := draft.entry("resources", ref):
             draft.require(ref, existing, "grants", grants["grants"])
+        elif ref in choices.new_memories:
+            backend = {"provider": SQLITE_STORE, "config": {"path": _STORE_FILE}}
+            resource = {"kind": "memory_backend", **backend, **grants}
+            draft.add("resources", ref, resource, f"{summary(grants)}, in {_STORE_FILE}")
         else:
             resource = {"kind": "memory_backend", "provider": "host", "config": {}, **grants}
             draft.add("resources", ref, resource, summary(grants))

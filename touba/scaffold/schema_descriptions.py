@@ -1,7 +1,14 @@
 """What an editor shows for each key of the host files."""
 
-from touba.host.handler_specs import McpSpec, ProcessSpec, PythonSpec, WorkerSpec
-from touba.host.manifest import Binding, ExternalWrite, HostApprovalPolicy, Manifest, MemoryGrant
+from touba.host.handler_specs import McpSpec, ProcessSpec, PythonSpec, StoreSpec, WorkerSpec
+from touba.host.manifest import (
+    Binding,
+    ExternalWrite,
+    HostApprovalPolicy,
+    Manifest,
+    MemoryGrant,
+    Sandbox,
+)
 from touba.host.resources import IntegrityPolicy, Resource, ResourceLimits, Resources
 from touba.host.secrets import SecretsFile, SecretSource
 
@@ -18,7 +25,7 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
         "bindings": "The handler and grants of each tool, by a ref such as `tool:notes/Recall`.",
         "agent_secret_scopes": "The secret handles that tools may use under each `agent:` ref.",
         "run_limits": "Caps on a whole run. They may not exceed the program's own.",
-        "triggers": "Settings for each `trigger:` ref. Touba does not run triggers.",
+        "triggers": "Which `trigger:` refs `touba serve` runs, and how each reads its payload.",
     },
     Binding: {
         "handler": "The code that runs once the guard has allowed a call.",
@@ -32,17 +39,32 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
         "secrets": "The secret handles that the handler may receive. Never a value.",
         "payload_constraints": "Bounds on the arguments (`input`) and the result (`output`), by "
         "dotted path. `$` is the whole value.",
-        "sandbox": "Touba has no sandbox: a tool whose binding requires one is refused.",
+        "sandbox": "With `required`, the child runs under bubblewrap, and sees only what these "
+        "lists and its grants give.",
         "configuration": "Flat settings for the handler, with their schema.",
         "approval_policy": "When present, even empty, each call waits for a person's approval.",
     },
     PythonSpec: {"function": "`module:function`, imported from the manifest's folder."},
     ProcessSpec: _COMMAND,
-    WorkerSpec: _COMMAND,
+    WorkerSpec: {
+        **_COMMAND,
+        "function": "`module:function`, run in a worker process, in place of `command`.",
+    },
+    StoreSpec: {"operation": "What the bundled store does for this tool. The tool must fit it."},
+    Sandbox: {
+        "required": "Confine the child, or refuse the call where that cannot be done.",
+        "code_paths": "Single files that the child may read and run.",
+        "read_paths": "What the child may read, with the grant `filesystem_read`.",
+        "write_paths": "What the child may read and write, with the grant `filesystem_write`.",
+        "local_sockets": "Sockets that the child may reach, with the grant `network_local`.",
+    },
     McpSpec: {
         **_COMMAND,
         "tool": "The server's name for the tool.",
         "env": "Plain settings for the server. Secrets go through the binding's `secrets`.",
+        "url": "A Streamable HTTP endpoint, in place of `command`.",
+        "bearer": "The handle of the secret that is sent as the bearer token.",
+        "on_error": "With `unknown`, an error from a tool that can write is a write in doubt.",
         "names": "The server's spelling of each name that it spells differently.",
     },
     MemoryGrant: {
@@ -68,7 +90,8 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
     Resource: {
         "kind": "`memory_backend` for a memory, `decision_provider` for an agent, and "
         "`event_source` for a trigger.",
-        "provider": "For a memory, any label. For an agent, `openai`, `anthropic` or `scripted`.",
+        "provider": "For a memory, `touba.sqlite` or `touba.postgres` for the bundled store, or "
+        "else any label. For an agent, `openai`, `anthropic` or `scripted`.",
         "grants": "For a memory, any of `memory.read`, `memory.write` and `memory.append`.",
         "active": "With false, every call that uses this resource is refused.",
         "config": "Settings for the handler or the model. Secrets and connection strings are "
@@ -76,6 +99,8 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
         "secrets": "Secret handles. A handler receives those that its manifest binding grants too.",
         "required_secrets": "Those of `secrets` that must have a value before a call.",
         "integrity": "When to refuse a memory's content, by its provenance.",
+        "paths": "A shared memory's files and folders, from this file's folder. A sandbox shows "
+        "them read-only to a tool that reads, and writable to one that writes.",
     },
     ResourceLimits: {"max_payload_bytes": "Caps requests and replies, as the manifest's does."},
     IntegrityPolicy: {

@@ -9,8 +9,7 @@ from touba.documents.files import write_atomically
 from touba.host.files import MANIFEST_NAME, RESOURCES_NAME
 
 FILES = {
-    "main.tb": "the program: its memory, its tools, and who may use them",
-    "handlers.py": "the Python function behind each tool",
+    "main.tb": "the program: its memories, its tools, and who may use them",
     MANIFEST_NAME: "each tool's handler and grants",
     RESOURCES_NAME: "each memory's backend and grants",
 }
@@ -20,9 +19,7 @@ def start_project(folder: Path) -> None:
     help = "Name a new folder. For a program that you already have, use `touba bind`."
     if os.path.lexists(folder) and not os.path.isdir(folder):
         raise ToubaError("ProjectFileExists", f"{folder} exists, and is not a folder", help=help)
-    # A `handlers` package would be imported in place of handlers.py.
-    names = [*FILES, os.path.join("handlers", "__init__.py")]
-    if present := [name for name in names if os.path.lexists(folder / name)]:
+    if present := [name for name in FILES if os.path.lexists(folder / name)]:
         message = f"{folder} already holds {', '.join(present)}, so nothing was written"
         raise ToubaError("ProjectFileExists", message, help=help)
     for name in FILES:

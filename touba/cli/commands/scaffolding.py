@@ -36,6 +36,8 @@ def init_command(
         _say(f"  cd {shlex.quote(f'./{folder}' if str(folder)[0] == '-' else str(folder))}")
     _say("  touba exec main.tb --host . --trace-out trace.json")
     _say("  touba inspect trace.json")
+    visit = '--entry Visit --for customer=ada --inputs-json \'{"fact": "Likes tea"}\''
+    _say(f"  touba exec main.tb --host . {visit}")
     _say("  toubac access main.tb")
 
 
@@ -48,18 +50,23 @@ def bind_command(
     widen: Annotated[
         bool, typer.Option("--widen", help="Also add missing grants to existing entries.")
     ] = False,
+    store: Annotated[
+        bool,
+        typer.Option("--store", help="Also keep new shared memories in the bundled store."),
+    ] = False,
 ) -> None:
     """Write the grants and handlers that a program needs.
 
-    It only adds: the least grants, and a typed skeleton for each new tool. Exits 0 when the host
-    fits the program, 1 when a grant was withheld or a refusal remains, and 2 for an invalid file.
+    It only adds: the least grants, and for each new tool the bundled store or a typed skeleton.
+    Exits 0 when the host fits the program, 1 when a grant was withheld or a refusal remains, and
+    2 for an invalid file.
     """
     from touba.cli.commands.executing import open_program
     from touba.cli.host_options import host_diagnostics
     from touba.scaffold.binding import bind
 
     compiled = open_program(program).program
-    bound = bind(compiled, host, widen=widen)
+    bound = bind(compiled, host, widen=widen, store=store)
     _report(bound)
     if withheld := [it for it in bound.changes if it.action == "withheld"]:
         for it in withheld:
@@ -85,6 +92,11 @@ def _report(bound: "Bound") -> None:
         _say("No file was changed.")
     if bound.unreached:
         _say(f"Not bound, since no skill or strategy reaches them: {', '.join(bound.unreached)}")
+    if bound.store_offers:
+        _say("The bundled store could serve these with no code. `--store` does so for new tools:")
+        for ref, operation in bound.store_offers.items():
+            _say(f'  {ref}: "handler": {{"kind": "store", "operation": "{operation}"}}')
+        _say('  and for their memory: "provider": "touba.sqlite", "config": {"path": "memory.db"}')
     if bound.may_have_effects:
         _say(
             'If a new tool changes the outside world, set its "effect_contract" to '
