@@ -9,9 +9,10 @@ import time
 import httpx
 
 from tests.project import BIN
+from touba.host.files import PEOPLE_NAME
 from touba.runs.background import BackgroundLoop
 from touba.runs.setup import Setup
-from touba.server.people import PEOPLE_NAME, create_token
+from touba.server.people import create_token
 from touba.server.serving import Server
 from touba.server.settings import ServerSettings
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import groupby
 from zoneinfo import ZoneInfo
 
 from temporalio import client as temporal
@@ -59,40 +60,46 @@ def _schedule(trigger: Ref, timetable: Timetable, queue: str) -> temporal.Schedu
 def wake_times(timetable: Timetable) -> temporal.ScheduleSpec:
     """Every time that is due, and some that are not, which the server then lets pass.
 
-    Temporal reads a cron line otherwise: it wants both the day of the month and that of the week
-    to match, skips a time that the clocks skip, and takes twice one that they repeat.
+    They are in UTC, since Temporal reads a cron line otherwise than cron does: it wants both the
+    day of the month and that of the week to match, and misses times when the clocks change.
     """
     if isinstance(timetable, Interval):
         every = timedelta(seconds=timetable.seconds)
         return temporal.ScheduleSpec(intervals=[temporal.ScheduleIntervalSpec(every)])
-    minutes, hours, *_ = timetable.expression.split()
+    offsets = _offsets(ZoneInfo(timetable.timezone))
+    in_utc = {(it - offset) % DAY_SECONDS for it in _times_of_day(timetable) for offset in offsets.values()}
+    # A time that the clocks skip is due at the moment when they do.
+    in_utc |= {it % DAY_SECONDS for it in offsets if timetable.next_after(it - 1) == it}
     return temporal.ScheduleSpec(
-        cron_expressions=[f"{minutes} {hours} * * *"],
-        calendars=[_only_at(it) for it in _due_as_clocks_change(timetable)],
-        time_zone_name=timetable.timezone,
+        calendars=[
+            temporal.ScheduleCalendarSpec(
+                hour=[temporal.ScheduleRange(hour)],
+                minute=[temporal.ScheduleRange(it % 3600 // 60) for it in times],
+            )
+            for hour, times in groupby(sorted(in_utc), lambda it: it // 3600)
+        ]
     )
 
 
-def _due_as_clocks_change(cron: Cron) -> Iterator[datetime]:
-    zone, today = ZoneInfo(cron.timezone), int(time.time()) // DAY_SECONDS * DAY_SECONDS
-
-    def changes(start: int, step: int, count: int) -> Iterator[int]:
-        """The ends of those steps in which the zone's offset changes."""
-        for end in range(start + step, start + step * count + 1, step):
-            before, after = (datetime.fromtimestamp(it, zone) for it in (end - step, end))
-            if before.utcoffset() != after.utcoffset():
-                yield end
-
-    for day_end in changes(today, DAY_SECONDS, _DAYS_AHEAD):
-        for moment in changes(day_end - DAY_SECONDS, _QUARTER_HOUR, DAY_SECONDS // _QUARTER_HOUR):
-            if cron.next_after(moment - 1) == moment:
-                yield datetime.fromtimestamp(moment, zone)
+def _times_of_day(cron: Cron) -> Iterator[int]:
+    """In seconds after midnight."""
+    minutes, hours, *_ = cron.expression.split()
+    daily, moment = Cron(f"{minutes} {hours} * * *", "UTC"), DAY_SECONDS - 1
+    while (moment := daily.next_after(moment) or 2 * DAY_SECONDS) < 2 * DAY_SECONDS:
+        yield moment - DAY_SECONDS
 
 
-def _only_at(at: datetime) -> temporal.ScheduleCalendarSpec:
-    minute, hour, day, month, year = (
-        [temporal.ScheduleRange(it)] for it in (at.minute, at.hour, at.day, at.month, at.year)
-    )
-    return temporal.ScheduleCalendarSpec(
-        minute=minute, hour=hour, day_of_month=day, month=month, year=year
-    )
+def _offsets(zone: ZoneInfo) -> dict[int, int]:
+    """The zone's offset from UTC in seconds: today, and at each moment when it will change."""
+
+    def offset(moment: int) -> int:
+        return int((datetime.fromtimestamp(moment, zone).utcoffset() or timedelta()).total_seconds())
+
+    def changes(start: int, length: int, step: int) -> Iterator[int]:
+        ends = range(start + step, start + length + 1, step)
+        return (it for it in ends if offset(it - step) != offset(it))
+
+    today = int(time.time()) // DAY_SECONDS * DAY_SECONDS
+    days = changes(today, _DAYS_AHEAD * DAY_SECONDS, DAY_SECONDS)
+    moments = [it for end in days for it in changes(end - DAY_SECONDS, DAY_SECONDS, _QUARTER_HOUR)]
+    return {it: offset(it) for it in (today, *moments)}

@@ -17,11 +17,10 @@ from touba.diagnostics import ToubaError, did_you_mean
 from touba.documents.files import write_atomically
 from touba.documents.json_text import read_document
 from touba.documents.shapes import Rule, Shapes
-from touba.host.files import MAX_FILE_BYTES, diagnose, raise_errors
+from touba.host.files import MAX_FILE_BYTES, PEOPLE_NAME, diagnose, raise_errors
 from touba.host.scalars import pattern
 from touba.runs.decisions import MAX_NAME_CHARACTERS, checked_name
 
-PEOPLE_NAME = "touba.people.json"
 TOKEN_PREFIX = "touba_"
 Right = Literal["run", "decide", "audit"]
 RIGHTS: tuple[Right, ...] = get_args(Right)

@@ -10,10 +10,10 @@ from touba.cli.backend import BackendOptions, placed
 from touba.cli.host_options import HostOption, ManifestOption, ResourcesOption
 from touba.cli.programs import open_program
 from touba.diagnostics import ToubaError
+from touba.host.files import PEOPLE_NAME
 from touba.runs.setup import Setup
 from touba.runs.sqlite.state import DEFAULT_PATH
 from touba.server import require_extra
-from touba.server.people import PEOPLE_NAME
 from touba.server.settings import (
     DEFAULT_PORT,
     MAX_QUEUED,
