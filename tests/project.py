@@ -156,3 +156,21 @@ class Project:
 def events(result, kind):
     """The payloads of one kind of event in a Result's trace."""
     return [event["payload"] for event in result.trace["events"] if event["kind"] == kind]
+
+
+def choose(tool, **arguments):
+    """A model's call of a tool, or of whatever a whole ref names."""
+    return {"target_ref": tool if ":" in tool else f"tool:desk/{tool}", "arguments": arguments}
+
+
+class Model:
+    """Gives its replies in order and then answers "done". It keeps what it last observed."""
+
+    def __init__(self, *replies):
+        self.replies, self.observations = replies, []
+
+    def __call__(self, request):
+        self.observations = request["observations"]
+        if len(self.observations) < len(self.replies):
+            return self.replies[len(self.observations)]
+        return {"action": "answer_directly", "result": "done"}

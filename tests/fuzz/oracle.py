@@ -1,7 +1,8 @@
 """The rules of authority, written a second time as plainly as possible. Imports nothing.
 
 A world is JSON: `tools` and `owners` by ref, `bindings` (None without a manifest),
-`agent_secrets`, `resources`, and the state of each secret. See worlds.py.
+`agent_secrets`, `resources`, the memories that are `per` tenant, and
+the state of each secret. See worlds.py.
 """
 
 SECRET_CODES = {
@@ -51,7 +52,8 @@ def call_refusal(world, caller, target):
     if kind(target) == "agent" and caller not in world["owners"][target]["callable_by"]:
         return "UnauthorizedAgentInvocation"
     if target not in world["owners"][caller]["uses"]:
-        return "CompositionCapabilityNotAllowed"
+        is_chosen = kind(caller) == "agent"
+        return "AgentCapabilityNotAllowed" if is_chosen else "CompositionCapabilityNotAllowed"
     return None
 
 
@@ -82,6 +84,7 @@ def tool_refusals(world, ref, caller, agent):
     required = {it for each in resources.values() for it in each["required_secrets"]}
     withdrawn = {it for it in secrets if states[it] in ("revoked", "expired")}
     others = [it for it in tool["requires"] if not it.startswith(("memory_", "secret_"))]
+    handler = binding["handler"]["kind"]
     agents_own = world["agent_secrets"].get(agent, [])
     return [
         ["ToolBindingReviewRequired"] * (contract is None),
@@ -97,14 +100,22 @@ def tool_refusals(world, ref, caller, agent):
         ["ResourceBindingSecretMissing" for it in required - withdrawn if states[it] != "set"],
         [SECRET_CODES[states[it]] for it in secrets & {*binding["secrets"]} if states[it] != "set"],
         ["SecretNotGrantedToAgent" for it in secrets if agent and it not in agents_own],
-        ["HandlerSandboxUnsupportedPlatform"] * binding["sandbox"]["required"],
-        ["CompensationUnsupported"] * ("compensation" in (contract or {})),
+        [
+            "PartitionNotPinned"
+            for memory, _ in needs
+            if memory in world["per"] and handler == "mcp"
+        ],
+        ["UntrustedFlowRefused" for _, mode in needs if tool["untrusted"] and mode != "read"],
+        ["HandlerSandboxUnsupportedPolicy"]
+        * (binding["sandbox"]["required"] and handler == "python"),
         ["HumanApprovalAuthorityRequired"] * ("approval_policy" in binding),
     ]
 
 
 def tool_refusal(world, ref, caller, agent):
     """The codes that may refuse a call. Several secrets can each be unusable in their own way."""
+    if refusal := call_refusal(world, caller, ref):
+        return {refusal}
     return next((set(it) for it in tool_refusals(world, ref, caller, agent) if it), set())
 
 

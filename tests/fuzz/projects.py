@@ -37,7 +37,7 @@ def _module(world, module):
             lines.append(f"import {kind(ref)} {name_of(ref)} from {module_of(ref)}")
     for ref in refs:
         if module_of(ref) == module:
-            lines.append(f"{kind(ref)} {name_of(ref)}")
+            lines.append(f"{kind(ref)} {name_of(ref)}" + " per tenant" * (ref in world["per"]))
             if kind(ref) != "memory":
                 lines += (indent(it, "    ") for it in _clauses(world, ref))
     return "\n".join(lines) + "\n"
@@ -75,7 +75,13 @@ def edited_air(valid, world):
         callers = {"callable_by": tuple(owner["callable_by"])} if kind(ref) == "agent" else {}
         uses = tuple(owner["uses"])
         definitions[ref] = evolve(definitions[ref], memory_scopes=scopes, uses=uses, **callers)
+    for ref, tool in world["tools"].items():
+        definitions[ref] = evolve(definitions[ref], untrusted=tool["untrusted"])
     return check(evolve(compilation.program, definitions=definitions))
+
+
+def principal(world):
+    return {"tenant": "t-1"} if world["per"] else {}
 
 
 def secret_value(handle):

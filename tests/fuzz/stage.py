@@ -12,7 +12,6 @@ from touba.compiler import MemoryLoader, compile_source
 from touba.documents.json_text import parse_document
 from touba.engine import Engine, ModelOptions
 from touba.host.files import assemble_host
-from touba.runtime.requests import run_request
 
 VERSIONS = {
     "manifest": {"manifest_version": "touba-manifest-v1"},
@@ -77,6 +76,7 @@ class Stage:
 
     def __init__(self, program, host, serve, models=None):
         self.permits = []
+        self.principal = None
         self._serve = serve
         self.engine = Engine(program, host, ModelOptions(callables=models or {}))
         self.engine.effects.handlers = self
@@ -94,7 +94,8 @@ class Stage:
         return reply if isinstance(reply, bytes) else json.dumps(reply).encode()
 
     def start(self, entry="Main", **inputs):
-        request = run_request(self.engine.program, entry=entry, inputs=inputs, run_id="run-1")
+        asked = {"entry": entry, "inputs": inputs, "run_id": "run-1", "principal": self.principal}
+        request = self.engine.requests.run(**asked)
         return self.engine.run(request)
 
     def run(self, entry="Main", **inputs):

@@ -41,9 +41,10 @@ def every_call(world):
 
 
 def verdicts(program, world):
-    guard = Guard(program.program, "sha256:0", projects.host(world))
+    guard = Guard(program, "sha256:0", projects.host(world))
+    principal = projects.principal(world)
     return {
-        call: guard.admit(ToolCall("run-1", "0", *call, None, {"fuel": 0}), time.time())
+        call: guard.admit(ToolCall("run-1", "0", *call, None, {"fuel": 0}, principal), time.time())
         for call in every_call(world)
     }
 
@@ -66,10 +67,12 @@ def check_delivery(world, permit):
     sent = [(it["resource_ref"], it["config"]) for it in request["resource_bindings"]]
     own = oracle.resources_of(world, tool)
     assert sorted(sent) == [(ref, own[ref]["config"]) for ref in sorted(own)]
+    partitions = {it["resource_ref"]: it.get("partition") for it in request["resource_bindings"]}
+    assert partitions == {ref: "t-1" if ref in world["per"] else None for ref in own}
     assert b"canary" not in permit.line
 
 
-def check_forecast(program, world):
+def check_preflight(program, world):
     entries = [it for it in world["owners"] if module_of(it) == "app" and kind(it) != "agent"]
     expected = set()
     for target, caller, agent in oracle.reachable_calls(world, entries):
@@ -86,6 +89,7 @@ def check_forecast(program, world):
 def run(program, world, model):
     host, models = projects.host(world), projects.models(world, model)
     stage = Stage(program, host, projects.serve(world), models)
+    stage.principal = projects.principal(world)
     outcome = stage.run(fuel=FUEL)
     assert "canary" not in everything_said(outcome)
     dispatched = set()
@@ -148,7 +152,7 @@ def test_the_guard_the_host_check_and_a_run_agree(worlds):
     valid, world = worlds
     program = projects.edited_air(valid, world)
     check_guard(program, world)
-    check_forecast(program, world)
+    check_preflight(program, world)
     outcome = check_run(program, world)
     if not oracle.compile_errors(world):
         met = {it["runtime_error_code"] for it in events(outcome, "failure_detected")}

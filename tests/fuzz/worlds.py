@@ -35,6 +35,7 @@ def valid_world(dice):
     owners = [MAIN, *refs("skill", 0, 3), *refs("agent", 1, 2), *refs("strategy", 0, 2)]
     world = {"memories": memories, "tools": {it: _tool(dice, it, memories) for it in tools}}
     world["owners"] = {it: _owner(dice, it, tools, owners) for it in owners}
+    world["per"] = dice.some(memories, 2)
     _grant_in_source(dice, world)
     _grant_in_host(dice, world)
     return world
@@ -54,7 +55,8 @@ def _tool(dice, ref, memories):
     secrets = dice.some(HANDLES, 2) * dice.below(2)
     requires = sorted({f"memory_{mode}" for _, mode in needs}) + ["secret_read"] * bool(secrets)
     requires += ["network"] * dice.one_in(3)
-    return {"needs": needs, "secrets": secrets, "requires": requires, "is_down": dice.one_in(12)}
+    tool = {"needs": needs, "secrets": secrets, "requires": requires, "untrusted": False}
+    return tool | {"is_down": dice.one_in(12)}
 
 
 def _owner(dice, ref, tools, owners):
@@ -108,7 +110,7 @@ def _grant_in_host(dice, world):
             tool["needs"] + [it for it in spare if it not in tool["needs"]],
             grants=sorted({*tool["requires"], "secret_read", f"memory_{dice.pick(MODES)}"}),
             secrets=sorted({*tool["secrets"], *dice.some(HANDLES, 2)}),
-            sandbox={"required": False},
+            sandbox={"required": dice.one_in(4)},
         )
 
 
@@ -156,7 +158,15 @@ def _remove_uses(dice, world):
         uses.remove(dice.pick(uses))
 
 
-_COMPENSATED = {"kind": "external_write", "retry_mode": "none", "compensation": {"entry_ref": MAIN}}
+def _make_a_writer_untrusted(dice, world):
+    """It is always refused, so no run meets its label. test_labels.py follows those."""
+    tools = world["tools"].values()
+    if writers := [it for it in tools if any(mode != "read" for _, mode in it["needs"])]:
+        dice.pick(writers)["untrusted"] = True
+
+
+_PYTHON = {"kind": "python", "function": "never:called"}
+_MCP = {"kind": "mcp", "command": "never-started", "tool": "any"}
 BREAKAGES = {
     "scope": _remove_one("owners", "scopes"),
     "mode": _change_mode,
@@ -168,8 +178,9 @@ BREAKAGES = {
     "memory grant": _remove_one("bindings", "memories"),
     "secret grant": _remove_one("bindings", "secrets"),
     "draft": _overwrite("bindings", effect_contract=None),
-    "sandbox": _overwrite("bindings", sandbox={"required": True}),
-    "compensation": _overwrite("bindings", effect_contract=_COMPENSATED),
+    "sandbox": _overwrite("bindings", sandbox={"required": True}, handler=_PYTHON),
+    "mcp": _overwrite("bindings", handler=_MCP),
+    "untrusted": _make_a_writer_untrusted,
     "signer rule": _overwrite("bindings", approval_policy={"exclude_signers": "authors"}),
     "agent secret": _remove_one("agent_secrets"),
     "resource": _unbind("resources"),
@@ -182,7 +193,7 @@ _WEIGHTED = [*BREAKAGES, *["scope", "scope", "grant", "grant", "caller", "agent 
 
 def broken(dice, world, times=1, *, removals_only=False):
     world = deepcopy(world)
-    names = [it for it in _WEIGHTED if it != "mode" or not removals_only]
+    names = [it for it in _WEIGHTED if it not in ("mode", "mcp") or not removals_only]
     for _ in range(times):
         BREAKAGES[dice.pick(names)](dice, world)
     return world

@@ -114,6 +114,7 @@ class Desk:
         self.resources = {"resources": self.backends}
         self.secrets = None
         self.environment = {"DESK_KEY": KNOWN_SECRET}
+        self.principal = {}
         self.permits = []
 
     def files(self):
@@ -143,5 +144,5 @@ class Desk:
 
     def run(self, entry="Main", reply=None, key="k"):
         stage = Stage(self.program, self.host(), lambda *_: ok() if reply is None else reply)
-        self.permits = stage.permits
+        self.permits, stage.principal = stage.permits, self.principal
         return stage.run(entry, key=key)

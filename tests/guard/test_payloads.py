@@ -1,17 +1,20 @@
 """The checks on a call's arguments, on a reply's envelope and value, and on receipts."""
 
 import json
+from functools import partial
 from hashlib import sha256
 
 import pytest
+from attrs import evolve
 
 from tests.fuzz.contracts import CANARY, KNOWN_SECRET
 from tests.fuzz.stage import events, everything_said
 from tests.guard.desk import NOTES, RECALL, SEARCH, STORE, call, note, ok
+from touba.air.refs import JSON
+from touba.air.type_text import parse_type
 from touba.air.values import MAX_VALUE_BYTES, MAX_VALUE_ITEMS
 from touba.documents.shapes import Shapes
-from touba.guard import replies
-from touba.guard.payload import violation
+from touba.guard import payload, replies
 from touba.guard.replies import Accepted, judge_reply
 from touba.guard.verdicts import Permit
 from touba.host.manifest import PayloadRule
@@ -66,8 +69,9 @@ def test_the_lowest_payload_cap_applies_to_the_byte(desk):
     ],
     ids=str,
 )
-def test_each_payload_constraint(rule, good, bad):
+def test_each_payload_constraint(desk, rule, good, bad):
     rule, _ = Shapes().decode(PayloadRule, rule)
+    violation = partial(payload.violation, shape=JSON, program=desk.program.program)
     for value in good + bad:
         expected = any(value is it for it in bad)
         assert bool(violation({"$": rule}, value)) == expected, value
@@ -98,7 +102,7 @@ def test_constraints_apply_before_dispatch_and_to_the_result(desk):
     ],
 )
 def test_the_host_check_finds_a_path_that_can_never_exist(desk, gives, path, advice):
-    desk.edit_air(SEARCH, gives=gives)
+    desk.edit_air(SEARCH, gives=parse_type(gives))
     desk.bindings[SEARCH]["payload_constraints"] = {"output": {path: {"non_empty": False}}}
     found = [(it.code, it.severity, advice in it.help) for it in desk.check()]
     assert found == [(VIOLATION, "error", True)] * bool(advice)
@@ -153,9 +157,9 @@ def test_only_the_writes_of_a_tool_are_in_doubt(desk):
 
 
 def test_a_value_too_deep_to_hold_is_refused(desk):
-    desk.edit_air(RECALL, gives="type:app/Note")
+    desk.edit_air(RECALL, gives=parse_type("type:app/Note"))
     [body, *_] = desk.program.program.definitions["type:app/Note"].fields
-    nested = type(body)("body", "list:type:app/Note", None, None, body.span)
+    nested = type(body)("body", parse_type("list:type:app/Note"), None, None, body.span)
     desk.edit_air("type:app/Note", fields=(nested,))
     reply = b'{"ok":true,"value":' + b'{"body":[' * 400 + b"]}" * 400 + b"}"
     assert judge_reply(desk.admit(), {}, reply, 0)[0].code == "ToolOutputSchemaInvalid"
@@ -276,3 +280,57 @@ def test_a_reply_of_too_many_items_leaves_a_write_in_doubt(desk):
     reply = json.dumps(ok([0] * (MAX_VALUE_ITEMS + 1))).encode()
     verdict, outcome = judge_reply(desk.admit(**WRITE), {"key": "k"}, reply, 0)
     assert (verdict.code, outcome) == ("ToolHandlerOutputTooLarge", "unknown")
+
+
+@pytest.mark.parametrize(
+    ("gives", "path", "rule", "good", "bad"),
+    [
+        ("builtin:Decimal", "$", {"max": 100}, "100.00", "100.01"),
+        ("builtin:Decimal", "$", {"min": 0.1}, "0.10", "0.09"),
+        ("builtin:Decimal", "$", {"allowed_values": [5, "x"]}, "5.00", "6"),
+        ("map:builtin:Decimal", "a", {"max": 1}, {"a": "1"}, {"a": "2"}),
+        ("map:builtin:Int", "$", {"max_items": 1}, {"a": 1}, {"a": 1, "b": 2}),
+        ("builtin:Text", "$", {"allowed_values": ["5", 6]}, "5", "6"),
+    ],
+)
+def test_a_constraint_goes_by_the_type_at_its_path(desk, gives, path, rule, good, bad):
+    desk.edit_air(RECALL, gives=parse_type(gives))
+    desk.bindings[RECALL]["payload_constraints"] = {"output": {path: rule}}
+    verdicts = [
+        judge_reply(desk.admit(), {}, json.dumps(ok(it)).encode(), 0)[0] for it in (good, bad)
+    ]
+    assert (verdicts[0].value, verdicts[1].code) == (good, VIOLATION)
+
+
+def test_a_constraint_on_a_decimal_argument(desk):
+    [key] = desk.program.program.definitions[RECALL].takes
+    desk.edit_air(RECALL, takes=(evolve(key, type=parse_type("builtin:Decimal")),))
+    desk.bindings[RECALL]["payload_constraints"] = {"input": {"key": {"max": 9}}}
+    assert desk.admit(arguments={"key": "9.0"}).request["arguments"] == {"key": "9.0"}
+    assert desk.admit(arguments={"key": "10"}).code == VIOLATION
+
+
+@pytest.mark.parametrize(
+    ("error", "heard"),
+    [
+        ({"code": "NoOrder", "message": "No such order."}, "No such order."),
+        ({"code": "NoOrder", "message": "x" * 5000}, "x" * 4096),
+        ({"code": "NoOrder", "message": "x" * 9000 + KNOWN_SECRET}, None),
+        ({"code": "NoOrder", "message": "x" * 4090 + " postgres://u:p@h/db"}, None),
+        ({"code": "NoOrder", "message": 7}, None),
+        ({"code": "UnhandledHandlerError", "message": "KeyError: 'ana'"}, None),
+        ("no object", None),
+    ],
+)
+def test_a_model_hears_only_a_message_that_was_written_for_it(desk, error, heard):
+    reply = json.dumps({"ok": False, "error": error}).encode()
+    assert judge_reply(desk.admit(), {}, reply, 0)[0].model_message == heard
+
+
+@pytest.mark.parametrize(("on_error", "status"), [("unknown", "unknown"), (None, "not_applied")])
+def test_an_mcp_error_is_in_doubt_where_the_binding_says_so(desk, on_error, status):
+    handler = {"kind": "mcp", "command": "x", "tool": "t", "on_error": on_error}
+    desk.bindings[RECALL]["handler"] = handler
+    for code, expected in (("McpToolError", status), ("Other", "not_applied")):
+        reply = json.dumps({"ok": False, "error": {"code": code}}).encode()
+        assert judge_reply(desk.admit(), {}, reply, 0)[1] == expected

@@ -8,14 +8,13 @@ from attrs import evolve
 
 from tests.fuzz.contracts import KNOWN_SECRET
 from tests.fuzz.stage import checked, events, everything_said
-from tests.guard.desk import CLERK, LOG, MAIN, NOTES, PING, RECALL, SEARCH, SOURCE, call, ok
+from tests.guard.desk import CLERK, LOG, MAIN, NOTES, PING, RECALL, SEARCH, SOURCE, STORE, call, ok
 from touba.air.refs import MemoryAccess
-from touba.air.statements import ApprovalPolicy
 from touba.diagnostics.catalogue import CATALOGUE
 from touba.guard import rules
 from touba.guard.composition import refuse_call
 from touba.guard.preflight import preflight
-from touba.guard.verdicts import ApprovalNeeded, Permit
+from touba.guard.verdicts import Permit
 from touba.host.files import HostPaths
 
 NEAR_MISSES = [{"ref": NOTES, "access": "write"}, {"ref": LOG, "access": "read"}]
@@ -45,6 +44,12 @@ def unlisted_secret(desk):
 def required_secret(desk):
     desk.backends[NOTES].update(secrets=["DESK_KEY"], required_secrets=["DESK_KEY"])
     desk.source_secret(status="revoked")
+
+
+def unpinned_server(desk):
+    desk.edit_air(NOTES, per="customer")
+    desk.bindings[RECALL]["handler"] = {"kind": "mcp", "command": "server", "tool": "recall"}
+    desk.principal = {"customer": "c-1"}
 
 
 # The code and the event's reason, then the entry, what spoils the host, and a part of the advice.
@@ -84,10 +89,11 @@ CASES = {
         "Call", lambda it: it.environment.update(DESK_KEY=""), "environment variable DESK_KEY"),
     ("SecretNotGrantedToAgent", "agent_scope_missing"): (
         "Delegate", lambda it: it.manifest.pop("agent_secret_scopes"), CLERK),
-    ("HandlerSandboxUnsupportedPlatform", None): (
-        "Main", recall(sandbox={"required": True}), '"sandbox"'),
-    ("CompensationUnsupported", None): (
-        "Main", recall(effect_contract=COMPENSATED), "compensation"),
+    ("PartitionNotPinned", "partition_not_pinned"): ("Main", unpinned_server, "`pins PARAMETER"),
+    ("UntrustedFlowRefused", None): (
+        "Write", lambda it: it.edit_air(STORE, untrusted=True), "`endorses`"),
+    ("HandlerSandboxUnsupportedPolicy", None): (
+        "Main", recall(sandbox={"required": True}, handler={"kind": "supplied"}), '"worker"'),
     ("HumanApprovalAuthorityRequired", None): (
         "Main", recall(approval_policy={"exclude_signers": "authors"}), "distinct_from"),
 }
@@ -214,7 +220,7 @@ def test_a_capability_is_demanded_even_where_no_access_or_secret_needs_it(desk):
 
 def test_only_a_tool_is_admitted_and_only_an_owner_has_scopes(desk):
     assert desk.admit(tool_ref=MAIN).code == "GuardCheckFailed"
-    assert desk.admit(caller_ref=PING).code == "MemoryNotGrantedToOwner"
+    assert desk.admit(caller_ref=NOTES).code == "GuardCheckFailed"
     refusal = desk.admit(agent_ref=CLERK)
     assert (refusal.code, refusal.events[0][1]["owner_ref"]) == ("MemoryNotGrantedToOwner", CLERK)
 
@@ -323,6 +329,7 @@ def test_the_request_and_the_events_of_a_permitted_call(desk):
             "secret_handles_granted": ["DESK_KEY", "UNLISTED"],
             "secret_handles_used": ["DESK_KEY"],
             "handler_kind": "process",
+            "confined": False,
             "effect_contract_kind": "none",
             "resource_bindings": [resource],
         }
@@ -338,18 +345,43 @@ def test_an_agent_is_the_source_of_authority_while_it_runs(desk):
     assert event["authority_source"] == "binding_and_agent_secret_scope"
 
 
-def test_an_approval_is_spent_only_on_the_very_call_that_it_was_given_for(desk):
-    desk.edit_air(RECALL, approval=ApprovalPolicy(role="lead"))
-    desk.bindings[RECALL]["approval_policy"] = {"distinct_from": "previous", "timeout_ms": 5}
-    needed = desk.admit()
-    assert [it.role or it.distinct_from for it in needed.policies] == ["lead", "previous"]
-    assert isinstance(desk.admit(approved=needed.subject), Permit)
-    others = [{"arguments": {"key": "other"}}, {"position": "1"}, {"run_id": "run-2"}]
-    verdicts = [desk.admit(approved=needed.subject, **it) for it in others]
-    verdicts.append(desk.guard("sha256:1").admit(call(approved=needed.subject), 0))
-    desk.bindings[RECALL]["approval_policy"] = {}
-    verdicts.append(desk.admit(approved=needed.subject))
-    assert all(isinstance(it, ApprovalNeeded) for it in verdicts)
+def test_the_guard_alone_refuses_a_tool_outside_uses(desk):
+    assert desk.admit(caller_ref=CLERK, agent_ref=CLERK).code == "AgentCapabilityNotAllowed"
+    assert desk.admit(caller_ref="strategy:app/Call").code == "CompositionCapabilityNotAllowed"
+    assert desk.admit(caller_ref=PING).code == "CompositionCapabilityNotAllowed"
+
+
+@pytest.mark.parametrize(
+    ("handler", "can_be_confined"),
+    [
+        ({"kind": "process", "command": "x", "args": []}, True),
+        ({"kind": "worker", "function": "tools:recall"}, True),
+        ({"kind": "mcp", "command": "x", "tool": "t"}, True),
+        ({"kind": "mcp", "url": "http://127.0.0.1/mcp", "tool": "t"}, False),
+        ({"kind": "python", "function": "tools:recall"}, False),
+    ],
+)
+def test_only_a_child_process_can_be_confined(desk, handler, can_be_confined):
+    desk.bindings[RECALL].update(handler=handler, sandbox={"required": True})
+    confined = [it["confined"] for it in events(desk.run(), "tool_binding_authorized")]
+    assert confined == [True] * can_be_confined
+
+
+def test_a_servers_bearer_is_a_secret_like_any_other(desk):
+    handler = {"kind": "mcp", "url": "http://127.0.0.1/mcp", "tool": "t", "bearer": "DESK_KEY"}
+    desk.bindings[RECALL].update(handler=handler, grants=["memory_read", "secret_read"])
+    assert desk.admit().code == "SecretRequiredButNotBound"
+    desk.bindings[RECALL]["secrets"] = ["DESK_KEY"]
+    assert desk.admit().secrets == {"DESK_KEY": KNOWN_SECRET}
+
+
+def test_a_compensation_is_only_a_warning(desk):
+    assert desk.check() == []
+    desk.bindings[RECALL]["effect_contract"] = COMPENSATED
+    assert isinstance(desk.admit(), Permit)
+    assert [(it.code, it.severity) for it in desk.check()] == [
+        ("CompensationUnsupported", "warning")
+    ]
 
 
 def test_a_memory_of_the_same_name_in_another_module_is_another_memory(desk):

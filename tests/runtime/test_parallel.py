@@ -228,15 +228,17 @@ def test_calls_that_queue_for_a_worker_are_not_dispatched_after_a_failure(projec
 def test_a_halted_call_stops_waiting_for_a_lock_that_is_never_released():
     async def scenario():
         locks, halted = MemoryLocks(), []
-        await locks.acquire([("b", True)])
-        waiting = asyncio.create_task(locks.acquire([("a", True), ("b", True)], lambda: halted))
+        await locks.acquire([(("b", None), True)])
+        waiting = asyncio.create_task(
+            locks.acquire([(("a", None), True), (("b", None), True)], lambda: halted)
+        )
         await asyncio.sleep(0.15)
         assert not waiting.done()
         halted.append(True)
         with pytest.raises(Halted):
             await asyncio.wait_for(waiting, 15)
-        locks.release([("b", True)])
-        return await locks.acquire([("a", True), ("b", True)])
+        locks.release([(("b", None), True)])
+        return await locks.acquire([(("a", None), True), (("b", None), True)])
 
     assert asyncio.run(scenario()) is False
 

@@ -24,6 +24,8 @@ class Failure:
     """What a handler wrote for a model to hear. It may hold business values."""
     may_have_acted: bool = False
     """A tool with an approval or `protects` timed out or crashed."""
+    before_dispatch: bool = False
+    """The guard refused the call, so nothing that the tool would have read had a say."""
 
 
 class Fault(Exception):
@@ -41,6 +43,7 @@ class Fault(Exception):
         self.handler_error_code: str | None = None
         self.model_message: str | None = None
         self.may_have_acted = False
+        self.before_dispatch = False
         self.tool_ref: str | None = None
         self.caller: object = None
         """The frame whose call this last came out of: `on failure` guards only calls."""
@@ -52,6 +55,7 @@ class Fault(Exception):
         fault = cls(failure.code, failure.message, help=failure.help)
         fault.written, fault.may_have_acted = failure.written, failure.may_have_acted
         fault.handler_error_code = failure.handler_error_code
+        fault.before_dispatch = failure.before_dispatch
         fault.model_message, fault.journal_keys = failure.model_message, journal_keys
         return fault
 

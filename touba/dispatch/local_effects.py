@@ -209,7 +209,8 @@ class _Attempt:
                 return self._undispatched(Refusal(fault.code, fault.message, fault.help))
             subject, policies, flow = verdict.subject, verdict.policies, verdict.flow
             return ToolOutcome(time.time(), None, None, subject, policies, flow)
-        return self._failed(verdict, "unknown" if self._is_in_doubt() else "nothing")
+        written: Written = "unknown" if self._is_in_doubt() else "nothing"
+        return self._failed(verdict, written, before_dispatch=True)
 
     def _is_in_doubt(self) -> bool:
         earlier = self._state.earlier
@@ -223,7 +224,12 @@ class _Attempt:
         return ToolOutcome(time.time(), accepted.value)
 
     def _failed(
-        self, refusal: Refusal, written: Written = "nothing", *, may_have_acted: bool = False
+        self,
+        refusal: Refusal,
+        written: Written = "nothing",
+        *,
+        may_have_acted: bool = False,
+        before_dispatch: bool = False,
     ) -> ToolOutcome:
         self._record(refusal.events)
         failure = Failure(
@@ -234,6 +240,7 @@ class _Attempt:
             refusal.handler_error_code,
             model_message=refusal.model_message if self._call.agent_ref else None,
             may_have_acted=may_have_acted,
+            before_dispatch=before_dispatch,
         )
         return ToolOutcome(time.time(), failure=failure)
 

@@ -61,6 +61,9 @@ class Questions:
         own = {"call_id": ask.position}
         branch.reach(request.created_at)
         branch.emit(f"{subject}_requested", about | details, {**ask.opening, **own})
+        if request.kind == "approval":
+            pause = {"mode": ask.mode, "approval_ref": request.request_id}
+            branch.emit("human_approval_paused", about | pause, own)
         branch.before_effect("person", ask.position)
         decision = await branch.journal.decision(request)
         if decision is None:

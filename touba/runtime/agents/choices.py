@@ -1,5 +1,6 @@
 """The checks on what an agent chooses, whoever chose it."""
 
+from collections.abc import Awaitable
 from typing import Any
 
 from touba.air.capabilities import Catalogue
@@ -8,8 +9,9 @@ from touba.air.principals import open_parameters, with_pins
 from touba.air.refs import name_of
 from touba.air.values import Mismatch, TooLarge, weigh
 from touba.diagnostics.faults import Fault
+from touba.runtime.interpreter.calls import call
 from touba.runtime.interpreter.frames import Frame
-from touba.runtime.interpreter.sources import Arguments, Sources
+from touba.runtime.interpreter.sources import Arguments, Sources, TrackedValue
 from touba.runtime.interpreter.typed import as_type, within_limits
 from touba.trace.events import payload
 
@@ -39,6 +41,14 @@ def checked_choice(
         message = f"the arguments for {name_of(target.ref)} do not fit: {problem}"
         raise Fault("AgentCapabilityArgumentsInvalid", message) from None
     return target, Arguments(values, by_name)
+
+
+def call_chosen(
+    frame: Frame, position: str, target: Callee, arguments: Arguments
+) -> Awaitable[TrackedValue]:
+    site = frame.run.code.site(frame.callee, target)
+    frame.emit("agent_capability_selected", site.selected, {"call_id": position})
+    return call(frame, site, position, arguments)
 
 
 def trace_refusal(frame: Frame, target_ref: str | None, position: str, refusal: Fault) -> None:

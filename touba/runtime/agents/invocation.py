@@ -4,9 +4,8 @@ from touba.air.capabilities import catalogue
 from touba.air.definitions import Agent
 from touba.air.refs import name_of
 from touba.diagnostics.faults import Fault
-from touba.runtime.agents.choices import agent_result, checked_choice
+from touba.runtime.agents.choices import agent_result, call_chosen, checked_choice
 from touba.runtime.agents.loop import AgentLoop
-from touba.runtime.interpreter.calls import call
 from touba.runtime.interpreter.frames import Frame
 from touba.runtime.interpreter.sources import NOTHING, TrackedValue
 from touba.runtime.requests import GivenDecision
@@ -40,6 +39,5 @@ async def run_agent(frame: Frame, caller: Frame) -> TrackedValue:
     target, arguments = checked_choice(
         frame, capabilities, decision.target_ref, decision.arguments, NOTHING
     )
-    site = run.code.site(agent, target)
-    value, sources = await call(frame, site, f"{frame.prefix}0", arguments)
+    value, sources = await call_chosen(frame, f"{frame.prefix}0", target, arguments)
     return TrackedValue(agent_result(frame, value), sources)

@@ -1,24 +1,22 @@
 """The loop in which a model decides for an agent. Every choice is checked like a written call."""
 
 from collections import Counter
-from collections.abc import Awaitable
 from itertools import count
 
 from attrs import evolve
 
 from touba.air.capabilities import Catalogue
-from touba.air.definitions import Agent, Callee
+from touba.air.definitions import Agent
 from touba.air.refs import name_of
 from touba.air.statements import ApprovalPolicy
 from touba.diagnostics.faults import Failure, Fault
 from touba.dispatch.effects import Action, ModelOutcome, ModelRequest, Observation, Turn
 from touba.dispatch.faults import Stopped
 from touba.runtime.agents import setbacks
-from touba.runtime.agents.choices import agent_result, checked_choice, trace_refusal
+from touba.runtime.agents.choices import agent_result, call_chosen, checked_choice, trace_refusal
 from touba.runtime.interpreter import human_input
-from touba.runtime.interpreter.calls import call
 from touba.runtime.interpreter.frames import Frame
-from touba.runtime.interpreter.sources import Arguments, Sources, TrackedValue, labels_in
+from touba.runtime.interpreter.sources import Sources, TrackedValue, labels_in
 from touba.runtime.interpreter.typed import within_limits
 from touba.trace.events import payload
 
@@ -179,7 +177,9 @@ class AgentLoop:
             frame.handlers += (causes,)
         try:
             given = await (
-                self._call(position, *choice) if choice else self._review(action, position, decided)
+                call_chosen(frame, position, *choice)
+                if choice
+                else self._review(action, position, decided)
             )
         except (Fault, Stopped) as ending:
             heard = self._continue_after(ending, position)
@@ -189,11 +189,6 @@ class AgentLoop:
         finally:
             frame.control, frame.handlers = control, handlers
         return self._observed(Observation(action, given.value), given.sources)
-
-    def _call(self, position: str, target: Callee, arguments: Arguments) -> Awaitable[TrackedValue]:
-        return call(
-            self._frame, self._frame.run.code.site(self._agent, target), position, arguments
-        )
 
     async def _review(self, action: Action, position: str, decided: Sources) -> TrackedValue:
         context, policy = TrackedValue(action.value, decided), ApprovalPolicy()

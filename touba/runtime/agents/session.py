@@ -22,12 +22,12 @@ from touba.dispatch.faults import Paused, ReplayRefused, Stopped
 from touba.dispatch.journal import Journal
 from touba.dispatch.ports import Effects, Store
 from touba.guard.calls import ToolCall
-from touba.runtime.agents.choices import checked_choice, trace_refusal
+from touba.runtime.agents.choices import call_chosen, checked_choice, trace_refusal
 from touba.runtime.agents.setbacks import as_heard
 from touba.runtime.agents.steps import Step, StepStore, stored_steps
 from touba.runtime.entry import pending_reason, started_payload, trace_spent_budget
 from touba.runtime.interpreter import labels
-from touba.runtime.interpreter.calls import call, tool_call
+from touba.runtime.interpreter.calls import tool_call
 from touba.runtime.interpreter.frames import BranchState, Frame
 from touba.runtime.interpreter.known import KnownValues, leaves
 from touba.runtime.interpreter.sources import NOTHING, Arguments, calls_in, labels_in, untrusted
@@ -268,8 +268,7 @@ class AgentSession:
         arguments = Arguments(values, dict.fromkeys(values, frame.control))
         try:
             await self._run.budget.count_step()
-            site = self._run.code.site(self._agent, target)
-            value, sources = await call(frame, site, step.position, arguments)
+            value, sources = await call_chosen(frame, step.position, target, arguments)
             within_limits(value, None)
             return _Ending(value, shown=tuple(sources), is_final=True)
         except Paused as paused:
@@ -307,7 +306,7 @@ class AgentSession:
         self._keep(step)
 
     def _note_doubts(self, store: StepStore) -> bool:
-        """Whether it has a write whose outcome is not recorded. Unresolved ones bar other writes."""
+        """Whether it has a write of unrecorded outcome. Unresolved ones bar other writes."""
         intents = dict(open_intents(store.entries()))
         in_doubt = self._run.dispatcher.writes_in_doubt
         for position, entry in intents.items():

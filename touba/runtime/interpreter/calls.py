@@ -55,7 +55,8 @@ async def call(frame: Frame, site: Site, position: str, arguments: Arguments) ->
         else:
             given = await _enter(frame, target, position, arguments)
     except Fault as fault:
-        frame.may_fail_by(site.label)
+        if not fault.before_dispatch:
+            frame.may_fail_by(site.label)
         failed(frame, site, fault, own)
         raise
     if has_labels:

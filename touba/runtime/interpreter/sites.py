@@ -41,6 +41,8 @@ class Site:
             used = (program.definitions.get(need.ref) for need in target.memory_accesses)
             uses_untrusted = any(isinstance(it, Memory) and it.untrusted for it in used)
             self.is_clean_tool = not (target.untrusted or uses_untrusted)
+        self.selected = {"agent_ref": caller.ref, "selected_ref": target.ref}
+        """The payload of an agent's choice of it."""
         self._into = into
         self._payloads: dict[Ref | None, Payloads] = {}
 
