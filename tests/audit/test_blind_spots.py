@@ -117,8 +117,6 @@ def test_for_lists_one_customer_and_nothing_of_another(tmp_path):
     assert (tools(answer["impact"]), answer["runs_searched"]) == ([("ann", "Recall")], 1)
     assert (answer["notes"], "bob" in json.dumps(answer)) == ([], False)
     assert for_customer(tmp_path, "anne")["notes"] == ["no trace is of a run for customer=anne"]
-    for bad in ("customer", "customer=", "=ann"):
-        assert touba("lineage", digest("F"), tmp_path, "--for", bad).exit_code == 2
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ class Call:
     code: str = ""
     """The code that it failed with."""
     repeats_failure: bool = False
-    """Whether it only passed on the failure of a call inside it."""
+    """Whether it only passed on the failure of a call inside it, or of its own approval."""
     children: list["Call"] = Factory(list)
     events: list[RecordedEvent] = Factory(list)
     approvals: tuple["Call", ...] = ()
@@ -189,6 +189,10 @@ class _Tree:
         agent = event.text("agent_ref") if event.kind.startswith("agent_") else ""
         return self._latest_open(event.text("target_ref") or event.text("tool_ref") or agent)
 
+    def _asking_tool(self, approval: Call) -> Call | None:
+        """A tool's own approval has the tool's id, a question mark and a number."""
+        return self._by_id.get(approval.call_id.rpartition("?")[0]) if approval.ref else None
+
     def _latest_open(self, ref: str) -> Call:
         candidates = self._open_by_ref.get(ref)
         return candidates[-1] if candidates else self.root
@@ -209,6 +213,9 @@ class _Tree:
         if call is self.root:
             return
         call.end = event.at
+        if (call.kind, status) == ("approval", "refused") and (tool := self._asking_tool(call)):
+            tool.status, tool.end, tool.repeats_failure = "refused", event.at, True
+            tool.approvals += (call,)
         if (candidates := self._open_by_ref.get(call.ref)) and candidates[-1] is call:
             candidates.pop()
 

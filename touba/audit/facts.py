@@ -28,12 +28,7 @@ def facts_of(call: Call) -> Iterator[Fact]:
             yield _tool_approval(call, event)
         elif (describe := _DESCRIPTIONS.get(event.kind)) and (fact := describe(event)).gist:
             yield fact
-    if call.kind == "tool" and (gates := [it for it in call.approvals if not it.ref]):
-        decision = gates[-1].decision
-        if decision and decision.verdict == "approved":
-            yield Fact(
-                "good", joined("after approval", labelled("by", decision.signer)), decision.detail
-            )
+    yield from _other_decisions(call)
     for refusal in refusals_of(call):
         # The call's own line already gives its code.
         said = refusal.particulars if call.code and refusal.code == call.code else str(refusal)
@@ -64,6 +59,15 @@ def _tool_approval(call: Call, event: RecordedEvent) -> Fact:
     requests = (it for it in call.approvals if it.call_id in event.texts("fed_by"))
     decision = next((it.decision for it in requests if it.decision), None)
     return _decided(decision or Decision("approved", event.text("subject_ref"), (), event.at))
+
+
+def _other_decisions(call: Call) -> Iterator[Fact]:
+    """The last approval statement before a tool call, and a refusal of the tool's own approval."""
+    decided = [(it.ref, decision) for it in call.approvals if (decision := it.decision)]
+    yield from (_decided(it) for ref, it in decided if ref and it.verdict != "approved")
+    for decision in [it for ref, it in decided if not ref][-1:]:
+        fact = _decided(decision)
+        yield fact._replace(gist=f"after a request {fact.gist}")
 
 
 def _decided(decision: Decision) -> Fact:

@@ -130,17 +130,9 @@ class Influence:
         for call in calls:
             _describe(run.step(call.call_id or f"#{call.index}"), call, trace, times)
             run.has_links &= bool(call.call_id)
+        _add_links(run, trace, everything)
         for call in everything:
             call.children.clear()  # Without the cycle, a trace is freed as soon as it is added.
-        links = [it for it in trace.events if it.payload.get("fed_by") and it.text("call_id")]
-        # What fed a skill or an agent matters only if something names it in turn.
-        named = {call_id for event in links for call_id in event.texts("fed_by")}
-        feeders: dict[str, list[str]] = defaultdict(list)
-        for event in links:
-            feeders[event.text("call_id")] += event.texts("fed_by")
-        for call_id, ids in feeders.items():
-            if call_id in run.steps or call_id in named:
-                _link(run.step(call_id), map(run.step, ids))
 
     def _run_of(self, trace: RecordedTrace, calls: list[Call]) -> Run:
         """Anyone may give two runs one id. The traces of one run also agree on how it began."""
@@ -163,6 +155,24 @@ class Influence:
         candidates.append(run)
         self.runs.append(run)
         return run
+
+
+def _add_links(run: Run, trace: RecordedTrace, calls: list[Call]) -> None:
+    feeders: dict[str, list[str]] = defaultdict(list)
+    for event in trace.events:
+        if event.payload.get("fed_by") and event.text("call_id"):
+            feeders[event.text("call_id")] += event.texts("fed_by")
+    # What fed a skill or an agent matters only if something names it in turn.
+    named = {call_id for ids in feeders.values() for call_id in ids}
+    for call in calls:
+        # One is named when a model heard how it failed, and all that it did may have shaped that.
+        if call.call_id in named and call.kind not in STEP_KINDS:
+            inside = [it.call_id for it in call.children if it.call_id]
+            feeders[call.call_id] += inside
+            named.update(inside)
+    for call_id, ids in feeders.items():
+        if call_id in run.steps or call_id in named:
+            _link(run.step(call_id), map(run.step, ids))
 
 
 def _link(step: Step, feeders: Iterable[Step]) -> None:

@@ -80,7 +80,7 @@ def refusals_of(call: Call) -> list[Refusal]:
     found = [_refusal(call, event) for event in call.events if is_refusal(event)]
     if call.repeats_failure:
         found = [it for it in found if (it.event, it.code) != ("budget_exceeded", call.code)]
-    if not found and call.status == "refused":
+    if not found and call.status == "refused" and not call.repeats_failure:
         return [_refusal(call, RecordedEvent("failure_detected", None, {}))]
     return found
 

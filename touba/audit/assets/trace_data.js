@@ -82,7 +82,7 @@ function toneOfStatus(status) {
 function labelsOf(call) {
   // A refusal has its sentence. A person's decision is always shown whole, with roles and time.
   const shown = call.facts.filter((it) => !["plain", "bad"].includes(it.tone));
-  const textOf = (fact) => (fact.tone === "good" ? spaced(fact.gist, fact.detail) : fact.gist);
+  const textOf = (fact) => (fact.detail.endsWith(" UTC") ? spaced(fact.gist, fact.detail) : fact.gist);
   const distinct = new Map(shown.map((fact) => [textOf(fact), fact.tone]));
   return [
     call.status !== "completed" && [toneOfStatus(call.status), call.status],

@@ -12,6 +12,7 @@ import typer
 
 from touba.cli import auditing
 from touba.cli.auditing import FORMAT, HtmlOption, KeyOption
+from touba.cli.run_options import For, principal_of
 from touba.cli.terminal import note, print_error
 from touba.diagnostics import ToubaError, printable
 
@@ -32,19 +33,19 @@ def lineage_command(
         list[str], typer.Argument(metavar="TRACE-or-DIR...", help="Where the traces are.")
     ],
     text: Annotated[bool, typer.Option("--text", help="Take the fact itself for DIGEST.")] = False,
-    whom: Annotated[
-        list[str] | None,
-        typer.Option("--for", metavar="KEY=VALUE", help="List only the runs for this principal."),
-    ] = None,
+    whom: For = None,
     style: Annotated[Literal["text", "json", "prov"], FORMAT] = "text",
     html: HtmlOption = None,
     key: KeyOption = None,
 ) -> None:
-    """Show where a fact came from, and what it may have influenced."""
+    """Show where a fact came from, and what it may have influenced.
+
+    With --for, only the steps of that principal's runs are listed.
+    """
     from touba.audit.collection import Collection
     from touba.audit.lineage import digest_of, follow
 
-    principal = parse_principal(whom)
+    principal = principal_of(whom)
     if text and os.path.exists(fact) and not os.path.exists(traces[-1]):
         fact, traces = traces[-1], [fact, *traces[:-1]]  # `touba lineage DIR --text FACT`
     with auditing.auditing():
@@ -61,14 +62,6 @@ def lineage_command(
         cause = "could be read whole" if faults else "is as it was sealed"
         note(f"The answer may be incomplete: not every trace {cause}.")
         raise typer.Exit(1)
-
-
-def parse_principal(pairs: list[str] | None) -> dict[str, str]:
-    principal: dict[str, str] = {}
-    for key, _, value in (it.partition("=") for it in pairs or ()):
-        if not (key and value) or principal.setdefault(key, value) != value:
-            raise typer.BadParameter("give each key once, as KEY=VALUE", param_hint="--for")
-    return principal
 
 
 def _check_seals(key: Path, files: dict[Path, bool], collection: "Collection") -> "SealReport":

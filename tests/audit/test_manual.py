@@ -1,0 +1,32 @@
+"""The examples of the pages on seals and on OpenTelemetry."""
+
+import re
+import shlex
+
+import pytest
+from typer.testing import CliRunner
+
+from tests.project import DESK, FETCH_ONE
+from touba.cli import application
+
+
+@pytest.mark.parametrize(
+    ("page", "expected"),
+    [
+        ("seals", ["2 traces unchanged, 0 faults", "first.json\nsecond.json"]),
+        ("opentelemetry", ['"name": "execute_tool Fetch"'] * 2),
+    ],
+)
+def test_the_examples_run(project, pytestconfig, page, expected):
+    project.source(DESK, FETCH_ONE)
+    project.bind("Fetch", "read")
+    project.save()
+    text = (pytestconfig.rootpath / f"docs/{page}.md").read_text(encoding="utf-8")
+    commands, code = re.findall(r"```(?:sh|python)\n(.*?)```", text, re.DOTALL)
+    for line in commands.splitlines():
+        variables, _, command = line.partition("touba ")
+        arguments, env = shlex.split(command), dict(it.split("=") for it in variables.split())
+        done = CliRunner().invoke(application("touba", arguments[0]), arguments, env=env)
+        assert done.exit_code == 0, done.output
+    assert expected[0] in done.output
+    assert expected[1] in project.cli("python", "-c", code).stdout
