@@ -24,7 +24,9 @@ def test_an_example_compiles_cleanly(source):
     assert compilation(source).diagnostics == ()
 
 
-@pytest.mark.parametrize("source, result", re.findall(r"^\| `(.*\(.*)` \| `([^`]*)` \|$", VALUES, re.M))
+@pytest.mark.parametrize(
+    "source, result", re.findall(r"^\| `(.*\(.*)` \| `([^`]*)` \|$", VALUES, re.M)
+)
 def test_an_expression_gives_what_the_table_says(source, result):
     program = compiled(f"strategy S\n    do\n        give {source}\n")
     [give] = program.definitions["strategy:app/S"].body
