@@ -50,6 +50,7 @@ import skill Forward from other
 enum Literal
     low
     class
+    quoted as "a \\"b\\""
 
 type Order
     from is Text
@@ -60,6 +61,11 @@ type Part
     parent is Optional of Order
     siblings are List of Part
     on is Date
+    date is Optional of Date
+    at is Map of DateTime
+    price is Decimal
+    rest is Json
+    twice is Optional of Optional of Int
 
 type Context
     str is Text
@@ -123,10 +129,10 @@ def test_awkward_names_give_code_that_loads_and_passes_mypy(project):
 
     for name in ("touba.manifest.json", "handlers.py"):
         (project.root / name).unlink()
-    project.write("handlers.py", "from decimal import Context\n\nPresent = Order = Context()")
+    project.write("handlers.py", "from decimal import Context\n\ndatetime = Order = Context()")
     for count in (1, 2, 3):
         by_steps = awkward(project, *["Import", "List", "Send"][:count])
-    assert by_steps.count("present: Literal[True]") == by_steps.count("import touba.sdk") == 1
+    assert by_steps.count("import datetime as") == by_steps.count("import touba.sdk") == 1
 
     misuse = 'other_send({"sku": 1}, Context())\n'
     files = {"at_once.py": at_once, "by_steps.py": by_steps, "misused.py": at_once + misuse}
@@ -160,6 +166,21 @@ def test_keyword_and_context_arguments_reach_a_filled_skeleton(project):
     """
     project.source(AWKWARD, call)
     assert run(project).value == "me tool:desk/Send"
+
+
+def test_a_skeleton_is_handed_what_its_annotations_say(project):
+    signature = "    takes row as Row\n    gives Optional of Decimal\n"
+    call = "    uses Date\n    do\n        Date\n            with row as row\n            into it\n"
+    row = "type Row\n    on is Date\n    price is Optional of Decimal\n"
+    main = f"strategy Main\n{signature}{call}        give it\n"
+    project.source(f"module desk\n{row}tool Date\n{signature}{main}")
+    bind(project)
+    file = project.root / "handlers.py"
+    body = 'return row["price"] and row["price"] * row["on"].day #'
+    file.write_text(file.read_text().replace("raise NotImplementedError", body))
+    for price, doubled in [({"value": "1.25"}, {"value": "2.50"}), ({}, {})]:
+        given = {"on": "2031-04-02", "price": {"present": bool(price), **price}}
+        assert run(project, inputs={"row": given}).value == {"present": bool(price), **doubled}
 
 
 def test_a_skeleton_fails_and_says_where_it_is(project):

@@ -18,6 +18,8 @@ INVALID = "HandlerFileInvalid"
 _HEADER = '"""The handlers of the tools. `touba bind` adds to this file, and keeps your edits."""\n'
 _RESERVED = {*keyword.kwlist, *dir(builtins), "touba", "typing"}
 _WHOLE_MODULE = ""
+_ALIAS = "as"
+"""The whole module, under its name with a leading underscore."""
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 
@@ -43,12 +45,17 @@ class PythonFile:
     def imported(self, module: str, name: str) -> str:
         """How to write `module.name` here. The import is added if it is missing."""
         is_usable = (module, name) in self._imported or self.is_free(name)
-        bound = name if is_usable else _WHOLE_MODULE
+        # The module's own name may be taken too, as by `from datetime import datetime`.
+        is_reserved = module.partition(".")[0] in _RESERVED
+        whole = (
+            _WHOLE_MODULE if is_reserved or (module, _WHOLE_MODULE) in self._imported else _ALIAS
+        )
+        bound = name if is_usable else whole
         if (module, bound) not in self._imported:
             self._imported.add((module, bound))
             self._new_imports.setdefault(module, set()).add(bound)
         self.names.add(name)
-        return name if is_usable else f"{module}.{name}"
+        return name if is_usable else f"{'_' * (whole == _ALIAS)}{module}.{name}"
 
     def append(self, block: str) -> None:
         self._blocks.append(block)
@@ -71,11 +78,16 @@ class PythonFile:
         return "".join(lines)
 
     def _import_lines(self) -> Iterator[str]:
-        for module, names in sorted(self._new_imports.items(), reverse=True):
-            yield "\n"
+        modules = sorted(self._new_imports, key=lambda it: (it.startswith("touba"), it))
+        for module in modules:
+            names = self._new_imports[module]
+            if module == modules[0] or module.startswith("touba"):
+                yield "\n"
             if _WHOLE_MODULE in names:
                 yield f"import {module}\n"
-            if listed := sorted(names - {_WHOLE_MODULE}, key=str.lower):
+            if _ALIAS in names:
+                yield f"import {module} as _{module}\n"
+            if listed := sorted(names - {_WHOLE_MODULE, _ALIAS}, key=str.lower):
                 yield f"from {module} import {', '.join(listed)}\n"
 
 
@@ -102,6 +114,7 @@ def _imports(body: list[ast.stmt]) -> Iterator[tuple[str | None, str]]:
             yield from ((statement.module, it.name) for it in statement.names if not it.asname)
         elif isinstance(statement, ast.Import):
             yield from ((it.name, _WHOLE_MODULE) for it in statement.names if not it.asname)
+            yield from ((it.name, _ALIAS) for it in statement.names if it.asname == f"_{it.name}")
 
 
 def _last_line_of_imports(body: list[ast.stmt]) -> int:

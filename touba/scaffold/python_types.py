@@ -1,4 +1,4 @@
-"""Python annotations for the JSON form of Touba's types."""
+"""Python annotations for Touba's types."""
 
 import keyword
 from collections import Counter
@@ -8,11 +8,15 @@ from touba.air.definitions import Enum, Field, Parameter, Program, Record
 from touba.air.refs import (
     BOOLEAN,
     DATE,
+    DATETIME,
+    DECIMAL,
     FLOAT,
     INT,
+    JSON,
     TEXT,
     DeclaredType,
     ListType,
+    MapType,
     OptionalType,
     TypeRef,
     innermost,
@@ -29,9 +33,15 @@ _SCALARS: dict[TypeRef, str] = {
     INT: "int",
     FLOAT: "float",
     BOOLEAN: "bool",
-    DATE: "str",
 }
-_IMPORTED = ("Context", "Generic", "Literal", "TypedDict", "TypeVar", "Unpack")
+_CLASSES: dict[TypeRef, tuple[str, str]] = {
+    DATE: ("datetime", "date"),
+    DATETIME: ("datetime", "datetime"),
+    DECIMAL: ("decimal", "Decimal"),
+    JSON: ("typing", "Any"),
+}
+_IMPORTED = ("Any", "Context", "Decimal", "Literal", "TypedDict", "Unpack")
+_USED_IN_ANNOTATIONS = {"list", "dict", "typing", "date", "datetime", "decimal", *_SCALARS.values()}
 
 
 def is_plain(name: str) -> bool:
@@ -46,6 +56,10 @@ def bracketed(opening: str, items: Sequence[str], closing: str) -> str:
     return "".join([f"{opening}\n", *(f"    {item},\n" for item in items), closing])
 
 
+def _quoted(text: str) -> str:
+    return f'"{text}"' if text.isidentifier() else repr(text)
+
+
 class PythonTypes:
     """Defines each type in the file when it is first used, unless the file already has it."""
 
@@ -56,7 +70,6 @@ class PythonTypes:
         self._namesakes = Counter(name_of(it.ref) for it in types)
         self._names = dict(_SCALARS)
         self._undefined: set[TypeRef] = set()
-        self._optional: tuple[str, str] | None = None
 
     def annotation(self, type_ref: TypeRef) -> str:
         self._define(type_ref)
@@ -82,6 +95,8 @@ class PythonTypes:
                 self._undefined.remove(ready)
             elif next_one in self._names:
                 continue
+            elif next_one in _CLASSES:
+                self._names[next_one] = self._file.imported(*_CLASSES[next_one])
             elif record := record_of(self._program, next_one):
                 if self._name(next_one, [it.name for it in record.fields]):
                     self._undefined.add(next_one)
@@ -93,9 +108,9 @@ class PythonTypes:
     def _define_enum(self, ref: TypeRef) -> None:
         enum = enum_of(self._program, ref)
         assert enum is not None
-        if self._name(ref, enum.members):
+        if self._name(ref, enum.values):
             opening = f"{self._names[ref]} = {self._typing('Literal')}["
-            self._file.append(bracketed(opening, [f'"{it}"' for it in enum.members], "]"))
+            self._file.append(bracketed(opening, [_quoted(it) for it in enum.values], "]"))
 
     def _name(self, ref: TypeRef, keys: Iterable[str]) -> bool:
         """Choose its Python name, and say whether it has yet to be defined."""
@@ -120,7 +135,7 @@ class PythonTypes:
         base = self._typing("TypedDict")
         types = {it.name: self._field_annotation(it.type) for it in fields}
         # In a class, a field called `str` would hide the type from the fields after it.
-        if all(is_plain(it) and it not in ("list", "typing", *_SCALARS.values()) for it in types):
+        if all(is_plain(it) and it not in _USED_IN_ANNOTATIONS for it in types):
             lines = (f"    {key}: {type}" for key, type in types.items())
             return "\n".join([f"class {name}({base}):", *lines])
         items = [f'"{key}": {type}' for key, type in types.items()]
@@ -134,24 +149,12 @@ class PythonTypes:
         if item := inside(ListType, type_ref):
             return f"list[{self._spelt(item)}]"
         if item := inside(OptionalType, type_ref):
-            present, absent = self._optional = self._optional or self._define_optional()
-            return f"{present}[{self._spelt(item)}] | {absent}"
+            if isinstance(item, OptionalType):  # One None cannot stand for both absences.
+                return f"dict[str, {self._typing('Any')}]"
+            return f"{self._spelt(item)} | None"
+        if item := inside(MapType, type_ref):
+            return f"dict[str, {self._spelt(item)}]"
         return self._names[type_ref]
-
-    def _define_optional(self) -> tuple[str, str]:
-        present, is_new = self._claim(numbered("Present"), {"present", "value"})
-        base, literal = self._typing("TypedDict"), self._typing("Literal")
-        if is_new:
-            value = next(filter(self._file.is_free, numbered("_Value")))
-            self._file.append(f'{value} = {self._typing("TypeVar")}("{value}")')
-            self._file.append(
-                f"class {present}({base}, {self._typing('Generic')}[{value}]):\n"
-                f"    present: {literal}[True]\n    value: {value}"
-            )
-        absent, is_new = self._claim(numbered("Absent"), {"present"})
-        if is_new:
-            self._file.append(f"class {absent}({base}):\n    present: {literal}[False]")
-        return present, absent
 
     def _typing(self, name: str) -> str:
         return self._file.imported("typing", name)

@@ -10,9 +10,9 @@ from touba.air.definitions import Program, Tool
 from touba.air.refs import Ref, module_of, name_of
 from touba.diagnostics import printable
 from touba.host.files import HostFiles
-from touba.host.handler_specs import PythonSpec
+from touba.host.handler_specs import PythonSpec, WorkerSpec
+from touba.scaffold.declarations import lower_name
 from touba.scaffold.drafts import Change
-from touba.scaffold.mcp_types import lower_name
 from touba.scaffold.python_file import PythonFile, numbered
 from touba.scaffold.python_types import WIDTH, PythonTypes, bracketed, is_plain
 
@@ -36,6 +36,7 @@ def skeletons_for(tools: list[Tool], program: Program, host: HostFiles, folder: 
         return Skeletons(path, None, {}, [])
     file = PythonFile(path)
     fresh = _function_names([it for it in tools if it.ref not in serving], file, serving)
+    file.names |= set(fresh.values())  # No import may take a name that a function is about to.
     types, changes = PythonTypes(program, file), []
     for tool in tools:
         name = fresh.get(tool.ref) or serving[tool.ref]
@@ -54,7 +55,8 @@ def _functions_in(module: str, host: HostFiles) -> dict[Ref, str]:
     return {
         ref: binding.handler.function.partition(":")[2]
         for ref, binding in bindings.items()
-        if isinstance(binding.handler, PythonSpec)
+        if isinstance(binding.handler, PythonSpec | WorkerSpec)
+        and binding.handler.function
         and binding.handler.function.startswith(f"{module}:")
     }
 

@@ -29,7 +29,9 @@ def load_function(
         run = getattr(module, name, None)
     except BaseException as error:
         on_crash(error)
-        return import_fault(error, module_name, modules)
+        return not_started(
+            *import_problem(error, module_name, modules, "`function` in the manifest")
+        )
     if not callable(run):
         functions = [key for key, value in vars(module).items() if callable(value)]
         help = did_you_mean(name, functions) or "Define it, or correct `function` in the manifest."
@@ -57,20 +59,23 @@ def slow_import(path: str, seconds: float) -> Fault:
     return not_started(f"importing `{path}` took over {seconds:g} seconds", help)
 
 
-def import_fault(error: BaseException, wanted: str, modules: FolderModules) -> Fault:
+def import_problem(
+    error: BaseException, wanted: str, modules: FolderModules, named_by: str
+) -> tuple[str, str]:
+    """Why a module could not be imported, and what to do."""
     what = describe_exception(error, modules.folder)
     if not isinstance(error, ModuleNotFoundError) or not error.name:
         help = f'To see the whole error: cd "{modules.folder}" && python -c "import {wanted}"'
-        return not_started(f"importing `{wanted}` raised {what}", help)
+        return f"importing `{wanted}` raised {what}", help
     missing = modules.public_name(error.name)
     *packages, last = missing.split(".")
     nearby = pkgutil.iter_modules([str(modules.folder.joinpath(*packages))])
     guess = did_you_mean(last, [it.name for it in nearby])
     if f"{wanted}.".startswith(f"{missing}."):
-        help = guess or "Create it there, or correct `function` in the manifest."
-        return not_started(f"there is no module `{missing}` in {modules.folder}", help)
+        help = guess or f"Create it there, or correct {named_by}."
+        return f"there is no module `{missing}` in {modules.folder}", help
     help = guess or "Install it where Touba is installed."
-    return not_started(f"importing `{wanted}` raised {what}: no module `{missing}`", help)
+    return f"importing `{wanted}` raised {what}: no module `{missing}`", help
 
 
 def _misfit(path: str, parameters: list[inspect.Parameter], given: list[str]) -> Fault | None:

@@ -41,6 +41,9 @@ class FolderModules:
         return name.removeprefix(f"{self._package}.")
 
     async def close(self) -> None:
+        self.unload()
+
+    def unload(self) -> None:
         if self in sys.meta_path:
             sys.meta_path.remove(self)
         for name in list(sys.modules):

@@ -112,7 +112,8 @@ class ReplyEncoder:
 
         def convert(value: Any) -> Any:
             if not isinstance(value, Mapping):
-                if not has_attributes(cls := type(value)):
+                cls: Any = type(value)
+                if not has_attributes(cls):
                     return value
                 value = {
                     key: getattr(value, it) for key, it in attributes(cls) if hasattr(value, it)

@@ -1,0 +1,122 @@
+"""Touba types for Python annotations: the reverse of `python_types`."""
+
+import re
+from collections import deque
+from collections.abc import Set
+from datetime import date, datetime, time
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
+from types import NoneType
+from typing import Any, Literal, TypeVar, get_args, get_origin
+from uuid import UUID
+
+from touba.handlers.functions.annotations import (
+    LIST_CLASSES,
+    ClassField,
+    class_of,
+    fields_of,
+    has_attributes,
+    is_plain_mapping,
+    is_typed_dict,
+    members,
+)
+from touba.handlers.functions.arguments import keeps_optional_form
+from touba.scaffold.declarations import Declaration, Member, Module, enum_of
+
+_SCALARS = {
+    **{bool: "Boolean", int: "Int", float: "Float", Decimal: "Decimal"},
+    **{datetime: "DateTime", date: "Date"},
+    **dict.fromkeys((str, time, UUID, PurePath), "Text"),
+}
+"""A subclass comes before its base."""
+_NAME = re.compile(r"[a-z_]\w*", re.ASCII)
+
+
+class Inexpressible(Exception):
+    """Its text says what has no Touba form."""
+
+
+def checked_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise Inexpressible(f"the name `{name}` is not ASCII with a lower-case start")
+    return name
+
+
+def or_absent(written: str, annotation: Any) -> str | None:
+    """The Optional of a type, or None if Python would then be handed `{"present": ...}`."""
+    if written.startswith("Optional of "):
+        return written
+    return None if keeps_optional_form(annotation, holds_object=True) else f"Optional of {written}"
+
+
+class ToubaTypes:
+    """Declares each record and enum in the module when it is first met."""
+
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._records: dict[type, str] = {}
+
+    def written(self, annotation: Any, hint: str) -> str:
+        """`hint` names an enum that has no name of its own. Raises Inexpressible."""
+        options = members(annotation)
+        types = {self._of_member(it, hint) for it in options if it is not NoneType}
+        single = types.pop() if len(types) == 1 else "Json"
+        is_optional = NoneType in options and len(options) > 1
+        return f"Optional of {single}" if is_optional else single
+
+    def _of_member(self, member: Any, hint: str) -> str:
+        cls, parts = class_of(member), get_args(member)
+        if member in (Any, object) or isinstance(member, TypeVar):
+            return "Json"
+        if get_origin(member) is Literal:
+            return self._of_literal(parts, hint)
+        if issubclass(cls, Enum):
+            is_texts = all(isinstance(it.value, str) for it in cls)
+            return self._enum([it.value if is_texts else it.name for it in cls], cls.__name__)
+        if has_attributes(cls) or is_typed_dict(cls):
+            return self._records.get(cls) or self._of_record(cls)
+        if scalar := next((it for base, it in _SCALARS.items() if issubclass(cls, base)), None):
+            return scalar
+        if is_plain_mapping(cls):
+            key, item = parts if len(parts) == 2 else (str, Any)
+            if self.written(key, hint) in ("Text", "Json"):
+                return f"Map of {self.written(item, hint)}"
+        elif cls is tuple and parts and parts[-1] is not Ellipsis:
+            for part in parts:
+                self.written(part, hint)
+            return "List of Json"
+        elif cls in (*LIST_CLASSES, tuple, deque) or issubclass(cls, Set):
+            return f"List of {self.written(parts[0] if parts else Any, hint)}"
+        shown = member.__name__ if isinstance(member, type) else str(member).removeprefix("typing.")
+        raise Inexpressible(f"`{shown}` has no Touba type")
+
+    def _of_literal(self, values: tuple[Any, ...], hint: str) -> str:
+        if all(type(it) is str for it in values):
+            return self._enum(list(values), hint)
+        kinds = {self.written(type(it), hint) for it in values}
+        return kinds.pop() if len(kinds) == 1 else "Json"
+
+    def _enum(self, forms: list[str], hint: str) -> str:
+        if not forms:
+            raise Inexpressible(f"`{hint}` has no members")
+        return self._module.declare(enum_of(forms), hint)
+
+    def _of_record(self, cls: type) -> str:
+        if not fields_of(cls):
+            return "Json"
+        before = dict(self._records)
+        name = self._records[cls] = self._module.claim(cls.__name__)
+        try:
+            fields = tuple(self._of_field(cls, key, it) for key, it in fields_of(cls).items())
+        except Inexpressible as why:
+            self._records = before  # Those that were met since may hold this one.
+            raise Inexpressible(f"{why}, in `{cls.__name__}`") from None
+        self._records[cls] = self._module.declare(Declaration("type", fields), name, name)
+        return self._records[cls]
+
+    def _of_field(self, cls: type, name: str, field: ClassField) -> Member:
+        written = self.written(field.annotation, name)
+        if is_typed_dict(cls) and field.has_default:
+            written = or_absent(written, field.annotation) or written
+        return Member(checked_name(name), written, field.description)
