@@ -2,6 +2,8 @@
 
 import threading
 
+import pytest
+
 from tests.providers.clerk import FETCH, QUESTION, answer
 from touba.providers.reference_requests import with_reference_keys
 
@@ -39,3 +41,21 @@ def test_a_provider_of_the_reference_finds_its_keys(desk):
     inputs = [{"name": "key", "type_ref": "builtin:Text"}]
     assert capability["signature"] == {"inputs": inputs, "output_type": "builtin:Text"}
     assert (observation["kind"], observation["result_type"]) == ("tool", "string")
+
+
+@pytest.mark.parametrize("habit", ["keep", "reverse", "pop", "clear", "copy"])
+def test_each_request_has_its_own_observations_whatever_became_of_the_last(desk, habit):
+    kept, seen = [], []
+
+    async def decide(request):
+        observations = request["observations"]
+        seen.append([it["step_index"] for it in observations])
+        if habit == "keep":
+            kept.append(observations)
+        elif observations:
+            getattr(observations, habit)()
+        return answer() if request["step_index"] == 4 else FETCH
+
+    run(desk, decide)
+    assert seen == [list(range(count)) for count in range(5)]
+    assert [len(it) for it in kept] == list(range(len(kept)))

@@ -12,9 +12,8 @@ import orjson
 from touba.air.definitions import Program, Tool
 from touba.dispatch.ports import HandlerFault, KeepLocksUntil
 from touba.guard.verdicts import Permit
-from touba.handlers.child import Child
 from touba.handlers.faults import cannot_start, timed_out, too_large
-from touba.handlers.launching import Launcher
+from touba.handlers.launching import Launched, Launcher
 from touba.handlers.mcp_values import McpResult, Translator
 from touba.host.handler_specs import McpSpec
 from touba.sdk import ToolResult, ToubaHandlerError, create_effect_receipt
@@ -63,7 +62,7 @@ class McpServers:
         confinement = self._launcher.confinement(tool) if tool else None
         granted = {**spec.env, **secrets}
 
-        def start() -> Child:
+        def start() -> Launched:
             usual = {} if confinement else _usual_variables()
             return self._launcher.start(spec, usual | granted, confinement)
 

@@ -13,9 +13,8 @@ from mcp import types
 from mcp.shared.message import SessionMessage
 
 from touba.dispatch.ports import HandlerFault, KeepLocksUntil
-from touba.handlers.child import Child
 from touba.handlers.faults import cannot_start
-from touba.handlers.launching import Launcher
+from touba.handlers.launching import Launched, Launcher
 from touba.handlers.mcp_server import MAX_MESSAGE_BYTES, McpServer, message_too_large
 from touba.host.handler_specs import McpSpec
 
@@ -35,7 +34,7 @@ _TAIL_BYTES = 100
 class StdioServer(McpServer):
     refused_unrun = (*McpServer.refused_unrun, types.INVALID_REQUEST)
 
-    def __init__(self, launcher: Launcher, spec: McpSpec, start: Callable[[], Child]) -> None:
+    def __init__(self, launcher: Launcher, spec: McpSpec, start: Callable[[], Launched]) -> None:
         self._launcher = launcher
         self._spec = spec
         self._start = start

@@ -1,6 +1,7 @@
 """A Python function in the place of a model."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -32,7 +33,7 @@ class FunctionModel(Provider):
         self._function = function
         self._threads = None if inspect.iscoroutinefunction(function) else DaemonThreads()
         self._briefing = orjson.dumps(briefing(program, agent))
-        self._observations: TurnFold[list[Any]] = TurnFold(list, _with_turn)
+        self._observations = TurnFold(_Observations, _Observations.with_turn)
 
     async def reply(self, request: ModelRequest) -> Reply:
         question = self._question(request)
@@ -63,7 +64,7 @@ class FunctionModel(Provider):
         question["invocation_id"] = request.agent_position
         question["step_index"] = request.step_index
         question["inputs"] = _copy(request.inputs)
-        question["observations"] = self._observations.of(request).copy()
+        question["observations"] = self._observations.of(request).lend()
         return question
 
 
@@ -102,10 +103,34 @@ def _failure(request: ModelRequest, error: BaseException) -> Failure:
     return Failure(UNAVAILABLE, f"{function} raised {type(error).__name__}", help)
 
 
-def _with_turn(told: list[Any], turn: Turn) -> list[Any]:
-    for observation in turn.observations:
-        told.append(_copy(_observation(len(told), observation)))
-    return told
+class _Observations:
+    """One conversation's, as its function is given them."""
+
+    def __init__(self) -> None:
+        self._all: list[Any] = []
+        self._lent: list[Any] = []
+
+    def with_turn(self, turn: Turn) -> "_Observations":
+        for observation in turn.observations:
+            self._all.append(_copy(_observation(len(self._all), observation)))
+        return self
+
+    def lend(self) -> list[Any]:
+        """A copy for each decision would make a long run quadratic. So the last list grows,
+        unless the function kept it, or reordered or cut it."""
+        size = len(self._lent)
+        is_whole = size and size <= len(self._all) and self._lent[0] is self._all[0]
+        if is_whole and self._lent[-1] is self._all[size - 1] and self.holders() == _ONLY_OURS:
+            self._lent += self._all[size:]
+        else:
+            self._lent = self._all.copy()
+        return self._lent
+
+    def holders(self) -> int:
+        return sys.getrefcount(self._lent)
+
+
+_ONLY_OURS = _Observations().holders()
 
 
 def _observation(step_index: int, observation: Observation) -> dict[str, Any]:

@@ -1,16 +1,25 @@
 """`touba mcp`."""
 
+import signal
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from touba.cli.terminal import note
+from touba.cli import run_options as option
+from touba.cli.backend import BackendOptions, StateOption
+from touba.cli.host_options import HostOption
+from touba.cli.reporting import SealKeyOption, TraceOutOption, trace_writer
+from touba.cli.terminal import note, print_diagnostics
 
 if TYPE_CHECKING:
+    from touba.api.result import Result
     from touba.scaffold.importing import Imported
 
-mcp_app = typer.Typer(help="Govern the tools of an MCP server.", no_args_is_help=True)
+mcp_app = typer.Typer(
+    help="Govern an MCP server's tools, or serve an agent's.", no_args_is_help=True
+)
 
 
 @mcp_app.command("import", context_settings={"allow_interspersed_args": False})
@@ -62,6 +71,57 @@ def import_command(
     print_imported(imported)
     if memory:
         print(f"Check each `uses memory {memory}` too: `read` is only the server's own claim.")
+
+
+@mcp_app.command("serve")
+def serve_command(
+    program: option.ProgramArgument,
+    agent: Annotated[str, typer.Option(metavar="NAME", help="Whose rights the client gets.")],
+    host: HostOption = None,
+    whom: option.For = None,
+    initiator: option.Initiator = None,
+    state: StateOption = None,
+    run_id: Annotated[
+        str | None, typer.Option(metavar="ID", help="Reopen this session on each connection.")
+    ] = None,
+    trace_out: TraceOutOption = None,
+    seal_key: SealKeyOption = None,
+) -> None:
+    """Offer an agent's capabilities to an MCP client, on stdin and stdout, behind the guard."""
+    from touba.api import Host, Program, Runtime
+    from touba.cli.programs import open_program
+    from touba.integrations.mcp_gateway import serve
+
+    # A handler may change the folder, and whoever approves works in another.
+    state, trace_out, seal_key = (it and it.absolute() for it in (state, trace_out, seal_key))
+    trace_writer(trace_out, seal_key)
+    principal = option.principal_of(whom)
+    place = BackendOptions(state=state or Path(".touba/state.db").absolute())
+    with Runtime(Program(open_program(program)), Host(host), state=state) as runtime:
+        print_diagnostics(runtime.warnings)
+        if seal_key:
+            runtime._backend.engines.hide(seal_key)
+        session = runtime.session(agent, principal=principal, run_id=run_id, initiator=initiator)
+        for number in (signal.SIGTERM, signal.SIGHUP):  # A client may end its server so.
+            signal.signal(number, signal.default_int_handler)
+        try:
+            with suppress(KeyboardInterrupt):
+                serve(session, lambda result: _say_how_to_decide(result, place))
+        finally:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            if trace_out:
+                runtime.close()  # So that the trace shows how the calls under way ended.
+                session.save_trace(trace_out, seal_key=seal_key)
+
+
+def _say_how_to_decide(result: "Result", place: BackendOptions) -> None:
+    for request in result.pending:
+        ids = result.run_id, request["request_id"]
+        if request["kind"] == "input":
+            command = place.command("answer", *ids, "--text", "TEXT")
+        else:
+            command = place.command("approve", *ids, "--as", "NAME")
+        note(f"A call waits for a person: {command}")
 
 
 def print_imported(imported: "Imported") -> None:

@@ -19,6 +19,12 @@ CODES: dict[str, Entry] = {
         'The vendor\'s SDK is not installed. Run `pip install "touba[openai]"` or '
         '`pip install "touba[anthropic]"`.',
     ),
+    "IntegrationExtraMissing": Entry(
+        "setup",
+        "A module of `touba.integrations`, or `touba mcp serve`, needs a library that is not "
+        "installed. The error's help names the extra: `pydantic-ai`, `langchain`, `openai-agents` "
+        "or `mcp`.",
+    ),
     "SecretValueInPrompt": Entry(
         "authority",
         "An agent's input, a description or a capability's result holds the value of a secret, "

@@ -1,0 +1,1 @@
+from tests.integrations.shop import opened, shop  # noqa: F401
