@@ -4,8 +4,7 @@ import asyncio
 import logging
 import os
 import threading
-from collections.abc import Coroutine
-from concurrent.futures import Future
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
@@ -16,36 +15,41 @@ T = TypeVar("T")
 
 
 class Job(Generic[T]):
-    """Work on the background loop. Cancelling it lets it finish its clean-up and give a result."""
+    """Work on the background loop, for one waiter. Cancelling it lets it finish its clean-up.
+
+    `run_coroutine_threadsafe` would report a cancellation before that clean-up, and its chain of
+    futures costs as much as a short run does.
+    """
+
+    _result: T
 
     def __init__(
         self,
         loop: asyncio.AbstractEventLoop,
         thread: threading.Thread,
         work: Coroutine[Any, Any, T],
+        on_done: Callable[["Job[T]"], None],
     ) -> None:
+        self.task: asyncio.Task[None] | None = None
+        """From its first step on."""
         self._loop = loop
         self._thread = thread
         self._work = work
-        self._task: asyncio.Task[Any] | None = None
-        self._cancelled = False
-        self.future: Future[T] = asyncio.run_coroutine_threadsafe(self._run(), loop)
+        self._on_done = on_done
+        self._error: BaseException | None = None
+        self._is_cancelled = self._is_done = False
+        self._until_done = threading.Lock()
+        self._until_done.acquire()
+        self._waiter: asyncio.Future[None] | None = None
 
-    async def _run(self) -> T:
-        self._task = asyncio.current_task()
-        return await self._work
+    def start(self) -> None:
+        self._loop.call_soon_threadsafe(self._loop.create_task, self._run())
 
     def cancel(self, reason: str = "cancelled") -> None:
         """From any thread, or a signal handler. Only the first call counts."""
-        if not self._cancelled and not self.future.done():
-            self._cancelled = True
+        if not (self._is_cancelled or self._is_done):
+            self._is_cancelled = True
             self._loop.call_soon_threadsafe(self._cancel_once_started, reason)
-
-    def _cancel_once_started(self, reason: str) -> None:
-        if self._task is None:
-            self._loop.call_soon(self._cancel_once_started, reason)
-        else:
-            self._task.cancel(reason)
 
     def wait(self) -> T:
         if threading.current_thread() is self._thread:
@@ -54,20 +58,59 @@ class Job(Generic[T]):
             help = "Await `run_async`, or make the handler a plain function."
             raise ToubaError("ArgumentsInvalid", message, help=help)
         try:
-            return self.future.result()
+            self._until_done.acquire()
         except KeyboardInterrupt:
             self.cancel()
-            self.future.exception()
+            if not self._is_done:
+                self._until_done.acquire()
             raise
+        return self._outcome()
 
     async def wait_async(self) -> T:
-        outcome = asyncio.wrap_future(self.future)
         try:
-            return await asyncio.shield(outcome)
+            await self._done()
         except asyncio.CancelledError:
             self.cancel()
-            await asyncio.wait([outcome])
+            await self._done()
             raise
+        return self._outcome()
+
+    async def _run(self) -> None:
+        self.task = asyncio.current_task()
+        try:
+            self._result = await self._work
+        except asyncio.CancelledError:  # A run gives an outcome instead.
+            self._error = ToubaError("ArgumentsInvalid", "this Runtime was closed during the call")
+        except BaseException as error:
+            self._error = error
+        self._on_done(self)
+        self._is_done = True
+        self._until_done.release()
+        if waiter := self._waiter:
+            with suppress(RuntimeError):  # Its loop has closed.
+                waiter.get_loop().call_soon_threadsafe(_wake, waiter)
+
+    async def _done(self) -> None:
+        # Set before the flag is read, as `_run` sets the flag before it reads this.
+        self._waiter = asyncio.get_running_loop().create_future()
+        if not self._is_done:
+            await self._waiter
+
+    def _outcome(self) -> T:
+        if self._error:
+            raise self._error
+        return self._result
+
+    def _cancel_once_started(self, reason: str) -> None:
+        if self.task is None:
+            self._loop.call_soon(self._cancel_once_started, reason)
+        else:
+            self.task.cancel(reason)
+
+
+def _wake(waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        waiter.set_result(None)
 
 
 class BackgroundLoop:
@@ -87,9 +130,9 @@ class BackgroundLoop:
                 work.close()
                 raise refusal
             loop = self._loop or self._start()
-            job = Job(loop, self._thread, work)
+            job = Job(loop, self._thread, work, self._jobs.discard)
             self._jobs.add(job)
-        job.future.add_done_callback(lambda _: self._jobs.discard(job))
+            job.start()
         return job
 
     def close(self, last: Coroutine[Any, Any, None]) -> None:
@@ -105,13 +148,10 @@ class BackgroundLoop:
             job.cancel()
 
         async def finish() -> None:
-            await asyncio.gather(
-                *(asyncio.wrap_future(job.future) for job in jobs), return_exceptions=True
-            )
+            await asyncio.gather(*(job.task for job in jobs if job.task))
             await last
 
-        closing = Job(loop, self._thread, finish())
-        closing.future.add_done_callback(lambda _: loop.call_soon_threadsafe(loop.stop))
+        Job(loop, self._thread, finish(), lambda _: loop.stop()).start()
         if threading.current_thread() is not self._thread:
             self._thread.join()
 
