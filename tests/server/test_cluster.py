@@ -75,7 +75,14 @@ def test_two_servers_share_events_quotas_schedules_and_requests(shop, address, m
     assert (len(shop.logged()), len(shop.project.calls("Refund"))) == (3 + 2 + 1, 1)
 
 
-@pytest.mark.parametrize(("expression", "zone"), [("30 2 * * *", "Europe/Paris"), ("0 9 15 * mon", "Australia/Adelaide"), ("5/20 1-3 * * 7", "America/New_York")])
+@pytest.mark.parametrize(
+    ("expression", "zone"),
+    [
+        ("30 2 * * *", "Europe/Paris"),
+        ("0 9 15 * mon", "Australia/Adelaide"),
+        ("5/20 1-3 * * 7", "America/New_York"),
+    ],
+)
 def test_temporal_wakes_a_server_whenever_cron_is_due(address, expression, zone):  # noqa: F811
     """Through a whole year, and so through both changes of the clocks."""
     cron, start = Cron(expression, zone), datetime.now(UTC) + timedelta(days=1)

@@ -67,7 +67,11 @@ def wake_times(timetable: Timetable) -> temporal.ScheduleSpec:
         every = timedelta(seconds=timetable.seconds)
         return temporal.ScheduleSpec(intervals=[temporal.ScheduleIntervalSpec(every)])
     offsets = _offsets(ZoneInfo(timetable.timezone))
-    in_utc = {(it - offset) % DAY_SECONDS for it in _times_of_day(timetable) for offset in offsets.values()}
+    in_utc = {
+        (it - offset) % DAY_SECONDS
+        for it in _times_of_day(timetable)
+        for offset in offsets.values()
+    }
     # A time that the clocks skip is due at the moment when they do.
     in_utc |= {it % DAY_SECONDS for it in offsets if timetable.next_after(it - 1) == it}
     return temporal.ScheduleSpec(
@@ -93,7 +97,9 @@ def _offsets(zone: ZoneInfo) -> dict[int, int]:
     """The zone's offset from UTC in seconds: today, and at each moment when it will change."""
 
     def offset(moment: int) -> int:
-        return int((datetime.fromtimestamp(moment, zone).utcoffset() or timedelta()).total_seconds())
+        return int(
+            (datetime.fromtimestamp(moment, zone).utcoffset() or timedelta()).total_seconds()
+        )
 
     def changes(start: int, length: int, step: int) -> Iterator[int]:
         ends = range(start + step, start + length + 1, step)
