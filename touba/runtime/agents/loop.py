@@ -170,11 +170,12 @@ class AgentLoop:
             if final and action.kind == "answer":
                 raise
             return Observation(action, refusal=Failure(refusal.code, refusal.message))
-        control, handlers = frame.control, frame.handlers
+        control, handlers, fallback = frame.control, frame.handlers, frame.fallback
         causes: set[str] = set()
         frame.control |= decided
         if frame.run.has_labels and self._agent.continues_after:
             frame.handlers += (causes,)
+            frame.fallback = causes if fallback is None else fallback
         try:
             given = await (
                 call_chosen(frame, position, *choice)
@@ -187,7 +188,7 @@ class AgentLoop:
                 Observation(action, refusal=heard), frozenset((position, *causes))
             )
         finally:
-            frame.control, frame.handlers = control, handlers
+            frame.control, frame.handlers, frame.fallback = control, handlers, fallback
         return self._observed(Observation(action, given.value), given.sources)
 
     async def _review(self, action: Action, position: str, decided: Sources) -> TrackedValue:

@@ -216,7 +216,7 @@ async def _run_guarded(frame: Frame, skill: Skill, handler: OnFailure) -> Tracke
     finally:
         if outer_risks is not None:
             outer_risks |= risks
-    if handler.fallback is None:
+    if handler.fallback is None or frame.run.code.has_gate(skill.ref):
         frame.pass_gate(calls_in(risks))
     return TrackedValue(given.value, frame.joined(given.sources | calls_in(risks) | causes))
 

@@ -94,7 +94,7 @@ class Frame:
     handlers: tuple[set[str], ...] = ()
     """For each enclosing skill or agent that outlives a failure, the labels that may cause one."""
     fallback: set[str] | None = None
-    """The outermost skill's of those. A failure skips later calls, so its labels decide them."""
+    """The outermost of those. A failure skips later calls, so its labels decide them."""
 
     @property
     def agent_ref(self) -> Ref | None:

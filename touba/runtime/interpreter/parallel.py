@@ -14,7 +14,7 @@ from touba.runtime.interpreter.calls import admit, call, failed
 from touba.runtime.interpreter.frames import BranchState, Frame
 from touba.runtime.interpreter.known import KnownValues
 from touba.runtime.interpreter.sites import Site
-from touba.runtime.interpreter.sources import NOTHING, Arguments, TrackedValue
+from touba.runtime.interpreter.sources import NOTHING, Arguments, Sources, TrackedValue, calls_in
 from touba.runtime.interpreter.typed import within_limits
 
 _WORKERS_AT_A_TIME = 128
@@ -93,6 +93,7 @@ class _Branches:
         self._position = position
         self._waiting = enumerate(calls)
         self._count = len(calls)
+        self._item_sources = items.sources
         self._control = frame.joined(frame.control | items.sources)
         self._recorded = _recorded_ending(frame, position)
         self._group = Group(frame.branch.group, _ending_of(self._recorded))
@@ -126,9 +127,10 @@ class _Branches:
 
     async def _work(self) -> None:
         frame, journal = self._frame, self._frame.branch.journal
+        gate = frame.branch.gate
         for index, arguments in self._waiting:
             position = f"{self._position}.{index}"
-            branch = self._new_branch(position)
+            branch = self._new_branch(position, gate)
             if branch.is_halted() and not journal.has("branch", position):
                 return
             branch.reach(journal.moment("branch", position))
@@ -145,19 +147,14 @@ class _Branches:
                 self._end(ending)
             finally:
                 frame.branch.reach(branch.now)
+            gate = branch.gate  # A queued branch starts only if this one let the run go on.
 
-    def _new_branch(self, position: str) -> BranchState:
+    def _new_branch(self, position: str, gate: Sources) -> BranchState:
         outer = self._frame.branch
         # Each gets an equal share of the index, so that what fits does not depend on timing.
         known = outer.known and KnownValues(outer.known, outer.known.room // self._count)
         return BranchState(
-            outer.journal,
-            position,
-            self._began_at,
-            self._is_replaying,
-            self._group,
-            outer.gate,
-            known,
+            outer.journal, position, self._began_at, self._is_replaying, self._group, gate, known
         )
 
     def _keep(self, index: int, given: TrackedValue, branch: BranchState) -> None:
@@ -204,7 +201,10 @@ class _Branches:
         if known := frame.branch.known:
             known.add(text for _, it in finished if it.known for text in it.known.texts)
         frame.branch.is_replaying &= all(it.is_replaying for _, it in finished)
-        sources = NOTHING.union(self._control, *(given.sources for given, _ in finished))
+        # As for one call, an enclosing condition influences the results, but does not label them.
+        sources = self._item_sources.union(
+            calls_in(self._control), *(given.sources for given, _ in finished)
+        )
         return TrackedValue([given.value for given, _ in finished], frame.joined(sources))
 
 
