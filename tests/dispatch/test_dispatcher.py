@@ -101,7 +101,7 @@ def test_a_call_waits_for_its_approval_and_is_then_made_once():
         desk.post(500)
     [request] = paused.value.requests
     assert (request.context, request.roles, desk.log) == ({"amount": 500}, ("lead",), [])
-    desk.decided = Decision("approved", request.created_at + 1, "ana", ("lead",))
+    desk.decided = Decision("approved", request.created_at, "ana", ("lead",))
     assert desk.post(500) == [500]
     assert ("tool_binding_authorized", False) in desk.heard
     desk.heard.clear()

@@ -61,7 +61,7 @@ WHEN_LARGE = "human.approve\n    when amount > 100"
 
 
 class Bank:
-    """A text that starts with `error` is reported as one, and one that starts with `crash` raises."""
+    """A text that starts with `error` is reported as one. One that starts with `crash` raises."""
 
     def __init__(self, project):
         self.project, self.calls = project, []

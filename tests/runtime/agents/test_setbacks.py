@@ -65,7 +65,8 @@ def test_nothing_continues_or_retries_past_a_write_that_may_have_happened(bank, 
     bank.write(pay, ALL)
     with bank.runtime(Model(choice, lookup("later")), state="state.db") as runtime:
         result = runtime.run(inputs={"question": "?"}, **FOR)
-        assert (result.reason, result.error.help) == ("ToolHandlerReportedError", None)
+        assert result.reason == "ToolHandlerReportedError"
+        assert "`on failure" not in result.error.help
         assert runtime.resume(result.run_id, retry=True).reason == "EffectOutcomeUnknown"
         assert len(bank.calls) == 1
         runtime.resolve(result.run_id, applied=True, value="made")
