@@ -3,8 +3,7 @@
 Without a store nothing is kept.
 """
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import sha256
 from typing import Any
 
@@ -131,17 +130,24 @@ class Journal:
         self.note(kind, position, at)
         return at
 
-    def spent(self) -> Counter[str]:
+    def spent(self) -> dict[str, int]:
         """What earlier starts used: `tool`, `agent` and `model` calls, and `token`s."""
-        keys = {tuple(key.replace("intent ", "tool ", 1).split(" ")) for key in self._unreplayed}
-        spent = Counter(kind for kind, _ in keys)
+        spent = {"tool": 0, "agent": 0, "model": 0, "token": 0}
+        for key in self._unreplayed:
+            kind, _, position = key.partition(" ")
+            if kind in spent:
+                spent[kind] += 1
+            elif kind == "intent" and f"tool {position}" not in self._unreplayed:
+                spent["tool"] += 1
         for entry in self.stored("model"):
             outcome = from_json(ModelEntry, entry).outcome
             spent["token"] += outcome.input_tokens + outcome.output_tokens
         return spent
 
-    def stored(self, kind: str) -> Iterator[Any]:
+    def stored(self, kind: str) -> Iterable[Any]:
         """The entries of one kind that are yet to be replayed."""
+        if not self._unreplayed:
+            return ()
         entries = self._unreplayed.items()
         return (parse(entry) for key, entry in entries if key.startswith(f"{kind} "))
 

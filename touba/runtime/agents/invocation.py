@@ -6,7 +6,7 @@ from touba.air.refs import name_of
 from touba.diagnostics.faults import Fault
 from touba.runtime.agents.choices import agent_result, call_chosen, checked_choice
 from touba.runtime.agents.loop import AgentLoop
-from touba.runtime.interpreter.frames import Frame
+from touba.runtime.interpreter.frames import Frame, Owner
 from touba.runtime.interpreter.sources import NOTHING, TrackedValue
 from touba.runtime.requests import GivenDecision
 
@@ -14,7 +14,7 @@ from touba.runtime.requests import GivenDecision
 async def run_agent(frame: Frame, caller: Frame) -> TrackedValue:
     agent, run = frame.callee, frame.run
     assert isinstance(agent, Agent)
-    frame.agent = frame  # From here down, the agent alone owns each tool call.
+    frame.agent = Owner(agent.ref, frame.position)
     frame.branch.before_effect("agent", frame.position)
     run.budget.charge(frame.branch.journal, "agent", frame.position)
     about = {"caller_ref": caller.callee.ref, "agent_ref": agent.ref, "target_ref": agent.ref}

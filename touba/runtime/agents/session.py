@@ -28,7 +28,7 @@ from touba.runtime.agents.steps import Step, StepStore, stored_steps
 from touba.runtime.entry import pending_reason, started_payload, trace_spent_budget
 from touba.runtime.interpreter import labels
 from touba.runtime.interpreter.calls import tool_call
-from touba.runtime.interpreter.frames import BranchState, Frame
+from touba.runtime.interpreter.frames import BranchState, Frame, Owner
 from touba.runtime.interpreter.known import KnownValues, leaves
 from touba.runtime.interpreter.sources import NOTHING, Arguments, calls_in, labels_in, untrusted
 from touba.runtime.interpreter.typed import within_limits
@@ -355,7 +355,7 @@ class AgentSession:
         frame = Frame(
             self._run, branch, self._agent, "", "", inputs, dict.fromkeys(inputs, seen), seen
         )
-        frame.agent = frame
+        frame.agent = Owner(frame.callee.ref, frame.position)
         return frame
 
     def _hear(self, event: Event, is_replayed: bool) -> None:

@@ -113,7 +113,7 @@ def tool_call(
         position,
         tool.ref,
         frame.callee.ref,
-        agent.callee.ref if agent else None,
+        agent.ref if agent else None,
         agent.position if agent else None,
         with_pins(tool, arguments.values, request.principal) if tool.pins else arguments.values,
         request.principal,

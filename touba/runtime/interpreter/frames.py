@@ -70,6 +70,13 @@ class BranchState(Branch):
     messages: list[dict[str, str]] = Factory(list)
 
 
+class Owner(NamedTuple):
+    """The call of an agent, which alone owns each tool call below it."""
+
+    ref: Ref
+    position: str
+
+
 @define(eq=False)
 class Frame:
     run: Run
@@ -83,7 +90,7 @@ class Frame:
     sources: dict[str, Sources]
     control: Sources = NOTHING
     """What fed the conditions that led here. Its labels are of this routine's own conditions."""
-    agent: "Frame | None" = None
+    agent: Owner | None = None
     depth: int = 1
     python_stack: int = 0
     risks: set[str] | None = None
@@ -98,7 +105,7 @@ class Frame:
 
     @property
     def agent_ref(self) -> Ref | None:
-        return self.agent.callee.ref if self.agent else None
+        return self.agent.ref if self.agent else None
 
     def for_branch(self, branch: BranchState, group_position: str, control: Sources) -> "Frame":
         """This frame as one branch of a `parallel` sees it."""
