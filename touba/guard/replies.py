@@ -28,6 +28,10 @@ _ERROR_CODE = re.compile(r"[A-Za-z][A-Za-z0-9_.]{0,63}")
 _RECEIPT_DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 _RECEIPT_KEYS = {"effect_id", "request_digest", "outcome", "receipt_ref", "receipt_digest"}
 _EFFECT_REPLY_KEYS = {"ok", "value", "error", "memory_metadata", "effect_receipt", "call_id"}
+_SANDBOX_HELP = (
+    "It runs in a sandbox. If that is the cause: a tool that only reads cannot write its memory, "
+    "files need `read_paths` or `write_paths` with their grants, and the network needs `network`."
+)
 
 
 class Accepted(NamedTuple):
@@ -165,7 +169,9 @@ def _reported_error(authorization: Authorization, reply: dict[str, Any]) -> Refu
         or holds_any(code, authorization.facts.host.vault.values)
     ):
         code = "ToolHandlerError"
-    refusal = _bad(authorization, "ToolHandlerReportedError", f"reports the error {code}")
+    sandbox = authorization.binding.sandbox
+    help = _SANDBOX_HELP if sandbox and sandbox.required else None
+    refusal = _bad(authorization, "ToolHandlerReportedError", f"reports the error {code}", help)
     return evolve(refusal, handler_error_code=code, model_message=_for_model(authorization, reply))
 
 

@@ -4,14 +4,51 @@ import asyncio
 import logging
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from contextvars import copy_context
+from functools import partial
 from typing import Any, Generic, TypeVar
+from weakref import WeakKeyDictionary
 
 from touba.diagnostics import ToubaError
 from touba.dispatch.threads import HandlerLoop
 
 T = TypeVar("T")
+
+
+class _Mailbox:
+    """Calls for a loop, from other threads. A burst of them wakes it once.
+
+    Each wake-up is a system call that hands over the GIL, which costs as much as a tool call does.
+    """
+
+    def __init__(self) -> None:
+        self._calls: deque[Callable[[], object]] = deque()
+        self._is_due = False
+
+    def post(self, loop: asyncio.AbstractEventLoop, call: Callable[[], object]) -> None:
+        self._calls.append(call)
+        if not self._is_due:
+            self._is_due = True
+            try:
+                loop.call_soon_threadsafe(self._deliver)
+            except BaseException:  # Such as Ctrl-C, after which the next call must still wake it.
+                self._is_due = False
+                raise
+
+    def _deliver(self) -> None:
+        self._is_due = False  # First, so that a call which comes meanwhile is not left behind.
+        while self._calls:
+            self._calls.popleft()()
+
+
+_mailboxes: WeakKeyDictionary[asyncio.AbstractEventLoop, _Mailbox] = WeakKeyDictionary()
+
+
+def _post(loop: asyncio.AbstractEventLoop, call: Callable[[], object]) -> None:
+    (_mailboxes.get(loop) or _mailboxes.setdefault(loop, _Mailbox())).post(loop, call)
 
 
 class Job(Generic[T]):
@@ -43,7 +80,7 @@ class Job(Generic[T]):
         self._waiter: asyncio.Future[None] | None = None
 
     def start(self) -> None:
-        self._loop.call_soon_threadsafe(self._loop.create_task, self._run())
+        _post(self._loop, partial(self._loop.create_task, self._run(), context=copy_context()))
 
     def cancel(self, reason: str = "cancelled") -> None:
         """From any thread, or a signal handler. Only the first call counts."""
@@ -88,7 +125,7 @@ class Job(Generic[T]):
         self._until_done.release()
         if waiter := self._waiter:
             with suppress(RuntimeError):  # Its loop has closed.
-                waiter.get_loop().call_soon_threadsafe(_wake, waiter)
+                _post(waiter.get_loop(), partial(_wake, waiter))
 
     async def _done(self) -> None:
         # Set before the flag is read, as `_run` sets the flag before it reads this.

@@ -140,8 +140,8 @@ _AUTHORITY = {
         "the handler."
     ),
     "HandlerSandboxUnsupportedPlatform": (
-        "The binding requires a sandbox, which needs Linux. Run it there, or confine the handler "
-        "yourself and remove `sandbox`."
+        "The binding requires a sandbox, which needs Linux on x86-64 or arm64. Run it there, or "
+        "confine the handler yourself and remove `sandbox`."
     ),
     "HandlerSandboxUnsupportedPolicy": (
         "The binding requires a sandbox for a handler that is no child process. A Python function "
