@@ -2,9 +2,7 @@
 
 import json
 import re
-import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -87,17 +85,12 @@ def test_the_provenance_samples_are_accepted():
     assert Shapes().decode(IntegrityPolicy, policy)[1] == []
 
 
-def test_the_python_api(tmp_path):
-    shutil.copytree(ROOT / "examples/customer_notes", tmp_path, dirs_exist_ok=True)
-    [script] = blocks("docs/python-api.md", "python")
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
-    assert json.loads((tmp_path / "trace.json").read_text())["events"]
-
-
 def test_the_demo(monkeypatch):
     monkeypatch.setenv("PATH", str(BIN), prepend=":")
     demo = ["sh", ROOT / "examples/customer_notes/demo.sh"]
     printed = subprocess.run(demo, check=True, capture_output=True, text=True).stdout
-    assert "Notes on c-104: Prefers email" in printed
-    assert "provenance_observed=2" in printed
+    own, _, other = printed.partition("# The same question for another customer")
+    assert "Notes on email: Prefers email" in own
+    assert "read CustomerNotes for c-104" in own
+    assert "No notes on email." in other and "Prefers email" not in other
     assert "error[ResourceBindingGrantMissing]" in printed

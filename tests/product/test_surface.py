@@ -1,56 +1,73 @@
-"""What is released is permanent. A line may join the snapshot, and none may change or leave."""
+"""What is released is permanent. `UPDATE_SNAPSHOTS=1` adds lines to the snapshot, and no more."""
 
-import inspect
 import os
+import re
 from pathlib import Path
 
-import typer.main
+import httpx
+import pytest
 
-import touba
-import touba.sdk
-from touba.cli import PROGRAMS, application
-from touba.diagnostics.catalogue import CATALOGUE
+from tests.product.surface import REQUIRED, surface
+from tests.project import DESK, FETCH_ONE, Project
 
 SNAPSHOT = Path(__file__).parents[2] / "fixtures/surface.txt"
-INTERNAL = {f"touba.Diagnostic.{name}" for name in ("primary", "related", "to_json")}
-MADE_BY_TOUBA = (touba.Program, touba.Result, touba.Diagnostic)
 
 
-def commands(path, command):
-    yield path
-    for it in command.params:
-        names = it.opts if it.param_type_name == "option" else [it.name.upper()]
-        choices = getattr(it.type, "choices", None) or [""]
-        yield from (f"{path} {name} {choice}".strip() for name in names for choice in choices)
-    for name, inner in getattr(command, "commands", {}).items():
-        yield from commands(f"{path} {name}", inner)
+def routes(project):
+    project.source(DESK, FETCH_ONE)
+    project.bind("Fetch", "read")
+    project.save()
+    with project.start("touba", "serve", "desk.tb", "--host", ".", "--port", "0") as server:
+        try:
+            listening = (re.search(r"http://[\d.]+:\d+", line) for line in server.stderr)
+            url = next(filter(None, listening))[0]
+            paths = httpx.get(f"{url}/openapi.json", timeout=60).json()["paths"]
+        finally:
+            server.kill()
+    return {f"route {method.upper()} {path}" for path in paths for method in paths[path]}
 
 
-def python_names(path, thing):
-    is_built = inspect.isclass(thing) and inspect.isfunction(thing.__init__)
-    if inspect.isfunction(thing) or (is_built and thing not in MADE_BY_TOUBA):
-        parameters = inspect.signature(thing).parameters.values()
-        bare = [it.replace(annotation=it.empty) for it in parameters if it.name != "self"]
-        yield f"{path}{inspect.Signature(bare)}"
-    else:
-        yield path
-    members = inspect.get_annotations(thing) | dict(vars(thing)) if inspect.isclass(thing) else {}
-    for name, member in members.items():
-        if not name.startswith("_") and f"{path}.{name}" not in INTERNAL:
-            yield from python_names(f"{path}.{name}", member if name in vars(thing) else None)
+@pytest.fixture(scope="module")
+def today(tmp_path_factory):
+    return {*surface(), *routes(Project(tmp_path_factory.mktemp("served")))}
 
 
-def surface():
-    for program in PROGRAMS:
-        yield from commands(program, typer.main.get_command(application(program)))
-    for module in (touba, touba.sdk):
-        for name in module.__all__:
-            yield from python_names(f"{module.__name__}.{name}", getattr(module, name))
-    yield from (f"code {code} {entry.family}" for code, entry in CATALOGUE.items())
+def recorded():
+    return set(SNAPSHOT.read_text().splitlines())
 
 
-def test_the_public_surface_is_as_released():
-    lines = sorted(set(surface()))
-    if os.environ.get("UPDATE_SNAPSHOTS"):
-        SNAPSHOT.write_text("".join(f"{line}\n" for line in lines))
-    assert lines == SNAPSHOT.read_text().splitlines()
+def breaks(released, today):
+    """What is gone, and what an old caller must now give. A parameter may become optional."""
+    optional = {line.partition(" = ")[0] for line in today}
+    gone = {line for line in released - today if line.removesuffix(REQUIRED) not in optional}
+    demanded = {
+        line
+        for line in today - released
+        if line.endswith(REQUIRED) and line.partition(":")[0] in released
+    }
+    return sorted(gone | demanded)
+
+
+def test_nothing_that_was_released_is_gone_or_stricter(today):
+    assert breaks(recorded(), today) == []
+
+
+def test_the_snapshot_holds_every_public_name(today):
+    if os.environ.get("UPDATE_SNAPSHOTS") and not breaks(recorded(), today):
+        SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(recorded() | today)))
+    assert sorted(today - recorded()) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "broken"),
+    [
+        ({"f: a = 1"}, {"f: a = 1", "f: b = 2", "g", "g: a required"}, []),
+        ({"f: a required"}, {"f: a = 1"}, []),
+        ({"f: a = 1"}, set(), ["f: a = 1"]),
+        ({"f: a = 1"}, {"f: a = 2"}, ["f: a = 1"]),
+        ({"f: #1 a required"}, {"f: #1 b = 0", "f: #2 a = 0"}, ["f: #1 a required"]),
+        (set(), {"f: a required"}, ["f: a required"]),
+    ],
+)
+def test_what_counts_as_a_break(old, new, broken):
+    assert breaks({"f", *old}, {"f", *new}) == broken

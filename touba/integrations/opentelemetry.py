@@ -29,7 +29,7 @@ except ImportError:
         "TelemetryUnavailable", "OpenTelemetry is not installed", help=_INSTALL
     ) from None
 
-__all__ = ["exporting", "listener"]
+__all__ = ["listener"]
 
 MOST_OPEN_RUNS = 10_000
 MOST_OPEN_CALLS = 4096
