@@ -119,7 +119,7 @@ class Engine:
         if self.host.manifest is None:
             return request
         limits = with_manifest(request.limits, self.program.limits, self.host.manifest.run_limits)
-        return evolve(request, limits=limits)
+        return request if limits == request.limits else evolve(request, limits=limits)
 
     async def run(
         self,

@@ -1,7 +1,7 @@
 """What a run asks of the outside world, and what it gets back.
 
 Journals and Temporal histories store these as JSON, so a field is never renamed or removed, and
-a new one has a default.
+a new one has a default. Those that every call makes are not frozen, which is slow to build.
 """
 
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ from touba.guard.decisions import Terms
 T = TypeVar("T")
 
 
-@define  # Not frozen, which is slow to build: every call makes one.
+@define
 class ToolOutcome:
     """A value, or a failure, or else the approval that the call needs first."""
 
@@ -67,7 +67,7 @@ class Intent:
     resolution: Resolution | None = None
 
 
-@frozen
+@define
 class Action:
     """One thing that a model chose. Nothing in it is believed until it is checked."""
 
@@ -81,7 +81,7 @@ class Action:
     """The provider's own name for it."""
 
 
-@frozen
+@define
 class Observation:
     """What the model is told about one action."""
 
@@ -90,13 +90,13 @@ class Observation:
     refusal: Failure | None = None
 
 
-@frozen
+@define
 class Turn:
     observations: tuple[Observation, ...]
     provider_state: Any = None
 
 
-@frozen
+@define
 class ModelRequest:
     run_id: str
     position: str
@@ -115,7 +115,7 @@ class ModelRequest:
     """How many model calls this agent has started in the run, for a script to index by."""
 
 
-@frozen
+@define
 class ModelOutcome:
     ended_at: float
     provider: str

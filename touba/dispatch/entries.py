@@ -11,7 +11,7 @@ from itertools import count, takewhile
 from typing import Any, TypeVar
 
 import orjson
-from attrs import evolve, frozen
+from attrs import define, evolve, frozen
 
 from touba.diagnostics import ToubaError
 from touba.diagnostics.faults import Failure, Fault
@@ -27,7 +27,7 @@ _FAILED = "failed run"
 _shared_payload = lru_cache(1024)(orjson.loads)
 
 
-@frozen
+@define
 class ToolEntry:
     events: Any
     outcome: ToolOutcome
@@ -44,7 +44,7 @@ class IntentEntry:
     call_digest: str | None = None
 
 
-@frozen
+@define
 class ModelEntry:
     outcome: ModelOutcome
 

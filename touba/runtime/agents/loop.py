@@ -1,6 +1,7 @@
 """The loop in which a model decides for an agent. Every choice is checked like a written call."""
 
 from collections import Counter
+from collections.abc import Sequence
 from itertools import count
 
 from attrs import evolve
@@ -54,8 +55,7 @@ class AgentLoop:
             decided = self._seen
             observations: list[Observation] = []
             any_refused = False
-            # Calls come first, so that an answer in the same reply drops none of them.
-            for action in sorted(reply.actions or [_NO_ACTION], key=lambda it: it.kind == "answer"):
+            for action in _calls_first(reply.actions):
                 if action.kind == "answer" and any_refused:
                     # It may claim that the refused call was made.
                     action = evolve(action, kind="malformed", problem=_ANSWERED_TOO_SOON)
@@ -131,8 +131,8 @@ class AgentLoop:
             runtime_error_code=outcome.failure and outcome.failure.code,
         )
         frame.emit("agent_model_called", details, frame.opening(position, [self._seen]))
-        labels = labels_in(self._seen) if run.has_labels else frozenset()
-        self._seen = labels | {position}
+        labels = labels_in(self._seen) if run.has_labels else ()
+        self._seen = frozenset((position, *labels))
         if run.code.has_gate(self._agent.ref):
             frame.pass_gate(self._seen)
         return outcome
@@ -223,3 +223,10 @@ class AgentLoop:
         if self._frame.handlers:  # An enclosing agent may hear how this one failed.
             self._frame.may_fail_by(labels_in(sources))
         return observation
+
+
+def _calls_first(actions: Sequence[Action]) -> Sequence[Action]:
+    """So that an answer in the same reply drops none of them."""
+    if len(actions) > 1:
+        return sorted(actions, key=lambda it: it.kind == "answer")
+    return actions or (_NO_ACTION,)

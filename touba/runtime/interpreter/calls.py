@@ -1,7 +1,7 @@
 """One call, whoever makes it: a statement, a branch, a fallback, an agent or a session."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from typing import Any
 
 from touba.air.definitions import Agent, Callee, OnFailure, Routine, Skill, Tool
@@ -31,6 +31,8 @@ from touba.trace.events import payload
 _PYTHON_FRAMES_PER_CALL = 8
 _PYTHON_FRAMES_PER_BLOCK = 3
 _MOST_PYTHON_FRAMES = 250
+
+_Running = Awaitable[TrackedValue]
 
 
 async def call(frame: Frame, site: Site, position: str, arguments: Arguments) -> TrackedValue:
@@ -146,7 +148,7 @@ async def _call_tool(
     return TrackedValue(value, sources)
 
 
-async def _enter(frame: Frame, target: Callee, position: str, arguments: Arguments) -> TrackedValue:
+def _enter(frame: Frame, target: Callee, position: str, arguments: Arguments) -> _Running:
     inner = Frame(
         frame.run,
         frame.branch,
@@ -166,16 +168,16 @@ async def _enter(frame: Frame, target: Callee, position: str, arguments: Argumen
     is_agent = isinstance(target, Agent)
     running = frame.run.code.run_agent(inner, frame) if is_agent else run_routine(inner)
     if inner.python_stack <= _MOST_PYTHON_FRAMES:
-        return await running
+        return running
     inner.python_stack = 0
-    return await asyncio.ensure_future(running)
+    return asyncio.ensure_future(running)
 
 
-async def run_routine(frame: Frame) -> TrackedValue:
+def run_routine(frame: Frame) -> _Running:
     routine = frame.callee
     if isinstance(routine, Skill) and routine.on_failure:
-        return await _run_guarded(frame, routine, routine.on_failure)
-    return await _run_body(frame)
+        return _run_guarded(frame, routine, routine.on_failure)
+    return _run_body(frame)
 
 
 async def _run_body(frame: Frame) -> TrackedValue:
