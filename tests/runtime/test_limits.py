@@ -99,7 +99,14 @@ def test_time_is_checked_after_the_last_call_too(project):
 )
 def test_a_cancellation_gets_in_between_handlers_that_never_suspend(project, body):
     project.strategy(body, header=f"takes keys as List of Text\n{READS}")
-    interrupt = "import os\nos.kill(os.getpid(), 15)\ntime.sleep(0.5)\nreturn value"
+    interrupt = """
+    import os, signal
+    os.kill(os.getpid(), 15)
+    while signal.getsignal(15) != signal.SIG_DFL:  # Until the command has heard it.
+        time.sleep(0.01)
+    time.sleep(0.2)
+    return value
+    """
     project.bind("Fetch", "read", body=interrupt)
     inputs = json.dumps({"keys": ["k"] * 50})
     done = project.exec("--inputs-json", inputs, "--output", "trace")

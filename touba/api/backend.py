@@ -30,13 +30,15 @@ class Backend:
     def __init__(
         self,
         checked: Checked,
-        host: Host,
+        host: Host | None,
         models: Functions,
         tools: Functions,
         state: Path | None,
         temporal: str | None,
     ) -> None:
         self.checked = checked
+        self._has_host = host is not None
+        host = host or Host()
         self.engines = Engines(
             HostSource(host._files),
             host._setup,
@@ -53,7 +55,6 @@ class Backend:
         else:
             self._settings = _temporal_settings(temporal, host)
         self.loop = BackgroundLoop()
-        self._has_functions = bool(models or tools)
         self._temporal: RunService | None = None
         self._connecting = asyncio.Lock()
         self._on_temporal = AsyncExitStack()
@@ -81,7 +82,7 @@ class Backend:
 
         async with self._connecting:
             self._temporal = self._temporal or await self._on_temporal.enter_async_context(
-                for_application(self._settings, self.checked, self.engines, self._has_functions)
+                for_application(self._settings, self.checked, self.engines, has_host=self._has_host)
             )
         return await work(self._temporal)
 

@@ -1,5 +1,6 @@
 """Running a program against a host."""
 
+import asyncio
 import time
 import weakref
 from collections.abc import Callable, Iterable, Mapping
@@ -34,7 +35,8 @@ class Runtime:
     `models` and `tools` map names to functions, which take the place of the host's bindings.
     `state` names the file that keeps every run. Without it, runs that can pause or write
     externally are kept in `.touba/state.db`, and others nowhere. With `temporal="HOST:PORT"`,
-    Temporal keeps them. `on_event` gets each trace event of every run, on a thread.
+    Temporal keeps them, and a Runtime that has a host or functions is one of their workers.
+    `on_event` gets each trace event of every run, on a thread.
     """
 
     def __init__(
@@ -56,7 +58,7 @@ class Runtime:
         self._on_event = arguments.on_event(on_event)
         self._backend = Backend(
             program._checked,
-            host or Host(),
+            host,
             arguments.functions("models", models),
             arguments.functions("tools", tools),
             None if state is None else arguments.path("state", state),
@@ -309,6 +311,7 @@ async def _listed(service: RunService, query: RunQuery) -> list[dict[str, Any]]:
         shown: dict[str, Any] = summary_json(run) | {"pending": [], "writes_in_doubt": []}
         shown["status"] = shown.pop("state")
         if run.state not in ("queued", *FINISHED):
+            await asyncio.sleep(0)  # A state file answers without suspending, and runs must go on.
             try:
                 details = await service.show(run.run_id)
             except ToubaError as error:

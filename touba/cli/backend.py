@@ -144,4 +144,6 @@ async def _service(place: BackendOptions, setup: Setup, private: Sequence[Path])
         )
     from touba.runs.temporal import connect
 
-    return await connect(place.temporal_settings(), notify=note)
+    service = await connect(place.temporal_settings(), notify=note)
+    service.known_secrets = setup.known_secrets
+    return service

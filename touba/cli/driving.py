@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from touba.cli.backend import Connection
+from touba.runs.background import Job
 from touba.runs.service import RunService
 from touba.runtime.requests import RunOutcome
 from touba.trace.sink import Listener
@@ -21,6 +22,8 @@ def drive(
     connection: Connection, step: Step, listener: Listener | None, timeout_ms: int | None
 ) -> RunOutcome:
     """Ctrl-C, SIGTERM or the timeout cancels the run. A second signal kills this process."""
+    job: Job[RunOutcome] | None = None
+    is_interrupted = False
 
     async def timed(listener: Listener | None) -> RunOutcome:
         work = step(connection.service, listener)
@@ -34,16 +37,22 @@ def drive(
             timer.cancel()
 
     def interrupt(number: int, _: object) -> None:
+        nonlocal is_interrupted
+        is_interrupted = True
+        if job:
+            job.cancel()
         signal.signal(number, signal.SIG_DFL)
-        job.cancel()
 
     # Under `nohup`, a hang-up stays ignored.
     hangs_up = signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
     heard = (number for number in _SIGNALS if number != signal.SIGHUP or hangs_up)
     with _with_progress(listener) as listener:
-        job = connection.loop.submit(timed(listener))
+        # The handlers come first: the run's thread may reach a tool before this one goes on.
         before = {number: signal.signal(number, interrupt) for number in heard}
         try:
+            job = connection.loop.submit(timed(listener))
+            if is_interrupted:
+                job.cancel()
             return job.wait()
         finally:
             for number, handler in before.items():

@@ -41,6 +41,13 @@ class RunCommand(NamedTuple):
     given_answer: Callable[[PersonRequest], str | None] = lambda request: None
 
     def run(self, step: Step) -> typer.Exit:
+        outcome, stored = self.drive(step)
+        status = self.reporter.finish(outcome)
+        self._say_what_next(outcome, stored)
+        return status
+
+    def drive(self, step: Step) -> tuple[RunOutcome, RunDetails | None]:
+        """Through its prompts. With the outcome comes the stored run, if it may need advice."""
         with ExitStack() as exporting:
             new_listener = self._telemetry(exporting) if self.otel else lambda: None
             while True:
@@ -52,12 +59,8 @@ class RunCommand(NamedTuple):
                     outcome = drive(connection, step, new_listener(), self.timeout_ms)
                     self.reporter.run_began = True
                     if not (outcome.pending and self._settle_requests(connection, outcome)):
-                        stored = _stored(connection, outcome)
-                        break
+                        return outcome, _stored(connection, outcome)
                 step = self._resume
-        status = self.reporter.finish(outcome)
-        self._say_what_next(outcome, stored)
-        return status
 
     def _telemetry(self, stack: ExitStack) -> Callable[[], Listener | None]:
         from touba.integrations.opentelemetry import exporting

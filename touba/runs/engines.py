@@ -78,6 +78,7 @@ class Engines:
     ) -> None:
         self.source = source
         self._models, self._tools = models or {}, tools or {}
+        self.has_functions = bool(models or tools)
         self._setup = self._with_functions(setup)
         self._private = tuple(private)
         self._locks = MemoryLocks()
@@ -143,7 +144,7 @@ class Engines:
         await asyncio.gather(*self._closing)
 
     def _with_functions(self, setup: Setup) -> Setup:
-        if self._models or self._tools:
+        if self.has_functions:
             setup = evolve(setup, has_callables=bool(self._models), has_tools=bool(self._tools))
         return setup.anchored()
 

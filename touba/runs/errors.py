@@ -10,7 +10,9 @@ def run_not_found(run_id: str, place: str) -> ToubaError:
 
 def run_conflict(run_id: str, difference: str) -> ToubaError:
     """`difference` is such as "another program"."""
-    help = f"Choose a new id, or go on with the stored run: `touba resume {run_id}`."
+    help = (
+        f"Choose a new id, or go on with it: `touba resume {run_id}`, or `Runtime.resume`."
+    )
     return ToubaError("RunConflict", f"run `{run_id}` was started with {difference}", help=help)
 
 

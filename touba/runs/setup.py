@@ -76,6 +76,13 @@ class Setup:
         """The files as they are now."""
         return load_host(self._find_paths())
 
+    def known_secrets(self) -> tuple[str, ...]:
+        """For a command that needs no host, and may well be unable to read its files."""
+        try:
+            return self.host().vault.values
+        except ToubaError:
+            return ()
+
     def source(self, *, follow: bool = False) -> HostSource:
         """With `follow`, the files are read again whenever they change."""
         return FollowedHost(self.anchored()._find_paths) if follow else HostSource(self.host())

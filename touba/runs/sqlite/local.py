@@ -311,10 +311,7 @@ class LocalRuns:
         (stored,) = await self._read(run_id, lambda it: run_rows.required(it, "setup", run_id))
         if self._engines:
             return self._engines.source.secret_values()
-        try:
-            return self._setup.over(parse_entry(Setup, stored)).host().vault.values
-        except ToubaError:
-            return ()  # Whoever decides may well be unable to read the host's files.
+        return self._setup.over(parse_entry(Setup, stored)).known_secrets()
 
     async def _is_taken(self, run_id: str) -> bool:
         def is_taken(database: "Database") -> bool:

@@ -33,18 +33,18 @@ async def connect(
 
 @asynccontextmanager
 async def for_application(
-    settings: Settings, deployed: Checked, engines: Engines, has_functions: bool
+    settings: Settings, deployed: Checked, engines: Engines, *, has_host: bool
 ) -> AsyncIterator["TemporalRuns"]:
-    """An application that supplies models or tools as functions is its own worker.
+    """An application that has a host, or models or tools as functions, is a worker too.
 
-    It then has a task queue of its own, since any other worker would lack those functions.
+    With functions it has a task queue of its own, since any other worker would lack them.
     """
-    if has_functions:
+    if engines.has_functions:
         shared = settings.task_queue or DEFAULT_TASK_QUEUE
         settings = evolve(settings, task_queue=f"{shared}.{module_of(deployed.program.module)}")
     service = await connect(settings)
     service.deployed, service.known_secrets = deployed, lambda: engines.source.secret_values()
-    if not has_functions:
+    if not (has_host or engines.has_functions):
         yield service
         return
     from touba.runs.temporal.worker import serve
