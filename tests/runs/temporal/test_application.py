@@ -170,3 +170,22 @@ def test_a_secret_in_the_program_is_refused_by_the_worker(project, local, run, m
     fetch, _ = desk(project, GATED.replace('"k"', '"made-up-4471"'))
     fetch["secrets"] = ["LEDGER_KEY"]
     assert local.run(lambda: code_of(local.start(run))) == "SecretValueInState"
+
+
+def test_a_runtime_with_a_host_is_a_worker_and_one_without_is_a_client(project, address, run):
+    desk(project, GATED)
+    with touba.Runtime(project.program(), temporal=address) as client:
+        assert refusal(client.run, run_id=run) == "TemporalNoWorker"
+        with project.runtime(temporal=address) as hosted:
+            assert hosted.run(run_id=run).pending
+            client.approve(run, **EDITOR)
+            assert client.resume(run).value == "k"
+    assert [it["tool"] for it in project.calls()] == ["Fetch", "Save"]
+
+
+def test_a_command_sends_no_secret_that_it_knows(project, cluster):
+    fetch, _ = desk(project, GATED.replace('"k"', '"made-up-4471"'))
+    fetch["secrets"] = ["LEDGER_KEY"]
+    project.save()
+    refused = cluster.exec("--host", ".", env={"LEDGER_KEY": "made-up-4471"})
+    assert refused["reason"] == "SecretValueInState"  # There is no worker to have said so.
