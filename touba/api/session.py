@@ -8,7 +8,7 @@ import orjson
 from attrs import evolve
 
 from touba.air.definitions import Agent, Callee
-from touba.air.refs import name_of
+from touba.air.refs import Ref
 from touba.air.values import TooLarge, weigh
 from touba.api import arguments as checks
 from touba.api.arguments import StrPath
@@ -16,7 +16,6 @@ from touba.api.backend import Backend
 from touba.api.result import Result, save_trace
 from touba.diagnostics import ToubaError
 from touba.runs.background import Job
-from touba.runs.envelope import request_json
 from touba.runtime.requests import RunOutcome, RunRequest
 from touba.trace.sink import Listener
 
@@ -48,17 +47,17 @@ class Session:
             state, engines, backend.checked, request, listener, is_named=is_named
         )
         self._session = self._loop.submit(opening).wait()
-        self._program = self._session.checked.program
-        agent = self._program.definitions[request.entry_ref]
+        program = self._session.checked.program
+        agent = program.definitions[request.entry_ref]
         assert isinstance(agent, Agent)
-        self._tools = ToolCatalogue(self._program, agent).tools
+        self._catalogue = ToolCatalogue(program, agent)
 
     @property
     def tools(self) -> list[dict[str, Any]]:
         """What to offer the model: a `name`, a `description` and the schema of its `parameters`."""
         offered = [
             {"name": it.name, "description": it.description, "parameters": it.schema}
-            for it in self._tools.values()
+            for it in self._catalogue.tools.values()
         ]
         copy: list[dict[str, Any]] = orjson.loads(orjson.dumps(offered))
         return copy
@@ -108,48 +107,37 @@ class Session:
     def __repr__(self) -> str:
         return f"<touba.Session {self.run_id}>"
 
-    async def _pending_async(self, name: str, arguments: Any) -> list[dict[str, Any]]:
+    async def _needs_person(self, name: str, arguments: Any) -> bool:
         """For a framework that can pause only before a tool runs. It never runs the tool."""
-        asking = self._session.requests_before(
-            self._ref_of(name), self._from_model(name, arguments)
-        )
-        requests = await self._loop.submit(asking).wait_async()
-        return [request_json(it, self._session.request.principal) for it in requests]
+        asking = self._session.requests_before(*self._choice(name, arguments))
+        return bool(await self._loop.submit(asking).wait_async())
 
     def _submit(self, name: str, arguments: Any, call_id: str | None) -> Job[RunOutcome]:
-        checks.require("name", name, str, "text")
         checks.optional("call_id", call_id, str, "text")
+        return self._loop.submit(self._call(*self._choice(name, arguments), call_id))
+
+    def _choice(self, name: str, arguments: Any) -> tuple[Ref | None, Any]:
+        """What does not fit is passed on, for the type check to refuse and the trace to show."""
+        checks.require("name", name, str, "text")
         if self._is_closed:
             raise checks.invalid("this session is closed", "Open it again with the same `run_id`.")
-        ref = self._ref_of(name)
-        return self._loop.submit(self._call(ref, self._from_model(name, arguments), call_id))
+        # The runtime would take a list as the arguments in order, which no model means.
+        given = dict(arguments or {}) if isinstance(arguments, Mapping | None) else ""
+        if isinstance(given, dict):
+            with suppress(TooLarge):
+                weigh(given)
+                action = self._catalogue.call(name, given)
+                return action.target_ref, action.value
+        return self._catalogue.call(name, {}).target_ref, given
 
-    def _ref_of(self, name: str) -> str | None:
-        """A name outside the agent's `uses` is looked up too, so that the trace can show it."""
-        if name in self._tools:
-            return self._tools[name].ref
-        found = [ref for ref in self._program.definitions if name_of(ref) == name]
-        offered = {it.ref for it in self._tools.values()}
-        return found[0] if len(found) == 1 and found[0] not in offered else None
-
-    def _from_model(self, name: str, arguments: Any) -> Any:
-        """What does not fit is passed on as it is, for the type check to refuse."""
-        from touba.providers.optionals import object_from_model
-
-        if not isinstance(arguments, Mapping | None) or name not in self._tools:
-            return ""
-        given = dict(arguments or {})
-        with suppress(TooLarge):
-            weigh(given)
-            types = {it.name: it.type for it in self._tools[name].takes}
-            return object_from_model(self._program, given, types)
-        return given
-
-    async def _call(self, ref: str | None, arguments: Any, call_id: str | None) -> RunOutcome:
+    async def _call(self, ref: Ref | None, arguments: Any, call_id: str | None) -> RunOutcome:
         from touba.providers.optionals import to_model
 
-        outcome = await self._session.call(ref, arguments, call_id)
-        target = self._program.definitions.get(ref or "")
+        outcome, program = (
+            await self._session.call(ref, arguments, call_id),
+            self._catalogue.program,
+        )
+        target = program.definitions.get(ref or "")
         if outcome.status == "success" and isinstance(target, Callee):
-            return evolve(outcome, result=to_model(self._program, outcome.result, target.gives))
+            return evolve(outcome, result=to_model(program, outcome.result, target.gives))
         return outcome

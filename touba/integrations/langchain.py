@@ -13,6 +13,7 @@ try:
     from langchain_core.tools import BaseTool, ToolException
     from langgraph.runtime import get_runtime
     from langgraph.types import interrupt
+    from pydantic import Field
 except ImportError:
     raise missing_extra("langchain") from None
 
@@ -30,17 +31,14 @@ def tools(session: Session) -> list[BaseTool]:
             description=it["description"] or "",
             args_schema=it["parameters"],
             handle_tool_error=True,
-        ).calling(session)
+            session=session,
+        )
         for it in session.tools
     ]
 
 
 class _SessionTool(BaseTool):
-    _session: Session
-
-    def calling(self, session: Session) -> BaseTool:
-        self._session = session
-        return self
+    session: Session = Field(exclude=True)
 
     def run(self, *args: Any, tool_call_id: str | None = None, **options: Any) -> Any:
         with _as_call(tool_call_id):
@@ -51,10 +49,10 @@ class _SessionTool(BaseTool):
             return await super().arun(*args, tool_call_id=tool_call_id, **options)
 
     def _run(self, /, **arguments: Any) -> str:
-        return _content(self._session.call(self.name, arguments, call_id=_call_id.get()))
+        return _content(self.session.call(self.name, arguments, call_id=_call_id.get()))
 
     async def _arun(self, /, **arguments: Any) -> str:
-        result = await self._session.call_async(self.name, arguments, call_id=_call_id.get())
+        result = await self.session.call_async(self.name, arguments, call_id=_call_id.get())
         return _content(result)
 
 

@@ -39,9 +39,9 @@ def serve(session: Session, on_pending: Callable[[Result], None]) -> None:
 
 
 async def _serve(server: Server[Any]) -> None:
-    async with stdio_server() as streams:
+    async with stdio_server() as (incoming, outgoing):
         try:
-            await server.run(*streams, server.create_initialization_options())
+            await server.run(incoming, outgoing, server.create_initialization_options())
         finally:
             sys.stdout.flush()  # What handlers printed goes to stderr only until this block ends.
 

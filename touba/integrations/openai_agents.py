@@ -22,7 +22,7 @@ def tools(session: Session) -> list[Tool]:
 
 def _tool(session: Session, name: str, description: str, parameters: dict[str, Any]) -> Tool:
     async def needs_approval(_: RunContextWrapper[Any], arguments: dict[str, Any], __: str) -> bool:
-        return bool(await session._pending_async(name, arguments))
+        return await session._needs_person(name, arguments)
 
     async def invoke(context: ToolContext[Any], written: str) -> str:
         arguments = parse(written) if written.strip() else {}

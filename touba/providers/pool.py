@@ -63,7 +63,7 @@ class ModelPool:
     async def call(self, request: ModelRequest) -> ModelOutcome:
         ref = request.agent_ref
         binding, resource = self._bindings[ref], self._host.resource(ref)
-        cap = resource and resource.limits.max_payload_bytes
+        cap = resource.limits.max_payload_bytes if resource else None
         is_screened = bool(self._secrets or cap)
         if request.wait_seconds:
             await asyncio.sleep(request.wait_seconds)

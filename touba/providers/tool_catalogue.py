@@ -68,15 +68,15 @@ class ToolCatalogue:
             if arguments.keys() != {"result"}:
                 return malformed(f'{name} takes only the key "result"')
             return self.answered(self._unquoted(arguments["result"], self.answer_type))
-        if tool := self.tools.get(name):
-            return Action("call", tool.ref, self.arguments(tool, arguments))
-        return Action("call", self._declared(name), arguments)
+        return self.call(name, arguments)
 
-    def arguments(self, tool: Tool, written: dict[str, Any]) -> dict[str, Any]:
+    def call(self, name: str, written: dict[str, Any]) -> Action:
         """In Touba's form. Whatever does not fit is left for the type check to refuse."""
+        if (tool := self.tools.get(name)) is None:
+            return Action("call", self._declared(name), written)
         types = {it.name: it.type for it in tool.takes}
-        unquoted = {name: self._unquoted(it, types.get(name)) for name, it in written.items()}
-        return dict(object_from_model(self.program, unquoted, types))
+        unquoted = {key: self._unquoted(it, types.get(key)) for key, it in written.items()}
+        return Action("call", tool.ref, object_from_model(self.program, unquoted, types))
 
     def answered(self, value: Any) -> Action:
         return Action("answer", value=from_model(self.program, value, self.answer_type))

@@ -5,7 +5,7 @@ So between calls a person can resolve a write, and another process can use the s
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -30,8 +30,8 @@ from touba.runs.sqlite.faults import BUSY_SECONDS
 from touba.runs.sqlite.schema import id_range
 from touba.runs.sqlite.state import State
 from touba.runs.sqlite.store import FileStore
-from touba.runtime.agents.session import AgentSession
 from touba.runtime.requests import RunOutcome, RunRequest
+from touba.runtime.sessions.session import AgentSession
 from touba.trace.sink import Listener
 
 if TYPE_CHECKING:
@@ -70,16 +70,18 @@ class LocalSession:
         if self._number is None:
             self.current = self._load(None)
         async with self._in_use():
-            self.current.add_inputs(inputs)
-            for index, event in enumerate(self.current.events()[:-1] if self._listener else ()):
-                assert self._listener
-                self._listener(event, self.current.is_reopened or index > 0)
+            self.current.seen.add_inputs(inputs)
+            if self._listener:
+                for event in self.current.events()[:-1]:
+                    self._listener(event, self.current.is_reopened)
 
     async def call(self, target_ref: Ref | None, arguments: Any, call_id: str | None) -> RunOutcome:
         async with self._in_use():
             return await self.current.call(target_ref, arguments, call_id)
 
-    async def requests_before(self, target_ref: Ref | None, arguments: Any) -> list[PersonRequest]:
+    async def requests_before(
+        self, target_ref: Ref | None, arguments: Any
+    ) -> Sequence[PersonRequest]:
         def would_ask(call: ToolCall) -> bool:
             guard = self._engines.get(self.checked, is_stored=True).effects.guard
             return isinstance(guard.admit(call, time.time()), ApprovalNeeded)
@@ -220,6 +222,8 @@ def _reopened(
         raise run_conflict(asked.run_id, "another entry")
     if stored.principal != asked.principal:
         raise run_conflict(asked.run_id, "another principal")
+    if asked.initiator not in (None, stored.initiator):  # Or they could approve their own calls.
+        raise run_conflict(asked.run_id, "another initiator")
     if run.air_digest != digest_of(deployed):
         checked = decoded(run_rows.air_of(database, run))
         require_compatible(asked.run_id, checked.program, deployed.program)
