@@ -133,10 +133,8 @@ class Session:
     async def _call(self, ref: Ref | None, arguments: Any, call_id: str | None) -> RunOutcome:
         from touba.providers.optionals import to_model
 
-        outcome, program = (
-            await self._session.call(ref, arguments, call_id),
-            self._catalogue.program,
-        )
+        outcome = await self._session.call(ref, arguments, call_id)
+        program = self._catalogue.program
         target = program.definitions.get(ref or "")
         if outcome.status == "success" and isinstance(target, Callee):
             return evolve(outcome, result=to_model(program, outcome.result, target.gives))

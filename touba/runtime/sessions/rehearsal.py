@@ -28,10 +28,8 @@ class _EndsAtTheGuard(Journal):
 
 async def rehearsed(frame: Frame, tool: Tool, arguments: Arguments) -> ToolCall | None:
     """It takes a real call's path, but spends and traces nothing. It uses up `frame`."""
-    real = frame.run.dispatcher
-    journal = frame.branch.journal = _EndsAtTheGuard(
-        frame.branch.journal.effects, None, EventSink()
-    )
+    real, effects = frame.run.dispatcher, frame.branch.journal.effects
+    journal = frame.branch.journal = _EndsAtTheGuard(effects, None, EventSink())
     budget = Budget(Limits(), journal, 0, yield_to_loop)
     frame.run = evolve(frame.run, dispatcher=Dispatcher(budget, real.questions, real.rejected))
     with suppress(Fault):

@@ -23,7 +23,7 @@ from touba.guard.calls import ToolCall
 from touba.runtime.agents.choices import call_chosen, checked_choice, trace_refusal
 from touba.runtime.agents.setbacks import as_heard
 from touba.runtime.entry import started_payload, trace_spent_budget
-from touba.runtime.interpreter.frames import BranchState, Frame
+from touba.runtime.interpreter.frames import BranchState, Frame, Owner
 from touba.runtime.interpreter.sources import NOTHING, Arguments, labels_in
 from touba.runtime.interpreter.typed import within_limits
 from touba.runtime.prepared import PreparedProgram
@@ -174,7 +174,7 @@ class AgentSession:
         try:
             ending = await self._attempt(frame, step.position, choice)
         finally:  # A cancelled call stays open.
-            self._settle(opened, frame, ending)
+            self._settle(opened, frame, ending, choice.target)
         # The model must not see a label that a power cut could then remove.
         await opened.flush(sync=not labels_in(step.shown) <= labels_before)
         return self._outcome(ending, frame.branch.messages)
@@ -187,7 +187,8 @@ class AgentSession:
 
     async def _attempt(self, frame: Frame, position: str, choice: _Choice) -> Ending:
         causes: set[str] = set()
-        frame.handlers = (causes,) if self._run.has_labels else ()
+        if self._run.has_labels:  # Its model hears of every failure, and goes on.
+            frame.handlers, frame.fallback = (causes,), causes
         try:
             await self._run.budget.count_step()
             arguments = _chosen(frame, choice.values)
@@ -207,7 +208,7 @@ class AgentSession:
         except ToubaError as error:  # The journal cannot be kept or replayed.
             return Ending(failure=Failure(error.code, error.message, error.help))
 
-    def _settle(self, opened: OpenStep, frame: Frame, ending: Ending) -> None:
+    def _settle(self, opened: OpenStep, frame: Frame, ending: Ending, target: Callee) -> None:
         step, journal, known = opened.step, frame.branch.journal, frame.branch.known
         has_succeeded = bool(ending.shown and not ending.failure)
         opened.is_running = False
@@ -218,7 +219,10 @@ class AgentSession:
             step.known = tuple(known.texts)
         self.seen.add(step)
         if has_succeeded or (not self._note_doubts(opened) and ending.shown):
-            if step.caller_ids and ending.is_final and opened.has("intent", "asked"):
+            is_action = opened.has("intent", "asked") or (
+                isinstance(target, Tool) and target.protects
+            )
+            if step.caller_ids and ending.is_final and is_action:
                 step.is_remembered, step.value, step.failure = True, ending.value, ending.failure
             self._steps.close(opened)
         self._steps.keep(step)
@@ -236,7 +240,7 @@ class AgentSession:
         seen = frozenset(step.sources)
         sources = dict.fromkeys(step.inputs, seen)
         frame = Frame(self._run, branch, self._agent, "", "", step.inputs, sources, seen)
-        frame.agent = frame
+        frame.agent = Owner(self._agent.ref, frame.position)
         return frame
 
     def _hear(self, event: Event, is_replayed: bool) -> None:
