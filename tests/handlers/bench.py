@@ -69,6 +69,7 @@ class Bench:
             dict(secrets),
             limit,
             None,
+            {},
         )
 
     async def call(self, key="k", **options):

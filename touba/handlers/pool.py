@@ -49,7 +49,7 @@ class HandlerPool:
         self._private = private
         self._folder = host.paths.manifest.absolute().parent if host.paths.manifest else Path.cwd()
         self._handlers: dict[Ref, Handler] = {}
-        self._confinements: dict[Ref, Confinement] = {}
+        self._confinements: dict[Ref, Confinement | None] = {}
         self._shared: list[Launcher | FolderModules | McpServers] = []
 
     def for_permit(self, permit: Permit) -> Handler:

@@ -30,16 +30,15 @@ _MODE_OF: dict[str, Mode] = {
 
 def confinement_of(
     tool: Tool, binding: Binding, host: HostFiles, folder: Path, private: Sequence[Path]
-) -> Confinement:
-    """Raises HandlerFault. `folder` is the manifest's."""
+) -> Confinement | None:
+    """None if Touba starts no child for it, which the guard refuses. Raises HandlerFault.
+
+    `folder` is the manifest's.
+    """
     spec, sandbox = binding.handler, binding.sandbox
     function = spec.function if isinstance(spec, WorkerSpec) else None
     if not isinstance(spec, CommandSpec) or not (spec.command or function):
-        help = (
-            'Only a child process can be confined: give it a `command`, or use {"kind": "worker", '
-            '"function": ...}. Or remove `sandbox`.'
-        )
-        raise refusal("HandlerSandboxUnsupportedPolicy", "Touba starts no process for it", help)
+        return None
     for key, grant in _GRANT_OF.items():
         if getattr(sandbox, key) and grant not in binding.grants:
             help = f'Add "{grant}" to the binding\'s `grants`, or empty `{key}`.'
