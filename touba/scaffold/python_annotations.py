@@ -24,10 +24,14 @@ from touba.handlers.functions.annotations import (
 from touba.handlers.functions.arguments import keeps_optional_form
 from touba.scaffold.declarations import Declaration, Member, Module, enum_of
 
-_SCALARS = {
-    **{bool: "Boolean", int: "Int", float: "Float", Decimal: "Decimal"},
-    **{datetime: "DateTime", date: "Date"},
-    **dict.fromkeys((str, time, UUID, PurePath), "Text"),
+_SCALARS: dict[type | tuple[type, ...], str] = {
+    bool: "Boolean",
+    int: "Int",
+    float: "Float",
+    Decimal: "Decimal",
+    datetime: "DateTime",
+    date: "Date",
+    (str, time, UUID, PurePath): "Text",
 }
 """A subclass comes before its base."""
 _NAME = re.compile(r"[a-z_]\w*", re.ASCII)

@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from enum import Enum, IntEnum, StrEnum
@@ -99,6 +99,13 @@ class TypedBox(TypedDict):
 @dataclass
 class Tree:
     children: list["Tree"]
+
+
+@dataclass(kw_only=True)
+class Page(Generic[T]):
+    items: list[T]
+    total: "OnlyForTypeCheckers" = 0  # noqa: F821
+    _shown: bool = field(default=False, init=False)
 
 
 @dataclass
@@ -196,6 +203,12 @@ def test_a_moment_is_aware_both_ways():
     assert seen == datetime(2031, 4, 9, 10, tzinfo=UTC)
     local = seen.astimezone(timezone(timedelta(hours=2)))
     assert b"2031-04-09T12:00:00+02:00" in call(lambda it: local, TEXT, "builtin:DateTime", "")
+
+
+def test_a_field_whose_annotation_is_unknown_keeps_its_form_inside_its_class():
+    page = {"items": ["2031-04-09"], "total": "7"}
+    assert received(JSON, Page[date], page)[0] == Page(items=[DAY], total="7")
+    assert received(JSON, Page, {"items": ["2031-04-09"]})[0] == Page(items=["2031-04-09"])
 
 
 def test_an_absent_optional_falls_to_a_default():

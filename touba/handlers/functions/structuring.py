@@ -1,24 +1,28 @@
 """Building a function's own classes from plain values. Imported only if a function has any."""
 
+import inspect
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
+from functools import cache
+from itertools import repeat
 from pathlib import PurePath
 from types import NoneType
 from typing import Any, get_args
 from uuid import UUID
 
+import attrs
 from cattrs import Converter
-from cattrs.cols import list_structure_factory, namedtuple_dict_structure_factory
+from cattrs.cols import list_structure_factory
+from cattrs.gen import make_dict_structure_fn_from_attrs
 
 from touba.handlers.functions.annotations import (
     class_of,
     fields_of,
     has_attributes,
     is_model,
-    is_named_tuple,
     is_typed_dict,
     members,
 )
@@ -28,7 +32,7 @@ _JSON_CLASSES = (str, int, float, bool, NoneType, list, dict)
 
 
 def builder(annotation: Any) -> Callable[[Any], Any]:
-    """Raises if a class's own annotations cannot be resolved."""
+    """Raises if cattrs cannot read the annotation."""
     converter = Converter(detailed_validation=False, structure_fallback_factory=lambda _: _same)
     # The guard has checked these, and cattrs would turn any value at all into a str or a bool.
     for scalar in (str, int, float, bool):
@@ -38,12 +42,8 @@ def builder(annotation: Any) -> Callable[[Any], Any]:
     converter.register_structure_hook(Decimal, lambda it, _: Decimal(str(it)))
     for called in (UUID, PurePath):
         converter.register_structure_hook(called, lambda it, cls: cls(it))
-    converter.register_structure_hook_func(
-        lambda it: is_model(class_of(it)), lambda it, cls: cls.model_validate(it, strict=False)
-    )
     converter.register_structure_hook_factory(
-        lambda it: is_named_tuple(class_of(it)),
-        lambda it: namedtuple_dict_structure_factory(it, converter),
+        lambda it: has_attributes(class_of(it)), lambda it: _class_hook(it, converter)
     )
     converter.register_structure_hook_factory(
         lambda it: class_of(it) in (Iterable, Collection),
@@ -55,6 +55,35 @@ def builder(annotation: Any) -> Callable[[Any], Any]:
     )
     hook = converter.get_structure_hook(annotation)
     return lambda value: hook(value, annotation)
+
+
+def _class_hook(annotation: Any, converter: Converter) -> _Hook:
+    cls: Any = class_of(annotation)
+    if is_model(cls):
+        return lambda value, _: cls.model_validate(value, strict=False)
+
+    @cache  # Made late, since classes may hold each other.
+    def hook() -> _Hook:
+        variables = [it.__name__ for it in getattr(cls, "__parameters__", ())]
+        bound = dict(zip(variables, get_args(annotation) or repeat(Any), strict=False))
+        return make_dict_structure_fn_from_attrs(_attributes(cls), cls, converter, bound)
+
+    return lambda value, _: hook()(value, cls)
+
+
+def _attributes(cls: Any) -> list["attrs.Attribute[Any]"]:
+    """cattrs' own reading misses a quoted name in `list["Tree"]`, and fails on an unknown one."""
+    fields = fields_of(cls)
+    if attrs.has(cls):
+        return [it.evolve(type=fields[it.name].annotation) for it in attrs.fields(cls)]
+    alike = {
+        name: attrs.field(
+            type=it.annotation, default=None if it.has_default else attrs.NOTHING, alias=name
+        )
+        for name, it in fields.items()
+        if name in inspect.signature(cls).parameters
+    }
+    return list(attrs.fields(attrs.make_class("Alike", alike, kw_only=True)))
 
 
 def _same(value: Any, annotation: Any) -> Any:
