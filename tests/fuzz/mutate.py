@@ -1,4 +1,4 @@
-"""Mutation testing of the guard and of scope inference: `python -m tests.fuzz.mutate [FILE...]`.
+"""Mutation testing of the rules of authority: `python -m tests.fuzz.mutate [FILE...]`.
 
 Tests are collected once. Each mutant then runs in a forked child, which replaces the module in
 memory and stops at the first failure, so no file is ever changed. Exits 1 if a mutant survives
@@ -10,6 +10,7 @@ import importlib
 import os
 import signal
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -21,12 +22,28 @@ from tests.fuzz.mutants import mutants
 ROOT = Path(__file__).parents[2]
 GUARD_TESTS = ("tests/guard/",)
 SCOPE_TESTS = ("test_scope_inference", "test_the_compiler_agrees", "tests/compiler/test_render")
+INFERENCE_TESTS = ("tests/compiler/labels/", "labels.tb", "tests/fuzz/test_labels")
+LABEL_TESTS = ("interpreter/test_labels", "interpreter/test_known", "tests/fuzz/test_labels")
+
+
+def modules(folder):
+    return [it.relative_to(ROOT).as_posix() for it in sorted(ROOT.glob(f"{folder}/[a-z]*.py"))]
+
+
 TESTS_OF = {
-    **{f"touba/guard/{it.name}": GUARD_TESTS for it in sorted(ROOT.glob("touba/guard/[a-z]*.py"))},
+    **dict.fromkeys(modules("touba/guard"), GUARD_TESTS),
     "touba/guard/authorization.py": (*GUARD_TESTS, "test_locks_"),
     "touba/guard/preflight.py": (*GUARD_TESTS, "test_the_guard_the_host"),
     "touba/compiler/scopes.py": SCOPE_TESTS,
     "touba/compiler/graphs.py": SCOPE_TESTS,
+    **dict.fromkeys(modules("touba/compiler/labels"), INFERENCE_TESTS),
+    "touba/air/labels.py": (*GUARD_TESTS, *INFERENCE_TESTS),
+    "touba/air/principals.py": (*GUARD_TESTS, "test_tenants", "tests/runtime/test_requests"),
+    "touba/runtime/interpreter/known.py": LABEL_TESTS,
+    "touba/runtime/interpreter/labels.py": LABEL_TESTS,
+    "touba/runtime/interpreter/sites.py": (*LABEL_TESTS, "tests/runtime/test_"),
+    "touba/runtime/interpreter/sources.py": LABEL_TESTS,
+    "touba/runtime/agents/setbacks.py": ("test_setbacks", "test_uncertain_writes"),
 }
 # These start commands, which would read the module from disk, or they test only touba/host.
 LEFT_OUT = ("test_secrets", "test_host_files")
@@ -110,7 +127,9 @@ def _run(items, progress, traced_file):
         lines.add(str(frame.f_lineno))
         return trace
 
-    sys.settrace(trace if traced_file else None)
+    if traced_file:
+        sys.settrace(trace)
+        threading.settrace(trace)  # A Runtime runs on a thread of its own.
     for item, following in zip(items, [*items[1:], None], strict=True):
         signal.alarm(SECONDS_FOR_A_TEST)
         item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
@@ -124,7 +143,7 @@ def main(files):
     settings.register_profile("mutants", phases=[Phase.generate])
     settings.load_profile("mutants")
     mutator = Mutator(files or list(TESTS_OF))
-    folders = [str(ROOT / "tests" / it) for it in ("guard", "compiler", "fuzz")]
+    folders = [str(ROOT / "tests" / it) for it in ("guard", "compiler", "runtime", "fuzz")]
     pytest.main(["-qs", "--tb=no", "--assert=plain", "-pno:cacheprovider", *folders], [mutator])
     explained = (ROOT / "tests/fuzz/harmless_mutants.txt").read_text(encoding="utf-8").splitlines()
     unexplained = [it for it in mutator.survivors if it not in explained]

@@ -75,7 +75,7 @@ strategy Main
 
 
 def scenario(dice):
-    customers = dice.some(CUSTOMERS, 2) + [dice.pick(CUSTOMERS), dice.pick(CUSTOMERS)]
+    customers = [*dice.some(CUSTOMERS, 2), dice.pick(CUSTOMERS), dice.pick(CUSTOMERS)]
 
     def choice(customer):
         other, key = dice.pick(customers), dice.pick(KEYS)
