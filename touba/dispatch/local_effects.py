@@ -16,7 +16,7 @@ from touba.dispatch.effects import (
     ToolOutcome,
 )
 from touba.dispatch.faults import Halted
-from touba.dispatch.locks import MemoryLocks, locks_of
+from touba.dispatch.locks import MemoryLocks, Wanted, locks_of
 from touba.dispatch.ports import CallState, Handler, HandlerFault, Handlers, Models
 from touba.guard.admission import Guard
 from touba.guard.calls import ToolCall
@@ -26,6 +26,8 @@ from touba.guard.replies import Accepted, WriteStatus, judge_reply, judge_value,
 from touba.guard.verdicts import ApprovalNeeded, Permit, Refusal
 from touba.host.handler_specs import StoreSpec
 from touba.trace.events import Event, payload
+
+_Verdict = Permit | Refusal | ApprovalNeeded
 
 _WRITTEN: dict[WriteStatus, Written] = {
     "applied": "applied",
@@ -87,59 +89,58 @@ class _Attempt:
         self._lingering: asyncio.Future[Any] | None = None
 
     async def run(self) -> ToolOutcome:
-        earlier = self._state.earlier
+        """A call that queues for a lock or its handler is not dispatched yet, and has no intent."""
+        earlier, locks = self._state.earlier, self._effects.locks
         attempt = earlier.attempt + 1 if earlier else 1
         asked_at = time.time()
-        permit = self._effects.guard.admit(self._call, asked_at, attempt)
-        if not isinstance(permit, Permit):
-            return self._undispatched(permit)
-        if earlier and (settled := self._revisit(earlier, permit)):
+        verdict: _Verdict | None
+        verdict = self._effects.guard.admit(self._call, asked_at, attempt)
+        if not isinstance(verdict, Permit):
+            return self._undispatched(verdict)
+        if earlier and (settled := self._revisit(earlier, verdict)):
             return settled
-        authorization, locks = permit.authorization, self._effects.locks
-        if authorization.external_write and not self._state.keeps_intents:
-            message = f"tool {name_of(permit.tool.ref)} writes externally, so it needs a journal"
+        if verdict.authorization.external_write and not self._state.keeps_intents:
+            message = f"tool {name_of(verdict.tool.ref)} writes externally, so it needs a journal"
             return self._failed(Refusal("EffectJournalRequired", message, "Pass `--state FILE`."))
-        # Halting would hide a write in doubt from the group, which might then fall back.
-        is_halted = None if self._is_in_doubt() else self._state.is_halted
-        wanted = locks_of(permit.tool, permit.partitions)
-        waited = await locks.acquire(wanted, is_halted)
         try:
-            if waited:
-                waited_ms = round((time.time() - asked_at) * 1000, 3)
-                partition = next(iter(permit.partitions.values()), None)
-                self._record_for_tool(
-                    "memory_lock_waited", waited_ms=waited_ms, partition=partition
-                )
-            return await self._take_turn(permit, attempt, waited)
+            handler = self._effects.handlers.for_permit(verdict)
+        except HandlerFault as fault:
+            return self._undispatched(Refusal(fault.code, fault.message, fault.help))
+        wanted, slots = locks_of(verdict.tool, verdict.partitions), handler.slots
+        has_locks = locks.take(wanted)
+        if not has_locks or (slots and slots.locked()):
+            verdict = None  # A secret may expire meanwhile, and a long queue must hold no requests.
+        if not has_locks:
+            await self._wait_for(wanted, asked_at)
+        try:
+            if slots:
+                await slots.acquire()
+            try:
+                verdict = verdict or self._admit_after_waiting(attempt)
+                if not isinstance(verdict, Permit):
+                    return self._undispatched(verdict)
+                return await self._dispatch(handler, verdict, attempt)
+            finally:
+                if slots:
+                    slots.release()
         finally:
             if self._lingering is None:
                 locks.release(wanted)
             else:
                 self._lingering.add_done_callback(lambda _: locks.release(wanted))
 
-    async def _take_turn(self, permit: Permit, attempt: int, waited: bool) -> ToolOutcome:
-        """A call that queues for its handler is not dispatched yet, and has no intent."""
-        try:
-            handler = self._effects.handlers.for_permit(permit)
-        except HandlerFault as fault:
-            return self._undispatched(Refusal(fault.code, fault.message, fault.help))
-        slots = handler.slots
-        if slots is not None:
-            waited = waited or slots.locked()
-            await slots.acquire()
-        try:
-            if waited:
-                if self._state.is_halted() and not self._is_in_doubt():
-                    raise Halted
-                # A secret may have expired in the meantime.
-                again = self._effects.guard.admit(self._call, time.time(), attempt)
-                if not isinstance(again, Permit):
-                    return self._undispatched(again)
-                permit = again
-            return await self._dispatch(handler, permit, attempt)
-        finally:
-            if slots is not None:
-                slots.release()
+    async def _wait_for(self, wanted: Wanted, since: float) -> None:
+        # Halting would hide a write in doubt from the group, which might then fall back.
+        is_halted = None if self._is_in_doubt() else self._state.is_halted
+        await self._effects.locks.acquire(wanted, is_halted)
+        waited_ms = round((time.time() - since) * 1000, 3)
+        partition = next((it for (_, it), _ in wanted if it is not None), None)
+        self._record_for_tool("memory_lock_waited", waited_ms=waited_ms, partition=partition)
+
+    def _admit_after_waiting(self, attempt: int) -> _Verdict:
+        if self._state.is_halted() and not self._is_in_doubt():
+            raise Halted
+        return self._effects.guard.admit(self._call, time.time(), attempt)
 
     async def _dispatch(self, handler: Handler, permit: Permit, attempt: int) -> ToolOutcome:
         authorization, effect = permit.authorization, permit.request.get("effect")

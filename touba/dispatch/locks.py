@@ -31,8 +31,11 @@ class _Lock:
         self.queue: deque[tuple[bool, asyncio.Future[bool], IsHalted | None]] = deque()
         self._has_sweep_due = False
 
+    def admits(self, exclusive: bool) -> bool:
+        return not (self.holders and (exclusive or self.exclusive))
+
     def take(self, exclusive: bool) -> bool:
-        if self.holders and (exclusive or self.exclusive):
+        if not self.admits(exclusive):
             return False
         self.holders += 1
         self.exclusive = exclusive
@@ -79,6 +82,15 @@ class _Lock:
 class MemoryLocks:
     def __init__(self) -> None:
         self._locks: defaultdict[_Key, _Lock] = defaultdict(_Lock)
+
+    def take(self, wanted: Wanted) -> bool:
+        """Take every lock if that needs no wait, or else none."""
+        for memory, exclusive in wanted:
+            if (lock := self._locks.get(memory)) and (lock.queue or not lock.admits(exclusive)):
+                return False
+        for memory, exclusive in wanted:
+            self._locks[memory].take(exclusive)
+        return True
 
     async def acquire(self, wanted: Wanted, is_halted: IsHalted | None = None) -> bool:
         """Take every lock or, if cancelled or halted, none. Says whether it had to wait.
