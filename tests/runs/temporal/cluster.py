@@ -163,9 +163,10 @@ class InProcess:
             stop.set()
             await serving
 
-    async def start(self, run_id=None, limits=None, **inputs):
+    async def start(self, run_id=None, limits=None, principal=None, **inputs):
         checked = self.project.program()._checked
-        request = run_request(checked.program, inputs=inputs, limits=limits, run_id=run_id)
+        asked = {"limits": limits, "run_id": run_id, "principal": principal}
+        request = run_request(checked.program, inputs=inputs, **asked)
         return await self.runs.start(checked, request)
 
     async def resume(self, run_id):

@@ -1,6 +1,7 @@
-"""Records the sample history: `python -m tests.runs.temporal.recording FILE`.
+"""Records a sample history: `python -m tests.runs.temporal.recording FILE`.
 
-A released sample is never recorded again. Runs that users have paused replay just as it does.
+A released sample is never recorded again. Runs that users have paused replay just as it does, so
+each release that changes the workflow adds a sample, with a story that reaches what is new.
 """
 
 import socket
@@ -8,75 +9,71 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.project import DESK, Project
+from tests.project import DESK, LEDGER, Project
 from tests.runs.temporal.cluster import InProcess, dev_server
-from touba.dispatch.effects import Resolution
-from touba.runs.decisions import answered, signed
+from touba.runs.decisions import signed
 
 PROGRAM = """
-agent Clerk
-    responsibility "Look an entry up."
+tool Send
+    takes text as Text, customer as Text
+    gives Text
+    pins customer
+    protects text
+    human.approve
+        when untrusted
+
+skill Forward
     takes key as Text
     gives Text
     uses Fetch
+    uses Send
     memory Ledger read
-    callable_by strategy Main
+    do
+        Fetch
+            with key as key
+            into note
+        Send
+            with text as note
+            into sent
+        give sent
 
 strategy Main
-    takes keys as List of Text, numbers as List of Int
+    takes keys as List of Text
     gives Text
-    uses Clerk
-    uses Fetch
-    uses Save
+    uses Forward
     memory Ledger read
-    memory Ledger write
     do
-        parallel Fetch
+        parallel Forward
             each key in keys
             with key as key
             max_concurrency 2
-            max_items 3
-            into notes
-        for outer in numbers
-            for inner in numbers
-                if inner < 0
-                    stop
-        ask
-            with prompt as "Which entry?"
-            into wanted
-        Clerk
-            with key as wanted
-            into found
-        Save
-            with entry as join(notes, "") ++ found
-            into receipt
-        give receipt
+            max_items 2
+            into sent
+        give join(sent, ", ")
+"""
+SEND = """
+if value == "b" and not pathlib.Path("was-down").exists():
+    pathlib.Path("was-down").touch()
+    raise ToubaHandlerError("Down", "It is down.")
+return f"{value} for {arguments['customer']}"
 """
 
 
 def build(project):
-    project.source(DESK, PROGRAM)
-    project.bind("Fetch", "read")
-    save = project.bind("Save", "write", body="return 7")  # A bad reply leaves the write in doubt.
-    save["approval_policy"] = {"role": "editor"}
-    project.write("script.json", [{"action": "answer_directly", "result": "!"}])
-    project.resources["agent:desk/Clerk"] = {
-        "kind": "decision_provider",
-        "provider": "scripted",
-        "grants": [],
-        "config": {"file": "script.json"},
-    }
+    desk = DESK.replace("memory Ledger\n", "memory Ledger per customer untrusted\n", 1)
+    project.source(desk, PROGRAM)
+    project.bind("Fetch", "read")["memories"][0]["content"] = "result"
+    project.bind("Send", body=SEND.replace('"was-down"', repr(str(project.root / "was-down"))))
+    project.resources[LEDGER]["integrity"] = {"revoked_digests": ["ab" * 32]}
 
 
 async def play(local):
-    run = (await local.start("sample", keys=list("abc"), numbers=list(range(90)))).run_id
-    await local.runs.decide(run, None, answered("d", "ana", 0))
-    await local.resume(run)
-    await local.runs.decide(run, None, signed(True, "ana", ["editor"], None, 0))
-    assert (await local.resume(run)).failure.written == "unknown"
-    await local.runs.resolve(run, None, Resolution("applied", "abc!"))
-    assert (await local.resume(run)).result == "abc!"
-    return (await local.handle(run).fetch_history()).to_json()
+    paused = await local.start("sample", principal={"customer": "c-1"}, keys=["a", "b"])
+    for request in paused.pending:
+        await local.runs.decide("sample", request.request_id, signed(True, "ana", [], None, 0))
+    assert (await local.resume("sample")).status == "failure"
+    assert (await local.runs.resume("sample", retry=True)).status == "success"
+    return (await local.handle("sample").fetch_history()).to_json()
 
 
 if __name__ == "__main__":

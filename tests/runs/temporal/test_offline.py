@@ -22,28 +22,45 @@ from touba.runs.temporal.workflow import RunWorkflow
 
 FORMATS = ROOT / "fixtures" / "formats"
 ADDRESS = f"127.0.0.1:{free_port()}"
+PAUSED = "human_approval_pending"
 SAMPLE_KEY = "a sample key that protects nothing"
 
 
-def replay():
-    history = WorkflowHistory.from_json("sample", (FORMATS / "touba-run-v1.json").read_text())
+def replay(sample="touba-run-v1"):
+    history = WorkflowHistory.from_json("sample", (FORMATS / f"{sample}.json").read_text())
     replayer = Replayer(workflows=[RunWorkflow], workflow_runner=UnsandboxedWorkflowRunner())
     asyncio.run(replayer.replay_workflow(history))
 
 
-def test_the_recorded_history_replays_to_its_result(monkeypatch):
+@pytest.mark.parametrize(
+    ("sample", "reasons", "result"),
+    [
+        ("", ["user_input_pending", PAUSED, "ToolOutputSchemaInvalid", "completed"], "abc!"),
+        ("-branches", [PAUSED, "completed"], "a1 b1 c1 d1 e1"),
+        ("-agents", [PAUSED, "ToolHandlerReportedError"], None),
+        ("-retried", [PAUSED, "ToolHandlerReportedError", "completed"], "a for c-1, b for c-1"),
+    ],
+)
+def test_a_recorded_history_replays_to_its_result(monkeypatch, sample, reasons, result):
     outcomes, compress = [], pages.compress_outcome
     monkeypatch.setattr(
         pages, "compress_outcome", lambda it, rest: outcomes.append(it) or compress(it, rest)
     )
-    replay()
-    assert [it.reason for it in outcomes] == [
-        "user_input_pending",
-        "human_approval_pending",
-        "ToolOutputSchemaInvalid",
-        "completed",
-    ]
-    assert outcomes[-1].result == "abc!"
+    replay(f"touba-run-v1{sample}")
+    assert ([it.reason for it in outcomes], outcomes[-1].result) == (reasons, result)
+
+
+def test_a_replay_that_orders_branches_differently_stops_and_swaps_no_results(monkeypatch):
+    call_tool = world.ActivityEffects.call_tool
+
+    async def late_for_the_first(self, call, state):
+        if call.position.startswith("1.0"):
+            await asyncio.sleep(0)
+        return await call_tool(self, call, state)
+
+    monkeypatch.setattr(world.ActivityEffects, "call_tool", late_for_the_first)
+    with pytest.raises(Exception, match="the history has another call"):
+        replay("touba-run-v1-branches")
 
 
 def test_the_replay_notices_a_change_in_the_workflows_commands(monkeypatch):

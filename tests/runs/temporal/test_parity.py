@@ -12,8 +12,12 @@ from tests.runs.temporal.programs import FAN_OF_WRITES, GATED, READ_THEN_WRITE, 
 
 pytestmark = pytest.mark.services
 SUPPLIER = {"supplier": "Acme"}
+FOR_A_CUSTOMER = ("--for", "customer=c-104")
 EXAMPLES = {
-    "customer_notes/notes.tb": [(None, {"customer": "c-104", "note": "Prefers email"})],
+    "customer_notes/notes.tb": [
+        ("LogCall", {"note": "Prefers email"}, *FOR_A_CUSTOMER),
+        ("Brief", {"topic": "email"}, *FOR_A_CUSTOMER),
+    ],
     "poisoned_note/payables.tb": [
         ("FileEmail", {**SUPPLIER, "email": "Invoice 88 is due."}),
         ("PrepareInstruction", SUPPLIER),
@@ -43,8 +47,8 @@ def test_the_examples(example, tmp_path, address):
     cluster = Cluster(there, address)
     try:
         cluster.start_workers(2)
-        for index, (entry, inputs) in enumerate(EXAMPLES[example]):
-            command = ["exec", source, "--inputs-json", json.dumps(inputs)]
+        for index, (entry, inputs, *options) in enumerate(EXAMPLES[example]):
+            command = ["exec", source, "--inputs-json", json.dumps(inputs), *options]
             command += ["--run-id", f"{cluster.queue}-{index}", *["--entry", entry] * bool(entry)]
             embedded = here.cli("touba", *command, "--host", ".", "--output", "json")
             remote = cluster.outcome(*command, "--trace-out", f"traces/{index}.json")

@@ -46,6 +46,8 @@ class ActivityEffects:
 
     def __init__(self, program: Program, key: str, admission: Admission) -> None:
         self.scheduler = Scheduler()
+        self.diverged_at: str | None = None
+        """The call that a replay gave another's report. The workflow task must then fail."""
         self._program = program
         self._key = key
         self._admission = admission
@@ -214,6 +216,7 @@ class _RemoteCall:
             if announced and lost.may_have_run:
                 await self._record(announced.events_if_lost, began_at, intent)
             raise
+        await self._require_own(report)
         if report.announcement:
             self._announcement = report.announcement
             if announced:  # The two workers' host files differ.
@@ -223,6 +226,14 @@ class _RemoteCall:
         if report.outcome is None:
             raise Lost(may_have_run=True)
         return report.outcome
+
+    async def _require_own(self, report: ToolReport) -> None:
+        """Temporal compares only the names of activities, so a replay could swap two branches."""
+        events = report.announcement.events_if_lost if report.announcement else report.events
+        position = self._task.call["position"]
+        if any(own.get("call_id", position) != position for *_, own in events):
+            self._effects.diverged_at = position
+            await asyncio.Future()  # Raising here would cancel the other branches' activities.
 
     async def _record(
         self, events: Iterable[Any], began_at: float, dispatched: Intent | None

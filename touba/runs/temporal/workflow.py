@@ -198,7 +198,11 @@ class RunWorkflow:
         )
         # Cancelling the workflow with Temporal's own tools is like Ctrl-C: the trace is kept.
         with suppress(asyncio.CancelledError):
-            await workflow.wait_condition(lambda: running.done() or bool(self._cancel_reason))
+            await workflow.wait_condition(
+                lambda: running.done() or bool(self._cancel_reason or effects.diverged_at)
+            )
+        if position := effects.diverged_at:
+            raise workflow.NondeterminismError(f"the history has another call than {position}")
         if not running.done():
             effects.scheduler.cancel_reason = self._cancel_reason or "cancelled"
             running.cancel(effects.scheduler.cancel_reason)
