@@ -5,7 +5,7 @@ from hashlib import sha256
 import pytest
 
 import touba
-from tests.project import LEDGER, events
+from tests.project import DESK, FETCH_ONE, LEDGER, events
 from tests.runs.sqlite.stories import CLERK, SAVE, desk, gated, refusal, resume, tools
 
 STATE = ".touba/state.db"
@@ -74,6 +74,15 @@ def test_the_command_says_how_to_retry(project, command):
     assert "touba resume r --retry" in project.exec("--run-id", "r", "--state", STATE).stderr
     down.unlink()
     assert project.cli("touba", "resume", "r", "--retry").stdout == "k\n"
+
+
+def test_the_command_does_not_offer_to_repeat_an_approved_call_that_crashed(project, command):
+    project.source(DESK.replace("gives Text\n", "gives Text\n    human.approve\n", 1), FETCH_ONE)
+    project.bind("Fetch", "read", body="raise RuntimeError")
+    approved(project)
+    assert "The call may have acted." in project.cli("touba", "resume", "r").stderr
+    assert "touba runs resolve r" in project.cli("touba", "resume", "r", "--retry").stderr
+    assert tools(project) == ["Fetch"]
 
 
 def test_a_deploy_that_adds_a_memory_a_tool_and_an_agent_strands_no_run(project):

@@ -92,8 +92,10 @@ def say_how_to_recover(place: BackendOptions, details: RunDetails) -> None:
 def say_how_to_retry(place: BackendOptions, outcome: RunOutcome) -> None:
     failure = outcome.failure
     if failure and failure.written == "nothing" and Fault.of(failure).family in _RETRIED:
-        command = place.command("resume", outcome.run_id, "--retry")
-        note(f"\nOnce the cause is mended, the call can be made again:\n  {command}")
+        advice = "Once the cause is mended, the call can be made again"
+        if failure.may_have_acted:
+            advice = "The call may have acted. To record whether it did, and go on, begin with"
+        note(f"\n{advice}:\n  {place.command('resume', outcome.run_id, '--retry')}")
 
 
 def is_attended() -> bool:

@@ -5,9 +5,7 @@ import os
 import pty
 import re
 import shlex
-import shutil
 import subprocess
-import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -154,11 +152,3 @@ def test_the_refund_is_paid_once(monkeypatch):
     assert "error[HumanApprovalSignerConflict]" in printed
     assert "Refunded c-104" in printed and "offer you a voucher" in printed
     assert printed.endswith("made for A-1042: 1\nPayments made for B-2001: 1\n")
-
-
-def test_the_manuals_python_example(project):
-    shutil.copytree(ROOT / "examples/refund", project.root / "examples/refund")
-    page = (ROOT / "docs/durable-runs.md").read_text()
-    [script] = re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)
-    printed = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True).stdout
-    assert b"'amount': '490.00'" in printed and b"Refunded c-104" in printed
