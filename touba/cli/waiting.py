@@ -15,7 +15,7 @@ from touba.diagnostics.faults import Fault
 from touba.dispatch.effects import Decision, PersonRequest
 from touba.runs.decisions import accept, answered, signed
 from touba.runs.envelope import principal_of
-from touba.runs.records import RunDetails, UncertainWrite
+from touba.runs.records import RunDetails, RunSummary, UncertainWrite
 from touba.runtime.requests import RunOutcome
 from touba.trace.events import iso_time
 
@@ -69,6 +69,12 @@ def deciding_commands(place: BackendOptions, run_id: str, request: PersonRequest
 def resolving_commands(place: BackendOptions, run_id: str, doubt: UncertainWrite) -> list[str]:
     verdicts = (("--applied", "--value-json", "JSON"), ("--not-applied",))
     return [place.command("runs", "resolve", run_id, doubt.call_id, *it) for it in verdicts]
+
+
+def how_to_go_on(place: BackendOptions, run: RunSummary) -> list[str]:
+    if kind_of(run.entry_ref) == "agent":
+        return ["This is a session. It goes on when its agent makes the same call again."]
+    return ["To go on:", f"  {printable(place.command('resume', run.run_id))}"]
 
 
 def say_how_to_go_on(place: BackendOptions, outcome: RunOutcome) -> None:

@@ -152,3 +152,14 @@ def test_the_refund_is_paid_once(monkeypatch):
     assert "error[HumanApprovalSignerConflict]" in printed
     assert "Refunded c-104" in printed and "offer you a voucher" in printed
     assert printed.endswith("made for A-1042: 1\nPayments made for B-2001: 1\n")
+
+
+def test_whoever_decides_for_a_session_is_not_told_to_resume_it(project, command):
+    save = desk(project, "Clerk\n    into said\ngive said", header="uses Clerk", before=CLERK)
+    save["approval_policy"] = {"role": "editor"}
+    with project.runtime() as runtime, runtime.session("Clerk", run_id="s") as session:
+        assert session.call("Save", {"entry": "e"}).pending
+    shown = command("runs", "show", "s").out
+    approved = command("approve", "s", "--as", "ana", "--role", "editor").out
+    for printed in (shown, approved):
+        assert "makes the same call again" in printed and "touba resume" not in printed

@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 from touba.cli.backend import BackendOptions, RunArgument, ask_service, placed
-from touba.cli.waiting import describe
-from touba.diagnostics import printable
+from touba.cli.waiting import describe, how_to_go_on
 from touba.dispatch.effects import Decision
 from touba.runs.decisions import answered, signed
+from touba.runs.records import Question, RunSummary
+from touba.runs.service import RunService
 
 Request = Annotated[
     str | None,
@@ -67,8 +68,10 @@ def answer_command(
 
 
 def _record(place: BackendOptions, run_id: str, request_id: str | None, decision: Decision) -> None:
-    question = ask_service(place, lambda service: service.decide(run_id, request_id, decision))
+    async def decide(service: RunService) -> tuple[RunSummary, Question]:
+        return await service.summary(run_id), await service.decide(run_id, request_id, decision)
+
+    run, question = ask_service(place, decide)
     by = f" by {decision.subject_ref}" if decision.subject_ref else ""
     print(*describe(question.request, {}), sep="\n")
-    print(f"{decision.decision.capitalize()}{by}. To go on:")
-    print(f"  {printable(place.command('resume', run_id))}")
+    print(f"{decision.decision.capitalize()}{by}.", "\n".join(how_to_go_on(place, run)))

@@ -10,12 +10,13 @@ from touba.air.refs import name_of
 from touba.cli.backend import BackendOptions, RunArgument, ask_service, placed
 from touba.cli.reporting import FormatOption, json_text
 from touba.cli.run_options import INVALID, For, json_option, principal_of
-from touba.cli.waiting import deciding_commands, describe, resolving_commands, whom
+from touba.cli.waiting import deciding_commands, describe, how_to_go_on, resolving_commands, whom
 from touba.diagnostics import ToubaError, printable
 from touba.dispatch.effects import Resolution
 from touba.runs.decisions import checked_name
 from touba.runs.envelope import doubt_json, question_json, summary_json
 from touba.runs.records import FINISHED, RunDetails, RunQuery, RunState, RunSummary, UncertainWrite
+from touba.runs.service import RunService
 from touba.trace.events import iso_time
 
 runs_app = typer.Typer(rich_markup_mode=None)
@@ -106,8 +107,12 @@ def resolve_command(
         None if name is None else checked_name(name),
     )
     place = _either(context, place)
-    doubt = ask_service(place, lambda service: service.resolve(run, call, resolution))
-    _print(iter([_doubt_line(doubt), "To go on:", f"  {place.command('resume', run)}"]))
+
+    async def resolve(service: RunService) -> tuple[RunSummary, UncertainWrite]:
+        return await service.summary(run), await service.resolve(run, call, resolution)
+
+    summary, doubt = ask_service(place, resolve)
+    _print(iter([_doubt_line(doubt), *how_to_go_on(place, summary)]))
 
 
 def _either(context: typer.Context, place: BackendOptions) -> BackendOptions:
@@ -149,8 +154,8 @@ def _details(place: BackendOptions, details: RunDetails) -> Iterator[str]:
     for doubt in details.doubts:
         yield from ("", _doubt_line(doubt))
         yield from (f"  {it}" for it in resolving_commands(place, run.run_id, doubt))
-    if run.state not in ("running", *FINISHED):
-        yield from ("", "To go on:", f"  {place.command('resume', run.run_id)}")
+    if run.state not in ("running", "idle", *FINISHED):
+        yield from ("", *how_to_go_on(place, run))
 
 
 def _doubt_line(doubt: UncertainWrite) -> str:

@@ -165,6 +165,11 @@ class LocalRuns:
     async def mark_notified(self, run_id: str, request_id: str) -> None:
         await self.state.write(lambda it: question_rows.mark_notified(it, run_id, request_id))
 
+    async def summary(self, run_id: str) -> RunSummary:
+        return await self._read(
+            run_id, lambda it: listing.summary(it, self.state.is_driven, run_id)
+        )
+
     async def show(self, run_id: str) -> RunDetails:
         def show(database: "Database") -> RunDetails:
             (number,) = run_rows.required(database, "number", run_id)

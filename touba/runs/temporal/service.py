@@ -158,6 +158,9 @@ class TemporalRuns:
         decided = [(it.question.decision.at, it) for it in asked if it.question.decision]
         return [it for _, it in sorted(decided, key=lambda pair: -pair[0])[:limit]]
 
+    async def summary(self, run_id: str) -> RunSummary:
+        return (await self._run(run_id).look()).status.summary
+
     async def show(self, run_id: str) -> RunDetails:
         details = await self._details(run_id)
         return evolve(details, questions=decisions.as_of(time.time(), details.questions))
