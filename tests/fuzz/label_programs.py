@@ -1,6 +1,6 @@
 """Random programs in which untrusted text meets protected calls, with no way to lift a refusal.
 
-Every value is a Text, and every declaration takes `a` and `b`, so any can call any later one.
+Every named value is a Text, and every declaration takes `a` and `b`, so any can call any later one.
 """
 
 from textwrap import indent
@@ -27,6 +27,9 @@ enum Side
 type Pair
     one is Text
     other is Text
+tool Index
+    takes a as Text
+    gives Map of Text
 function SideOf
     takes a as Text
     gives Side
@@ -52,21 +55,24 @@ def program(dice):
     """Its source. The entry is `Main`, whose `b` is untrusted."""
     kinds, declarations = {}, []
     for number in range(1 + dice.below(3)):
-        kind = dice.pick(["skill", "function", "skill", "skill", "agent"])
+        kind = dice.pick(["skill", "function", "skill", "skill", "agent", "agent"])
         declarations.append(_declaration(dice, kind, f"D{number}", kinds))
         kinds[f"D{number}"] = kind
     main = _declaration(dice, "strategy", "Main", kinds)
-    return with_tools(*declarations, main.replace("b as Text", "b as Text untrusted", 1))
+    callers = "".join(f"\n    callable_by agent {it}" for it in kinds if kinds[it] == "agent")
+    source = with_tools(*declarations, main.replace("b as Text", "b as Text untrusted", 1))
+    return source.replace("callable_by strategy Main", f"callable_by strategy Main{callers}")
 
 
 def _declaration(dice, kind, name, earlier):
-    allowed = {"function": ["function"], "strategy": ["function", "skill", "agent"]}
-    called = [it for it in earlier if earlier[it] in allowed.get(kind, ["function", "skill"])]
+    allowed = {"function": ["function"], "skill": ["function", "skill"]}
+    called = [it for it in earlier if earlier[it] in allowed.get(kind, earlier.values())]
     if kind == "function":
         body = _Body(dice, called, is_pure=True).block(["a", "b"], 2, ends=True)
         return under(f"function {name}", SIGNATURE, under("do", body))
     targets = ["Look", *TOOLS, "Fetch", "Pay", *called * 4]
     tools = ["Look", *dice.some(["Fetch", "Pay", "Close"], 2)] if kind == "agent" else TOOLS
+    tools = tools if kind == "agent" else [*tools, "Index"]
     clauses = [f"uses {it}" for it in [*tools, *called]]
     clauses += [f"memory {memory} {mode}" for memory, mode in SCOPES]
     if kind == "agent":
@@ -109,6 +115,10 @@ class _Body:
                 f"record Pair {{ one as {one}, other as {other} }}.one",
                 f'join({self.items(names)}, "")',
                 f"text(length({one}))",
+                f'f"{{{one}}}-"' if one in names else one,
+                f'(copy record Pair {{ one as "x", other as "x" }} {{ one as {one} }}).one',
+                f'text(decimal("0.5") * length({one}))',
+                f'text(add_days(date("2020-01-01"), length({one})))',
             ]
         )
 
@@ -138,7 +148,7 @@ class _Body:
         """Adds what it declares to `names`."""
         dice = self.dice
         kinds = ["call"] * 5 * bool(self.targets) + ["bind", "exit"]
-        kinds += ["parallel", "bare"] * (not self.is_pure)
+        kinds += ["parallel", "bare", "parallel", "bare", "map", "person"] * (not self.is_pure)
         kinds += ["if", "if", "for", "while", "match", "present"] * bool(depth)
         kind, name, line = dice.pick(kinds), self.name(names), None
 
@@ -155,9 +165,18 @@ class _Body:
             limits = f"max_concurrency {1 + dice.below(2)}\nmax_items 9\ninto all{self.count}"
             line = under(f"parallel {dice.pick(self.targets)}", each, arguments, limits)
             line += f'\nbind {name} as Text = join(all{self.count}, "")'
+        elif kind == "map":
+            line = under("Index", f"with a as {self.text(names)}", f"into map{self.count}")
+            line += f'\nbind {name} as Text = join(keys(map{self.count}), "")'
+        elif kind == "person" and dice.one_in(2):
+            line = under("ask", 'with prompt as "Who?"', f"into {name}")
         if line:
             names.append(name)
             return line
+        if kind == "person":
+            return under(
+                "human.approve", f"with context as {self.text(names)}", f"into ok{self.count}"
+            )
         if kind == "bare":
             return dice.pick(TOOLS)
         if kind == "exit":

@@ -10,6 +10,7 @@ import zlib
 from collections import Counter
 from itertools import permutations, takewhile
 from typing import NamedTuple
+from uuid import uuid4
 
 import pytest
 from hypothesis import given
@@ -24,15 +25,16 @@ from touba.air.definitions import Agent
 from touba.air.refs import name_of
 from touba.sdk import Context, ToubaHandlerError
 
+STEPS = 4
 WORLDS = ["a", "bb", "ccc", "dddd"]
 PROTECTED = {"Pay": ["a"], "PayItem": ["item"], "Close": ["a", "b"], "Note": ["a", "b"]}
 BARE = ("Close", "Note")
 MEMORIES = {"Recall": ("Inbox", "read"), "File": ("Inbox", "write"), "Note": ("Notes", "write")}
-NAMES = [*label_programs.TOOLS, "PayItem"]
+NAMES = [*label_programs.TOOLS, "PayItem", "Index"]
 
 MAIN = "strategy Main\n    takes a as Text, b as Text untrusted\n"
 RARE = {
-    "a failure that an agent goes on after skips a call": """\
+    "a failure that an agent goes on after can only cut its protected calls short": """\
 skill Both
     description "Fetch, then close."
     takes a as Text, b as Text
@@ -101,7 +103,7 @@ def host(tmp_path_factory):
         memory, *modes = MEMORIES.get(name, ("",))
         project.bind(name, *modes, memory=f"memory:desk/{memory}")["handler"] = {"kind": "supplied"}
     project.save()
-    return touba.Host(project.root)
+    return project.root
 
 
 def scrambled(*values):
@@ -126,44 +128,103 @@ class World:
             number = scrambled(name, arguments, self.secret if name in ("Fetch", "Recall") else "")
             if name in ("Fetch", "Recall", "Look") and number % (9 if name == "Look" else 4) == 0:
                 raise ToubaHandlerError("Refused", some_text(number))
-            return some_text(number)
+            return {some_text(number): "x"} if name == "Index" else some_text(number)
 
         return handle
 
     async def model(self, request):
         seen = [[it.get("value"), it.get("error")] for it in request["observations"]]
-        number = scrambled(request["inputs"], seen)
-        if len(seen) == 4 or not request["capabilities"]:
-            return {"action": "answer_directly", "result": some_text(number)}
-        target = request["capabilities"][number % len(request["capabilities"])]["target_ref"]
-        return {"target_ref": target, "arguments": {"a": some_text(number // 9), "b": "x"}}
+        refs = [it["target_ref"] for it in request["capabilities"]]
+        target, arguments = choice(refs, request["inputs"], seen)
+        if len(seen) == STEPS:
+            return {"action": "answer_directly", "result": arguments["a"]}
+        return {"target_ref": target, "arguments": arguments}
+
+    def runtime(self, program, host, **options):
+        tools = {name: self.tool(name) for name in NAMES}
+        models = dict.fromkeys(agents_of(program), self.model)
+        loaded = touba.Program(check(program))
+        return touba.Runtime(loaded, touba.Host(host), tools=tools, models=models, **options)
+
+    def settled(self, runtime, attempt):
+        """A person approves of all, and the answer to an `ask` is untrusted data too."""
+        result = attempt(None)
+        while result.pending:
+            for it in result.pending:
+                if it["kind"] == "approval":
+                    runtime.approve(result.run_id, it["request_id"], by="ana")
+                else:
+                    runtime.answer(result.run_id, it["request_id"], text=self.secret)
+            result = attempt(result.run_id)
+        return result
+
+
+def choice(options, *seen):
+    number = scrambled(*seen)
+    return options[number % len(options)], {"a": some_text(number // 9), "b": "x"}
+
+
+def agents_of(program):
+    return [name_of(it.ref) for it in program.definitions.values() if isinstance(it, Agent)]
 
 
 class Run(NamedTuple):
     calls: dict
-    result: touba.Result
+    setbacks: set
+    """The positions of the calls whose failure a model heard of. An empty one is the run's own."""
+    result: object
 
 
-def runs_in_each_world(program, host):
+def runs_in_each_world(program, host, **options):
     world = World()
-    tools = {name: world.tool(name) for name in NAMES}
-    agents = [name_of(it.ref) for it in program.definitions.values() if isinstance(it, Agent)]
-    models = dict.fromkeys(agents, world.model)
-    with touba.Runtime(touba.Program(check(program)), host, tools=tools, models=models) as runtime:
+
+    def attempt(run_id):
+        if run_id:
+            return runtime.resume(run_id)
+        return runtime.run("Main", inputs={"a": "x", "b": world.secret})
+
+    with world.runtime(program, host, **options) as runtime:
         for world.secret in WORLDS:
             world.calls = {}
-            result = runtime.run("Main", inputs={"a": "x", "b": world.secret})
-            yield Run(world.calls, result)
+            result = world.settled(runtime, attempt)
+            setbacks = setbacks_in(result) | (set() if result.status == "success" else {""})
+            yield Run(world.calls, setbacks, result)
+
+
+def setbacks_in(result):
+    return {f"{it['call_id']}/" for it in events(result, "agent_continued")}
+
+
+def sessions_in_each_world(program, host, agent, state):
+    """Each call opens the session again, as a server's next request would."""
+    world = World()
+    with world.runtime(program, host, state=state) as runtime:
+        for world.secret in WORLDS:
+            world.calls, setbacks, seen = {}, set(), []
+            for step in range(STEPS):
+                with runtime.session(agent, run_id=f"{agent}-{world.secret}") as session:
+                    chosen = choice([it["name"] for it in session.tools], seen)
+                    result = world.settled(runtime, lambda _, it=chosen: session.call(*it))
+                seen.append([result.value, result.error and result.error.message])
+                setbacks |= set() if result.status == "success" else {f"{step}/"}
+            yield Run(world.calls, setbacks | setbacks_in(session), session)
 
 
 def influences(runs):
-    """How the untrusted data got its way, if it did."""
+    """How the untrusted data got its way, if it did.
+
+    It may cause a failure. That ends the run, or at least the protected calls of the model that
+    hears of it.
+    """
     for one, other in permutations(runs, 2):
-        for call, arguments in one.calls.items():
-            if other.calls.get(call, arguments) != arguments:
-                yield "chose an argument", call
-            elif call not in other.calls and call[0] in BARE and other.result.status == "success":
-                yield "decided a call", call
+        for (tool, position), arguments in one.calls.items():
+            is_cut_short = other.setbacks - one.setbacks or f"{position}/".startswith(
+                (*other.setbacks,)
+            )
+            if other.calls.get((tool, position), arguments) != arguments:
+                yield "chose an argument", position
+            elif (tool, position) not in other.calls and tool in BARE and not is_cut_short:
+                yield "decided a call", position
 
 
 def refused_lines(result):
@@ -179,8 +240,16 @@ def check_program(source, host, tally):
     errors = [it for it in found.diagnostics if it.severity == "error"]
     assert {it.code for it in errors} <= {"UntrustedFlow"}
     # What the compiler refused is run all the same, as edited AIR would be.
-    runs = list(runs_in_each_world(found.program or found.partial, host))
+    program, state = found.program or found.partial, host / f"{uuid4()}.db"
+    can_pause = re.search("ask|human", source)
+    runs = list(runs_in_each_world(program, host, state=state if can_pause else None))
     assert list(influences(runs)) == [], source
+    for agent in agents_of(program)[-1:]:
+        sessions = list(sessions_in_each_world(program, host, agent, state))
+        assert list(influences(sessions)) == [], source
+        tally.update(session_calls=sum(len(it.calls) for it in sessions))
+    for file in host.glob(f"{state.name}*"):
+        file.unlink()
 
     lines = source.splitlines()
     foreseen = {call_line(lines, it.line) for it in errors}
@@ -205,7 +274,7 @@ def test_untrusted_data_never_gets_its_way_and_each_refusal_was_foreseen(host):
         check_program(source, host, tally)
 
     check_one()
-    assert min(tally["compiled"], tally["refused"], tally["calls"]) > 10
+    assert min(tally["compiled"], tally["refused"], tally["calls"], tally["session_calls"]) > 10
 
 
 @pytest.mark.parametrize("name", RARE)
@@ -219,6 +288,6 @@ def test_the_oracle_sees_both_kinds_of_influence_once_nothing_is_untrusted(host)
     kinds = set()
     for seed in takewhile(lambda _: len(kinds) < 2, range(100)):
         source = re.sub(r" +untrusted\n", "\n", label_programs.program(seeded_dice(seed)))
-        runs = list(runs_in_each_world(compilation(source).program, host))
+        runs = list(runs_in_each_world(compilation(source).program, host, state=host / "plain.db"))
         kinds.update(kind for kind, _ in influences(runs))
     assert kinds == {"chose an argument", "decided a call"}

@@ -27,6 +27,30 @@ def test_a_part_of_a_word_is_not(text):
     assert not known.knows(text)
 
 
+@pytest.mark.parametrize(
+    ("type_text", "value", "is_known"),
+    [
+        ("Decimal", "12.5", True),
+        ("Decimal", "12.500", True),
+        ("Float", 12.5, True),
+        ("Decimal", "700.00", True),
+        ("Int", 30, True),
+        ("Text", "700", True),
+        ("Text", "12.5", False),
+        ("Int", 12, False),
+        ("Int", 7, False),
+        ("Int", 3, False),
+        ("Decimal", "-12.5", False),
+        ("Boolean", True, False),
+    ],
+)
+def test_a_number_is_known_by_its_value(type_text, value, is_known):
+    known = KnownValues()
+    known.add([MAIL, "700", "(30.0) is true"])
+    [leaf] = leaves(None, value, parse_type(f"builtin:{type_text}"))
+    assert known.knows(leaf) is is_known
+
+
 def test_past_its_bound_the_index_learns_nothing():
     known = KnownValues(room=30)
     known.add(["a" * 12, "b" * 12, "c"])

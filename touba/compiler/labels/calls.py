@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from touba.air.capabilities import catalogue
-from touba.air.definitions import Agent, Callee, Function, Program, Skill, Tool
+from touba.air.definitions import Agent, Callee, Function, OnFailure, Program, Skill, Tool
 from touba.air.labels import protected, result_label
 from touba.air.principals import open_parameters
 from touba.air.refs import Ref, name_of, title
@@ -19,7 +19,7 @@ class Interface(NamedTuple):
     """The control and the risks that it inherits."""
     result: Node
     risks: Node
-    """What it gathers for an `on failure` above it."""
+    """The labels of all that could make it fail."""
 
 
 class Argument(NamedTuple):
@@ -32,11 +32,10 @@ class Outcome(NamedTuple):
     risks: Flow
 
 
-def handles_failure(callee: Callee) -> bool:
-    """Whether the run goes on after a failure below it, so that a failure can carry data."""
-    if isinstance(callee, Skill):
-        return bool(callee.on_failure and callee.on_failure.fallback)
-    return isinstance(callee, Agent) and bool(callee.continues_after)
+def fallback_of(callee: Callee) -> OnFailure | None:
+    """The clause by which the run goes on after a failure, so that a failure can carry data."""
+    clause = callee.on_failure if isinstance(callee, Skill) else None
+    return clause if clause and clause.fallback else None
 
 
 class Calls:
@@ -49,8 +48,8 @@ class Calls:
         self.interfaces = {
             ref: self._interface(it) for ref, it in self.callees.items() if not isinstance(it, Tool)
         }
-        self.handlers = self._failure_handlers()
-        """For each declaration that can run under an `on failure`, one whose clause that is."""
+        self.fallbacks = self._enclosing_fallbacks()
+        """For each declaration that can run in a skill with a fallback, the step through it."""
         self.written: list[tuple[Tool, Span]] = []
         """Each written call of a tool."""
 
@@ -68,15 +67,19 @@ class Calls:
                 graph.connect(graph.source(callee.ref, step), parameters[it.name])
         return Interface(parameters, graph.node(), graph.node(), graph.node())
 
-    def _failure_handlers(self) -> dict[Ref, Callee]:
-        handlers = {ref: it for ref, it in self.callees.items() if handles_failure(it)}
-        pending = list(handlers)
+    def _enclosing_fallbacks(self) -> dict[Ref, Label]:
+        steps = {
+            ref: Label(clause.span, f"it could cause a failure, after which {title(ref)} goes on")
+            for ref, it in self.callees.items()
+            if (clause := fallback_of(it))
+        }
+        pending = list(steps)
         for ref in pending:  # It grows as the search spreads.
             for target, _ in calls_of(self.callees[ref]):
-                if target in self.callees and target not in handlers:
-                    handlers[target] = handlers[ref]
+                if target in self.callees and target not in steps:
+                    steps[target] = steps[ref]
                     pending.append(target)
-        return handlers
+        return steps
 
     def parameter_names(self, target: Callee) -> Mapping[str, object]:
         if isinstance(target, Tool):

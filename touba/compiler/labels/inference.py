@@ -1,7 +1,7 @@
 """The edges inside each body and each agent.
 
 Beside the labels of its locals, a body carries `control`, the labels of the conditions that led to
-a statement, and `risks`, those of all that could have caused a failure which something handles.
+a statement, and `risks`, those of all that could have caused a failure before it.
 """
 
 from collections import defaultdict
@@ -10,12 +10,11 @@ from typing import NamedTuple, assert_never
 
 from touba.air import statements as s
 from touba.air.capabilities import catalogue
-from touba.air.definitions import Agent, Callee, Program, Routine, Skill
+from touba.air.definitions import Agent, Callee, Program, Routine
 from touba.air.evaluate import free_names
 from touba.air.expressions import Expression, Named
-from touba.air.refs import title
 from touba.air.walk import inner_names
-from touba.compiler.labels.calls import Argument, Calls, handles_failure
+from touba.compiler.labels.calls import Argument, Calls, fallback_of
 from touba.compiler.labels.graph import Edge, Flow, Node
 from touba.diagnostics import Label, Span
 
@@ -41,13 +40,13 @@ def _add_agent(calls: Calls, agent: Agent) -> None:
     graph.connect(seen, own.risks)
     decision = graph.node()
     graph.connect(graph.join(seen, own.decision), decision)
-    if agent.ref in calls.handlers:
+    if agent.ref in calls.fallbacks:
         graph.connect(own.risks, decision, Edge.OWN_RISK)
     for target in catalogue(calls.program, agent).values():
         arguments = {name: Argument(seen, agent.span) for name in calls.parameter_names(target)}
         outcome = calls.call(target, arguments, decision, agent.span, Edge.CHOICE)
         graph.connect(outcome.result, seen)
-        graph.connect(outcome.risks, seen if handles_failure(agent) else own.risks)
+        graph.connect(outcome.risks, seen if agent.continues_after else own.risks)
 
 
 class _State(NamedTuple):
@@ -64,8 +63,8 @@ class _Body:
         self._graph = calls.graph
         self._routine = routine
         self._own = calls.interfaces[routine.ref]
-        self._handler = calls.handlers.get(routine.ref)
-        self._falls_back = handles_failure(routine)
+        self._enclosing_fallback = calls.fallbacks.get(routine.ref)
+        self._fallback = fallback_of(routine)
         self._locals: dict[str, Flow] = dict(self._own.parameters)
         self._ever_declared: dict[str, list[Flow]] = defaultdict(list)
         self._risks_at_failure: list[Flow] = []
@@ -73,16 +72,13 @@ class _Body:
         self._state = _State()
 
     def add(self) -> None:
-        routine = self._routine
-        if self._block(routine.body, {}):
+        if self._block(self._routine.body, {}):
             self._give(self._state.latest)
-        if isinstance(routine, Skill) and routine.on_failure and routine.on_failure.fallback:
-            self._fall_back(routine.on_failure.fallback, routine.on_failure.span)
+        if self._fallback and self._fallback.fallback in self._calls.callees:
+            self._fall_back(self._calls.callees[self._fallback.fallback], self._fallback.span)
 
-    def _fall_back(self, ref: str, span: Span) -> None:
-        join, target = self._graph.join, self._calls.callees.get(ref)
-        if target is None:
-            return
+    def _fall_back(self, target: Callee, span: Span) -> None:
+        join = self._graph.join
         self._state = _State(risks=join(*self._risks_at_failure))
         self._locals |= {name: join(*flows) for name, flows in self._ever_declared.items()}
         risks = self._risks_shown(self._state.risks)
@@ -159,25 +155,23 @@ class _Body:
         return self._risk(self._graph.join(*map(self._locals.get, names)))
 
     def _risk(self, flow: Flow) -> Flow:
-        if self._handler and flow is not None:
+        self._graph.connect(flow, self._own.risks)
+        if self._enclosing_fallback:
             self._state = self._state._replace(risks=self._graph.join(self._state.risks, flow))
-            self._graph.connect(flow, self._own.risks)
         return flow
 
     def _give(self, flow: Flow) -> None:
         control, risks, _ = self._state
         given = self._graph.join(
-            flow, control, self._risks_shown(risks) if self._falls_back else None
+            flow, control, self._risks_shown(risks) if self._fallback else None
         )
         self._graph.connect(given, self._own.result)
 
     def _risks_shown(self, risks: Flow) -> Flow:
-        if (handler := self._handler) is None:
+        if (step := self._enclosing_fallback) is None:
             return None
-        clause = handler.on_failure if isinstance(handler, Skill) else None
-        message = f"it could cause a failure, after which {title(handler.ref)} goes on"
-        edge = Edge.WITHIN if self._falls_back else Edge.OWN_RISK
-        return self._graph.shown(risks, (clause or handler).span, message, edge)
+        edge = Edge.WITHIN if self._fallback else Edge.OWN_RISK
+        return self._graph.shown(risks, step.span, step.message, edge)
 
     def _written(self, arguments: Iterable[Named]) -> dict[str, Argument]:
         return {it.name: Argument(self._read(it.value), it.value.span) for it in arguments}

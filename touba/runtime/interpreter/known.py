@@ -1,11 +1,12 @@
 """What a run already had from clean inputs and known results, for `protects ... known`."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from touba.air.builtins import as_text
 from touba.air.definitions import Program
-from touba.air.refs import ListType, MapType, OptionalType, TypeRef
+from touba.air.refs import DECIMAL, ListType, MapType, OptionalType, TypeRef
 from touba.air.types import record_of
 
 MAX_KNOWN_CHARACTERS = 2**21
@@ -14,6 +15,11 @@ MAX_KNOWN_CHARACTERS = 2**21
 _OPENERS = "\"'`([{<\u201c\u2018\u00ab"
 _CLOSERS = "\"'`)]}>\u201d\u2019\u00bb.,;:!?"
 _CHARGE_PER_TEXT = 8
+_PADDED_FRACTION = re.compile(r"-?[0-9]+\.[0-9]*0")
+
+
+class _Number(str):
+    """Unlike a text, 12.5 is also known from 12.50."""
 
 
 def leaves(program: Program, value: Any, type_ref: TypeRef | None) -> Iterator[str | None]:
@@ -25,11 +31,14 @@ def leaves(program: Program, value: Any, type_ref: TypeRef | None) -> Iterator[s
     while pending:
         value, type_ref = pending.pop()
         item = type_ref.item if isinstance(type_ref, ListType | MapType | OptionalType) else None
+        if value is None:
+            continue
         if type(value) is list:
             pending += [(it, item) for it in value]
+        elif type(value) in (int, float) or type_ref == DECIMAL:
+            yield _Number(as_text(value))
         elif type(value) is not dict:
-            if value is not None:
-                yield None if type(value) is bool else as_text(value)
+            yield None if type(value) is bool else value
         elif isinstance(type_ref, OptionalType):
             pending.append((value.get("value"), item))
         elif record := type_ref and record_of(program, type_ref):
@@ -54,7 +63,8 @@ class KnownValues:
                 continue
             self.room -= len(text) + _CHARGE_PER_TEXT
             self.texts[text] = None
-            for word in set(_words(text)):
+            words = set(_words(text))
+            for word in words.union(map(_unpadded, words)):
                 self._by_word.setdefault(word, []).append(text)
 
     def knows(self, text: str | None) -> bool:
@@ -63,6 +73,8 @@ class KnownValues:
         return self._holds(text) or (self._outer is not None and self._outer.knows(text))
 
     def _holds(self, text: str) -> bool:
+        if isinstance(text, _Number):
+            return _unpadded(text) in self._by_word
         if text in self.texts:
             return True
         holders = min((self._by_word.get(it, []) for it in _words(text)), key=len, default=[])
@@ -71,6 +83,10 @@ class KnownValues:
 
 def _words(text: str) -> list[str]:
     return [it.lstrip(_OPENERS).rstrip(_CLOSERS) for it in text.split()]
+
+
+def _unpadded(word: str) -> str:
+    return word.rstrip("0").removesuffix(".") if _PADDED_FRACTION.fullmatch(word) else word
 
 
 def _stands_in(part: str, text: str) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from touba.air.definitions import Tool
+from touba.air.definitions import Parameter, Tool
 from touba.air.refs import OptionalType
 from touba.guard.calls import Flow
 from touba.runtime.interpreter.frames import Frame
@@ -62,8 +62,11 @@ def learn(frame: Frame, site: Site, arguments: Arguments, flow: Flow | None, val
     """A clean tool's result is known if untrusted data chose none of its arguments."""
     if (known := frame.branch.known) is None or not site.is_clean_tool:
         return
-    for it in site.target.takes if flow else ():
-        is_absent = isinstance(it.type, OptionalType) and not arguments.values[it.name]["present"]
-        if flow and it.name in flow.arguments and not is_absent:
-            return
-    known.add(leaves(frame.run.code.program, value, site.target.gives))
+    chosen = (it for it in site.target.takes if flow and it.name in flow.arguments)
+    if all(_is_absent(it, arguments) for it in chosen):
+        known.add(leaves(frame.run.code.program, value, site.target.gives))
+
+
+def _is_absent(parameter: Parameter, arguments: Arguments) -> bool:
+    is_optional = isinstance(parameter.type, OptionalType)
+    return is_optional and not arguments.values[parameter.name]["present"]

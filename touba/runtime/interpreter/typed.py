@@ -33,8 +33,9 @@ def same_named(frame: Frame, target: Callee) -> Arguments:
     for parameter in target.takes:
         if (name := parameter.name) in frame.values:
             value = frame.values[name]
+            arguments.sources[name] = frame.sources_of((name,))  # They may fail the check.
             if not isinstance(target, Tool):  # The guard checks a tool's.
                 what = f"the `{name}` passed to {name_of(target.ref)}"
                 value = as_type(frame, value, parameter.type, "RuntimeFailure", what)
-            arguments.values[name], arguments.sources[name] = value, frame.sources_of((name,))
+            arguments.values[name] = value
     return arguments
