@@ -255,7 +255,8 @@ def check_program(source, host, tally):
     foreseen = {call_line(lines, it.line) for it in errors}
     refused = {line for run in runs for line in refused_lines(run.result)}
     assert refused <= foreseen, source
-    tally.update(compiled=not errors, refused=len(refused), calls=sum(len(it.calls) for it in runs))
+    tally.update(compiled=not errors, calls=sum(len(it.calls) for it in runs))
+    tally.update(refused=sum(len(events(it.result, "untrusted_flow_refused")) for it in runs))
 
 
 def call_line(lines, number):
