@@ -12,7 +12,7 @@ from attrs import evolve
 from tests.project import DESK, Project
 from touba.runs.sqlite import run_rows
 
-CALLS, WAITING = 5_000, 20
+CALLS, ROUNDS, WAITING = 3_000, 15, 20
 PROGRAM = """
 skill Check
     takes item as Text
@@ -58,34 +58,45 @@ def cpu_seconds(work, *arguments, **options):
     return time.process_time() - began
 
 
-def per_call(project, **options):
+def per_call(project, function, **options):
     """With `close`, so that the delivery of every event counts."""
 
     def read():
         with runtime:
             assert runtime.run(inputs={"items": ["k"] * CALLS}).status == "success"
 
-    runtime = project.runtime(tools={"Fetch": fetch}, **options)
+    runtime = project.runtime(tools={"Fetch": function}, **options)
     return cpu_seconds(read) / CALLS
 
 
 def calls(project):
     project.source(DESK, READS)
-    variants = {}, {"on_event": lambda event: None}, {"state": project.root / "calls.db"}
-    rounds = [[per_call(project, **it) for it in variants] for _ in range(7)]
-    plain, heard, stored = (min(column) * 1e6 for column in zip(*rounds, strict=True))
-    print(f"a call: {plain:.1f} µs; journalled: {stored:.1f} µs")
-    print(f"a listener that does nothing adds {heard / plain - 1:.1%}")
+    kinds = {
+        "an async function that only yields": (fetch, {}),
+        "a plain function": (lambda key: key, {}),
+        "a plain function, journalled": (lambda key: key, {"state": project.root / "calls.db"}),
+    }
+    for kind, (function, options) in kinds.items():
+        variants = options, options | {"on_event": lambda event: None}
+        rounds = [[per_call(project, function, **it) for it in variants] for _ in range(ROUNDS)]
+        plain, heard = (min(column) * 1e6 for column in zip(*rounds, strict=True))
+        print(
+            f"a call of {kind}: {plain:.1f} µs; a listener that does nothing adds "
+            f"{heard - plain:.1f} µs, or {heard / plain - 1:.1%} (bar: under 10%)"
+        )
 
 
 def decisions(project):
     project.source(DESK, PROGRAM)
+    costs = []
     for count in (100, 2_000):
         with project.runtime(state=project.root / f"{count}.db") as runtime:
             paused = runtime.run(inputs={"items": ["k"] * count})
             ids = [it["request_id"] for it in paused.pending[:: count // 50]]
             cost = median(cpu_seconds(runtime.approve, paused.run_id, it, by="a") for it in ids)
         print(f"a decision among {count:,} open requests: {cost * 1e6:.0f} µs")
+        costs.append(cost)
+    print(f"20 times the requests cost {costs[1] / costs[0]:.2f} times as much (bar: 2)")
 
 
 def fill(runtime, count):
@@ -107,6 +118,7 @@ def fill(runtime, count):
 
 def listing(project, most):
     project.source(DESK, PROGRAM)
+    costs = []
     for count in (most // 100, most):
         with project.runtime(state=project.root / f"many-{count}.db") as runtime:
             for _ in range(WAITING):
@@ -115,6 +127,8 @@ def listing(project, most):
             assert len(runtime.runs("waiting")) == WAITING
             cost = median(cpu_seconds(runtime.runs, "waiting") for _ in range(9))
         print(f"runs(status=...) finds {WAITING} among {count:,}: {cost * 1e3:.2f} ms")
+        costs.append(cost)
+    print(f"100 times the runs cost {costs[1] / costs[0]:.2f} times as much (bar: 2)")
 
 
 def main(most=100_000):
