@@ -8,6 +8,7 @@ from attrs import define
 from touba.diagnostics.faults import Fault
 from touba.dispatch.faults import Halted, Stopped
 from touba.dispatch.journal import Journal
+from touba.trace.events import EventKind
 
 
 @define(eq=False)
@@ -31,7 +32,7 @@ class Branch:
     def time(self) -> float:
         return self.now if self.journal.is_replay else self.journal.effects.now()
 
-    def emit(self, kind: str, shared: Mapping[str, Any], own: Mapping[str, Any]) -> None:
+    def emit(self, kind: EventKind, shared: Mapping[str, Any], own: Mapping[str, Any]) -> None:
         self.journal.sink.emit((self.time(), kind, shared, own), self.is_replaying)
 
     def reach(self, moment: float) -> None:

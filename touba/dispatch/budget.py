@@ -28,6 +28,7 @@ _COUNTERS = {
     "model": (("model", "AgentDecisionProviderBudgetExceeded"), ("token", "TokenBudgetExceeded")),
 }
 _STEPS_BETWEEN_YIELDS = 128
+_SECONDS_BETWEEN_YIELDS = 0.005
 
 GiveWay = Callable[[], Awaitable[None]]
 """Awaited now and then, so that pure code does not keep out a cancellation or other runs."""
@@ -50,6 +51,11 @@ class Budget:
         self.steps = 0
         self.next_check = 0
         """Callers count `steps` themselves, and call `check_steps` once past this."""
+        is_workflow = give_way is not yield_to_loop
+        self.next_yield_at = (
+            journal.started_at + _SECONDS_BETWEEN_YIELDS if is_workflow else math.inf
+        )
+        """Callers await `yield_after_call` when a call has ended later than this."""
 
     def cap(self, code: str) -> float:
         return self._caps[code]
@@ -72,6 +78,12 @@ class Budget:
         self.next_check = self.steps if self._is_timed else int(min(most, self.steps + stride - 1))
         if stride == _STEPS_BETWEEN_YIELDS:
             await self._give_way()
+
+    async def yield_after_call(self, now: float) -> None:
+        """These two turns decide the order of branches, which Temporal's histories record."""
+        self.next_yield_at = now + _SECONDS_BETWEEN_YIELDS
+        await yield_to_loop()
+        await yield_to_loop()
 
     def charge(self, journal: Journal, kind: str, position: str) -> None:
         """Pay for an effect before it happens. Which branch is refused is a matter of timing."""

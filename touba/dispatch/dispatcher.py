@@ -42,7 +42,7 @@ class Dispatcher:
         if call.tool_ref in self.rejected:
             call = call._replace(was_rejected=True)
         if self.outlives_doubt:
-            call = call._replace(writes_in_doubt=self.writes_in_doubt)
+            call = call._replace(in_session=True, writes_in_doubt=self.writes_in_doubt)
 
         def must_not_dispatch() -> bool:
             return branch.is_halted() or budget.is_out_of_time()

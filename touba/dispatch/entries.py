@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from hashlib import sha256
 from itertools import count, takewhile
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import orjson
 from attrs import define, evolve, frozen
@@ -17,7 +17,7 @@ from touba.diagnostics import ToubaError
 from touba.diagnostics.faults import Failure, Fault
 from touba.dispatch.effects import Intent, ModelOutcome, Resolution, ToolOutcome, from_json, to_json
 from touba.dispatch.ports import Store
-from touba.trace.events import Event
+from touba.trace.events import Event, EventKind
 
 T = TypeVar("T")
 
@@ -183,4 +183,4 @@ def parse(entry: bytes) -> Any:
 def restored_events(stored: Any) -> Iterator[Event]:
     """They share their repeated parts again, as they did in the run's memory."""
     for at, kind, shared, own in stored:
-        yield at, sys.intern(kind), _shared_payload(orjson.dumps(shared)), own
+        yield at, cast(EventKind, sys.intern(kind)), _shared_payload(orjson.dumps(shared)), own

@@ -25,7 +25,7 @@ from touba.guard.memory import uncertain_writes
 from touba.guard.replies import Accepted, WriteStatus, judge_reply, judge_value, outcome_unknown
 from touba.guard.verdicts import ApprovalNeeded, Permit, Refusal
 from touba.host.handler_specs import StoreSpec
-from touba.trace.events import Event, payload
+from touba.trace.events import Event, EventKind, payload
 
 _Verdict = Permit | Refusal | ApprovalNeeded
 
@@ -145,10 +145,12 @@ class _Attempt:
     async def _dispatch(self, handler: Handler, permit: Permit, attempt: int) -> ToolOutcome:
         authorization, effect = permit.authorization, permit.request.get("effect")
         self._record(authorization.events)
-        if authorization.can_write:
-            about = effect and {"tool_ref": permit.tool.ref, "effect_id": effect["effect_id"]}
-            begun = [("effect_dispatched", about | {"attempt_index": attempt})] if about else []
-            events = self._effects.placed(self._call, begun)
+        # A session goes on after any failure, so its model could make an action twice.
+        writes = authorization.can_write or (
+            self._call.in_session and authorization.is_consequential
+        )
+        if writes:
+            events = self._effects.placed(self._call, _dispatched(permit, attempt))
             await self._state.before_write(_intent(permit, attempt), events)
         verdict: Accepted | Refusal
         outcome: WriteStatus
@@ -166,7 +168,7 @@ class _Attempt:
             self._record_for_tool("effect_settled", effect_id=effect["effect_id"], outcome=outcome)
         if isinstance(verdict, Accepted):
             return self._succeeded(verdict)
-        written = _WRITTEN[outcome] if authorization.can_write else "nothing"
+        written = _WRITTEN[outcome] if writes else "nothing"
         if written != "nothing":
             self._record(uncertain_writes(authorization, self._call.arguments, verdict.code))
         elif verdict.code != "EffectNotApplied" and self._is_in_doubt():
@@ -252,8 +254,15 @@ class _Attempt:
         for event in self._effects.placed(self._call, events):
             self._state.record(event)
 
-    def _record_for_tool(self, kind: str, **details: object) -> None:
+    def _record_for_tool(self, kind: EventKind, **details: object) -> None:
         self._record([(kind, payload(tool_ref=self._call.tool_ref, **details))])
+
+
+def _dispatched(permit: Permit, attempt: int) -> list[GuardEvent]:
+    if not (effect := permit.request.get("effect")):
+        return []
+    about = {"tool_ref": permit.tool.ref, "effect_id": effect["effect_id"]}
+    return [("effect_dispatched", about | {"attempt_index": attempt})]
 
 
 def _intent(permit: Permit, attempt: int) -> Intent:

@@ -13,9 +13,19 @@ from touba.dispatch.effects import PersonRequest
 from touba.dispatch.faults import Paused
 from touba.guard.calls import Approval, Flow
 from touba.guard.decisions import Decision, excludes, terms_of
-from touba.trace.events import payload
+from touba.trace.events import EventKind, payload
 
 _NO_AUTHORITY = "HumanApprovalAuthorityRequired"
+_REQUESTED: dict[str, EventKind] = {
+    "approval": "human_approval_requested",
+    "input": "user_interaction_requested",
+}
+_DECIDED: dict[str, EventKind] = {
+    "approved": "human_approval_approved",
+    "rejected": "human_approval_rejected",
+    "expired": "human_approval_expired",
+    "answered": "user_interaction_answered",
+}
 
 Mode = Literal["required_approval", "agent_review", "tool_approval", "ask"]
 
@@ -46,7 +56,6 @@ class Questions:
     async def ask(self, branch: Branch, ask: Ask) -> tuple[PersonRequest, Decision]:
         """Raises Paused until someone has decided."""
         request = self._request(branch, ask)
-        subject = "user_interaction" if request.kind == "input" else "human_approval"
         about = payload(
             caller_ref=ask.caller_ref, agent_ref=ask.agent_ref, request_id=request.request_id
         )
@@ -60,7 +69,7 @@ class Questions:
         )
         own = {"call_id": ask.position}
         branch.reach(request.created_at)
-        branch.emit(f"{subject}_requested", about | details, {**ask.opening, **own})
+        branch.emit(_REQUESTED[request.kind], about | details, {**ask.opening, **own})
         if request.kind == "approval":
             pause = {"mode": ask.mode, "approval_ref": request.request_id}
             branch.emit("human_approval_paused", about | pause, own)
@@ -70,7 +79,7 @@ class Questions:
             raise Paused([request])
         branch.reach(decision.at)
         signer = payload(subject_ref=decision.subject_ref, attested_roles=decision.roles or None)
-        branch.emit(f"{subject}_{decision.decision}", about | signer, own)
+        branch.emit(_DECIDED[decision.decision], about | signer, own)
         if decision.decision == "approved":
             self._approvals.append(decision)
         return request, decision

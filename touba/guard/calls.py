@@ -48,6 +48,7 @@ class ToolCall(NamedTuple):
     """The untrusted arguments whose values the run already had from a clean source."""
     was_rejected: bool = False
     """A person has rejected a call of this tool in this run."""
+    in_session: bool = False
     writes_in_doubt: Collection[str] = ()
     """The positions of a session's, as they are when the call's turn comes."""
     approved: str | None = None

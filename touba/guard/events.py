@@ -10,9 +10,9 @@ from touba.guard.facts import Facts
 from touba.guard.rules import Breach
 from touba.host.content import content_paths
 from touba.host.manifest import MemoryGrant
-from touba.trace.events import payload
+from touba.trace.events import EventKind, payload
 
-GuardEvent = tuple[str, Mapping[str, Any]]
+GuardEvent = tuple[EventKind, Mapping[str, Any]]
 """The kind and payload of an event for the trace."""
 
 

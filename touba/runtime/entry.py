@@ -20,7 +20,7 @@ from touba.runtime.interpreter.sources import untrusted
 from touba.runtime.interpreter.typed import within_limits
 from touba.runtime.prepared import PreparedProgram
 from touba.runtime.requests import RunOutcome, RunRequest, Status
-from touba.trace.events import Event, payload
+from touba.trace.events import Event, EventKind, payload
 from touba.trace.writing import Trace
 
 _Ending = tuple[Status, str, dict[str, Any]]
@@ -65,6 +65,7 @@ class Interpreter(PreparedProgram):
             ending = "stopped", pending_reason(paused.requests), {"pending": (*paused.requests,)}
         except asyncio.CancelledError as cancelled:
             reason = "timeout" if cancelled.args == ("timeout",) else "cancelled"
+            cause: EventKind
             cause = "run_timeout_exceeded" if reason == "timeout" else "run_cancel_requested"
             journal.sink.emit((journal.effects.now(), cause, {}, {}))
             journal.sink.emit((journal.effects.now(), "run_cancelled", {"reason": reason}, {}))
@@ -104,7 +105,7 @@ def trace_spent_budget(frame: Frame, fault: Fault) -> None:
 
 
 def _emit_start(request: RunRequest, journal: Journal) -> None:
-    def emit(kind: str, details: dict[str, Any]) -> None:
+    def emit(kind: EventKind, details: dict[str, Any]) -> None:
         journal.sink.emit((journal.started_at, kind, details, {}), journal.is_replay)
 
     emit("run_started", started_payload(request))
@@ -159,6 +160,7 @@ def _final_events(frame: Frame, ending: _Ending) -> list[Event]:
     closing: list[Event] = [(ended, "run_completed", {"status": status, "reason": reason}, {})]
     if trigger and "pending" not in rest:
         has_failed = status == "failure"
+        kind: EventKind
         kind = "trigger_execution_failed" if has_failed else "trigger_execution_completed"
         details = {"runtime_error_code": reason} if has_failed else {"status": status}
         closing.insert(0, (ended, kind, {"trigger_ref": trigger.ref, **details}, {}))

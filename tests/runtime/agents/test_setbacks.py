@@ -7,6 +7,7 @@ import pytest
 from tests.project import Model, choose, events
 from tests.runtime.bank import ABSENT, FOR, WHEN_LARGE
 from touba import Limits
+from touba.sdk import ToubaHandlerError
 
 ALL = "\n".join(
     f"on {it}\n    continue"
@@ -120,3 +121,18 @@ def test_a_retry_makes_only_the_failed_call_again_under_its_approval(bank):
         1,
         1,
     ]
+
+
+@pytest.mark.parametrize("family", ["handler", "business"])
+def test_an_agent_continues_after_a_write_that_was_not_applied(bank, family):
+    def declines(text, context):
+        receipt = context.create_effect_receipt(outcome="not_applied")
+        raise ToubaHandlerError("Closed", "The ledger is closed.", {"effect_receipt": receipt})
+
+    bank.write(clerk=f"on failure {family}\n    continue")
+    bank.bindings["Note"]["effect_contract"] = {"kind": "external_write", "retry_mode": "reconcile"}
+    model = Model(choose("Note", text="a"))
+    options = {"tools": {"Note": declines}, "models": {"Clerk": model}, "state": "state.db"}
+    with bank.project.runtime(**options) as runtime:
+        assert runtime.run(inputs={"question": "?"}, **FOR).value == "done"
+    assert model.observations[0]["error"]["code"] == "EffectNotApplied"

@@ -170,12 +170,11 @@ class AgentLoop:
             if final and action.kind == "answer":
                 raise
             return Observation(action, refusal=Failure(refusal.code, refusal.message))
-        control, handlers, fallback = frame.control, frame.handlers, frame.fallback
+        control, handlers = frame.control, frame.handlers
         causes: set[str] = set()
         frame.control |= decided
         if frame.run.has_labels and self._agent.continues_after:
             frame.handlers += (causes,)
-            frame.fallback = causes if fallback is None else fallback
         try:
             given = await (
                 call_chosen(frame, position, *choice)
@@ -188,7 +187,7 @@ class AgentLoop:
                 Observation(action, refusal=heard), frozenset((position, *causes))
             )
         finally:
-            frame.control, frame.handlers, frame.fallback = control, handlers, fallback
+            frame.control, frame.handlers = control, handlers
         return self._observed(Observation(action, given.value), given.sources)
 
     async def _review(self, action: Action, position: str, decided: Sources) -> TrackedValue:
@@ -203,9 +202,9 @@ class AgentLoop:
 
     def _continue_after(self, ending: Fault | Stopped, position: str) -> Failure:
         """What the model hears, if the agent has the clause. Otherwise it raises `ending`."""
-        setback = setbacks.setback_of(ending)
-        if setback not in self._agent.continues_after:
-            if setback and isinstance(ending, Fault):
+        clauses = setbacks.setbacks_of(ending)
+        if not any(it in self._agent.continues_after for it in clauses):
+            if clauses and isinstance(ending, Fault):
                 setbacks.advise(ending, self._agent)
             raise ending
         heard = setbacks.as_heard(ending)

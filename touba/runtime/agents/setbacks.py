@@ -16,16 +16,17 @@ _WITHOUT_COMMENT = {
 _ADVICE = "To tell the model and go on, add `on failure {}` with `continue` to agent {}."
 
 
-def setback_of(ending: Fault | Stopped) -> str | None:
-    """The clause that lets an agent continue after it, if any can."""
+def setbacks_of(ending: Fault | Stopped) -> tuple[str, ...]:
+    """The clauses that let an agent continue after it."""
     if ending.may_have_acted:
-        return None
+        return ()
     if isinstance(ending, Stopped):
-        return _DECISIONS.get(ending.reason)
+        return (_DECISIONS[ending.reason],) if ending.reason in _DECISIONS else ()
     is_final = ending.written != "nothing" or ending.code in _SPENT
     if is_final or ending.family == "provider" or isinstance(ending, ReplayRefused):
-        return None
-    return ending.family
+        return ()
+    # A receipt of `not_applied` is how a handler with an effect contract reports its error.
+    return (ending.family, "handler") if ending.code == "EffectNotApplied" else (ending.family,)
 
 
 def as_heard(ending: Fault | Stopped) -> Failure:

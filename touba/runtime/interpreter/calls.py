@@ -67,6 +67,8 @@ async def call(frame: Frame, site: Site, position: str, arguments: Arguments) ->
         elif refs := refs_in(given.sources):
             own["untrusted"] = refs
     branch.emit("call_completed", completed, own)
+    if branch.now > frame.run.budget.next_yield_at:
+        await frame.run.budget.yield_after_call(branch.now)
     return given
 
 

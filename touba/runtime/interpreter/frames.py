@@ -16,6 +16,7 @@ from touba.runtime.interpreter.known import KnownValues
 from touba.runtime.interpreter.sites import Site
 from touba.runtime.interpreter.sources import NOTHING, Sources, TrackedValue, calls_in, labels_in
 from touba.runtime.requests import RunRequest
+from touba.trace.events import EventKind
 
 _MOST_SOURCES = 16
 
@@ -101,7 +102,7 @@ class Frame:
     handlers: tuple[set[str], ...] = ()
     """For each enclosing skill or agent that outlives a failure, the labels that may cause one."""
     fallback: set[str] | None = None
-    """The outermost of those. A failure skips later calls, so its labels decide them."""
+    """The outermost skill's of those. A failure skips later calls, so its labels decide them."""
 
     @property
     def agent_ref(self) -> Ref | None:
@@ -126,7 +127,7 @@ class Frame:
             fallback=self.fallback,
         )
 
-    def emit(self, kind: str, shared: Mapping[str, Any], own: Mapping[str, Any]) -> None:
+    def emit(self, kind: EventKind, shared: Mapping[str, Any], own: Mapping[str, Any]) -> None:
         self.branch.emit(kind, shared, own)
 
     def sources_of(self, names: Iterable[str]) -> Sources:
