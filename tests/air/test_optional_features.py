@@ -1,4 +1,4 @@
-"""A runtime that lacks a feature must refuse AIR that uses it, and all other AIR must not change."""
+"""A runtime that lacks a feature must refuse AIR that uses it. Other AIR must not change."""
 
 import json
 

@@ -71,21 +71,30 @@ class Publisher:
             self._task = asyncio.create_task(self._catch_up())
 
     async def _catch_up(self) -> None:
-        await asyncio.sleep(_PAUSE_SECONDS)
         workspace = self._workspace
         groups: list[list[str]] = []
+        edited = await self._last_edit()
         while stale := workspace.buffers.keys() - workspace.analyses.keys():
-            if self._edited:
-                groups = [[self._edited]] if self._edited in stale else []
-            groups, self._edited = groups or workspace.groups(sorted(stale)), None
+            if edited:
+                groups = [[edited]] if edited in stale else []
+            groups, edited = groups or workspace.groups(sorted(stale)), None
             files = [file for file in groups.pop() if file in stale]
             if files:
                 with collector_paused():
                     workspace.analyse(files)
                 self._owed.update(files)
                 self._publish(files)
-                await asyncio.sleep(_PAUSE_SECONDS / 10)
+                edited = await self._last_edit()
         self._publish()
+
+    async def _last_edit(self) -> str | None:
+        """Waits out a burst, so that files which are opened together are checked together."""
+        edited = None
+        await asyncio.sleep(_PAUSE_SECONDS / 10)
+        while self._edited:
+            edited, self._edited = self._edited, None
+            await asyncio.sleep(_PAUSE_SECONDS)
+        return edited
 
     def _publish(self, only: list[str] | None = None) -> None:
         workspace, convert = self._workspace, Converter(self._workspace)

@@ -136,7 +136,7 @@ def references(
         return []
     declared = analysis.located(target.declared)
     found: set[Span] = set()
-    for program, modules in programs_naming(workspace, folders, analysis, target.token.value):
+    for program, modules in _programs_naming(workspace, folders, analysis, target.token.value):
         # Two programs in one workspace may each have a module of the same name.
         if file := next((it for it, real in program.files.items() if real == declared.file), None):
             there = declared._replace(file=file)
@@ -153,7 +153,7 @@ def _uses(analysis: Analysis, names: Namespace, target: Target, declared: Span) 
     return [use.token.span for use in uses if use.declared == declared]
 
 
-def programs_naming(
+def _programs_naming(
     workspace: Workspace, folders: list[Path], analysis: Analysis, name: str
 ) -> Iterator[tuple[Analysis, list[Namespace]]]:
     """Each module whose text holds `name`, once, under a compilation that has it."""

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from lsprotocol import types
-from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
 from touba.diagnostics import ToubaError
@@ -18,7 +17,6 @@ from touba.lsp.diagnostics import Publisher
 from touba.lsp.hover import describe
 from touba.lsp.navigation import Target, references, target_at
 from touba.lsp.outline import outline
-from touba.lsp.rename import RenameRefused, rename
 from touba.lsp.workspace import Analysis, Workspace, path_of
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -140,15 +138,6 @@ def _references(ls: Server, params: types.ReferenceParams) -> list[types.Locatio
         return None
     declared = [analysis.located(target.declared)] * params.context.include_declaration
     return ls.sources.locations(declared + references(ls.sources, ls.folders, analysis, target))
-
-
-@_on(types.TEXT_DOCUMENT_RENAME)
-def _rename(ls: Server, params: types.RenameParams) -> types.WorkspaceEdit:
-    analysis, target = ls.target(params)
-    try:
-        return rename(ls.sources, ls.folders, analysis, target, params.new_name)
-    except RenameRefused as refusal:
-        raise JsonRpcException(str(refusal), types.LSPErrorCodes.RequestFailed) from None
 
 
 @_on(types.TEXT_DOCUMENT_HOVER)

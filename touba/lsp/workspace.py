@@ -142,13 +142,6 @@ class Workspace:
         touched = {it for it in sought if not paths.isdisjoint(_with_folders(it))}
         self._forget({it for it in current if not touched.isdisjoint(it.sought)})
 
-    def with_texts(self, texts: dict[str, str]) -> "Workspace":
-        """A copy in which some files have another text."""
-        trial = Workspace(self.roots)
-        changed = {it: Buffer(self.uri(it), Text(texts[it], self.encoding), None) for it in texts}
-        trial.buffers = self.buffers | changed
-        return trial
-
     def _replaced(self, file: str, source: str | None) -> None:
         """Opening or closing a saved file changes nothing for the files that import it."""
         users = (it for it in set(self.analyses.values()) if file in it.sought)
