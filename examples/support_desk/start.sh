@@ -4,6 +4,7 @@ set -eu
 cd "$(dirname "$0")"
 umask 077
 
+toubac check desk.tb --host .
 mkdir -p data/outbox
 [ -s data/seal.key ] || touba seal keygen data/seal.key >&2
 [ -s data/mail.key ] || python3 -c 'import secrets; print(secrets.token_hex(32))' >data/mail.key

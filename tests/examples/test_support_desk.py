@@ -97,7 +97,6 @@ def desk(tmp_path, monkeypatch):
 
 
 def test_mail_is_answered_once_through_a_kill_and_a_deploy(desk):
-    assert desk.cli("toubac", "check", "desk.tb", "--host", ".", "--strict").returncode == 0
     desk.open()
     assert desk.mail() == ["202"] * 3
     waiting = desk.waiting(2)
@@ -174,6 +173,7 @@ def test_on_temporal_with_postgresql(desk, address, postgres_on_path, monkeypatc
     with editing(desk.root / "touba.manifest.json") as file:
         for tool in ("FindNotes", "KeepNote"):
             file["bindings"][f"tool:desk/{tool}"]["secrets"] = ["NOTES_DSN"]
+            file["bindings"][f"tool:desk/{tool}"]["grants"].append("secret_read")
     cluster = "--temporal", address, "--task-queue", uuid.uuid4().hex
     with throwaway_server(desk.write("schema.sql", "SELECT 1")) as database:
         monkeypatch.setenv("NOTES_DSN", database.dsn("owner"))

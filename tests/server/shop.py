@@ -225,11 +225,18 @@ class Shop:
             settings,
         )
         started = queue.Queue()
+
+        async def run():
+            try:
+                await server.run(started.put)
+            finally:
+                started.put(None)
+
         self._loop = BackgroundLoop()
-        self._job = self._loop.submit(server.run(started.put))
-        self._job.future.add_done_callback(lambda _: started.put(None))
+        self._job = self._loop.submit(run())
         if (found := started.get(timeout=60)) is None:
             self.stop()
+        self.warnings = found.warnings
         return Client(found.port, self.tokens)
 
     def stop(self):

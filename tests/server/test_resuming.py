@@ -13,6 +13,12 @@ from touba.diagnostics import ToubaError
 from touba.server import queue
 from touba.server.settings import Bounds
 
+CLERK = """
+agent Clerk
+    responsibility "Refund orders."
+    uses Refund
+"""
+
 
 def test_a_decision_of_another_process_moves_the_run(shop):
     server = shop.serve()
@@ -69,6 +75,33 @@ def test_a_run_that_cannot_go_on_waits_for_its_host_to_be_mended(shop, caplog):
     eventually(lambda: "will be tried again" in caplog.text)
     shop.project.save()
     assert server.settled(run_id)["result"] == "A-1"
+
+
+def test_a_call_that_the_host_will_refuse_is_named_at_the_start_and_in_the_log(shop, caplog):
+    del shop.project.manifest["bindings"]["tool:desk/Refund"]
+    server = shop.serve()
+    [warning] = shop.warnings
+    run = server.settled(server.start(order="private-5521", amount=1))
+    assert (warning.severity, warning.code) == ("warning", run["reason"])
+    assert warning.help in caplog.text and "private-5521" not in caplog.text
+
+
+def test_a_sessions_request_is_decided_here_and_left_to_its_application(shop, caplog):
+    shop.project.source(SHOP, CLERK)
+    server, refund = shop.serve(bounds=Bounds(max_queued=1)), {"order": "A", "amount": 500}
+    with (
+        shop.project.runtime(state=shop.state) as runtime,
+        runtime.session("Clerk", initiator="bot") as session,
+    ):
+        assert session.call("Refund", refund).reason == "human_approval_pending"
+        [it] = server.get("/v1/requests", "ana").json()["requests"]
+        path = f"/v1/runs/{it['run_id']}/requests/{it['request_id']}"
+        assert server.post(path, APPROVE, "ana").status_code == 200
+        eventually(lambda: server.event("a").status_code == 202)
+        assert session.call("Refund", refund).value == "A"
+        [decided] = server.get("/v1/requests?status=decided", "ana").json()["requests"]
+        assert decided["decided"]["decided_by"] == "ana"
+    assert "tried again" not in caplog.text
 
 
 def test_a_schedule_runs_within_its_quota(shop):

@@ -3,7 +3,6 @@
 import logging
 import signal
 from collections.abc import Iterator
-from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -83,8 +82,7 @@ def serve_until_stopped(
         job = loop.submit(Server(checked, setup, place, settings).run(announce))
         before = {number: signal.signal(number, stop) for number in _SIGNALS}
         try:
-            with suppress(CancelledError):  # The signal came before it had started.
-                job.wait()
+            job.wait()
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)

@@ -34,6 +34,7 @@ def full_app(
     title = f"Touba: {module_of(checked.program.module)}"
     app = _app(title=title, version=version("touba"))
     app.add_api_route("/healthz", health, tags=["health"])
+    app.add_api_route("/healthz", health, methods=["HEAD"], include_in_schema=False)
     app.include_router(run_routes(checked, runner, access, streams))
     app.include_router(request_routes(checked, runner, access))
     app.include_router(inbox_routes(access))

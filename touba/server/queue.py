@@ -36,6 +36,8 @@ _NOT_OURS = ("RunNotFound", "RunErased", "RunBusy")
 class _Turns:
     """What has become of one run since it entered the queue."""
 
+    was_woken: bool
+    """It may then be a session, or another module's run, which this server cannot move."""
     attempts: int = 1
     must_retry: bool = False
     pauses: int = 0
@@ -92,7 +94,7 @@ class RunQueue:
         return submitted
 
     def wake(self, run_id: str) -> None:
-        self._enter(run_id, is_urgent=True)
+        self._enter(run_id, was_woken=True)
 
     def progress(self, run_id: str) -> Progress | None:
         turns = self._open.get(run_id)
@@ -129,10 +131,10 @@ class RunQueue:
             for run_id in await self._runs.resumable(self._bounds.max_queued, self._open):
                 self._enter(run_id)
 
-    def _enter(self, run_id: str, *, is_urgent: bool = False) -> None:
+    def _enter(self, run_id: str, *, was_woken: bool = False) -> None:
         if run_id not in self._open:
-            self._open[run_id] = _Turns()
-            self._line_up(run_id, is_urgent=is_urgent)
+            self._open[run_id] = _Turns(was_woken)
+            self._line_up(run_id, is_urgent=was_woken)
 
     def _line_up(self, run_id: str, *, is_urgent: bool = False) -> None:
         self._waiting[run_id] = None
@@ -159,7 +161,9 @@ class RunQueue:
             needs_another = await self._drive(run_id, turns, progress)
         except Exception as error:
             # A run that is still resumable, as when a secret is missing, is tried for ever.
-            needs_another = not turns.must_retry and getattr(error, "code", "") not in _NOT_OURS
+            # One that was woken is let go, and is found again if it is this server's to resume.
+            is_ours = not turns.was_woken and getattr(error, "code", "") not in _NOT_OURS
+            needs_another = is_ours and not turns.must_retry
             if turns.pauses == 0 and needs_another:
                 log_fault(f"Starting run {run_id}, which will be tried again,", error)
         finally:

@@ -41,7 +41,9 @@ class Reports:
     async def ending(self, outcome: RunOutcome) -> None:
         """Each pause or end replaces the run's file with all of its trace so far."""
         if outcome.failure:
-            _log.warning("Run %s failed: %s.", outcome.run_id, outcome.reason)
+            # Its message is left out, since that of a `fail` may hold a customer's data.
+            help = outcome.failure.help or f"See `toubac explain {outcome.reason}`."
+            _log.warning("Run %s failed: %s. %s", outcome.run_id, outcome.reason, help)
         if self._traces:
             path = self._traces / f"{outcome.run_id}.json"
             await asyncio.to_thread(self._write, path, outcome.trace.chunks())

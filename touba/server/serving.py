@@ -3,16 +3,20 @@
 import asyncio
 import logging
 import socket
+import time
 from collections.abc import Callable
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack, closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import uvicorn
+from attrs import evolve
 from starlette.types import ASGIApp
 
 from touba.air.check import Checked
 from touba.diagnostics import Diagnostic, ToubaError
+from touba.engine import Engine
+from touba.guard.preflight import preflight
 from touba.host import triggers
 from touba.runs.engines import Engines
 from touba.runs.setup import Setup
@@ -69,13 +73,17 @@ class Server:
 
     async def run(self, on_started: Callable[[Started], None]) -> None:
         """Cancel this to stop: it takes no more requests, and lets the runs in progress end."""
+        with suppress(asyncio.CancelledError):  # It had not yet begun to listen.
+            await self._run(on_started)
+
+    async def _run(self, on_started: Callable[[Started], None]) -> None:
         settings = self._settings
         async with AsyncExitStack() as stack:
             listener = stack.enter_context(closing(bound_socket(settings.address, settings.port)))
             host, port = listener.getsockname()[:2]
             engines = self._engines()
             stack.push_async_callback(engines.close)
-            warnings = engines.get(self._checked).warnings
+            warnings = _warnings(engines.get(self._checked))
             enabled = self._triggers(engines)
             routes = routes_of(enabled)
             _require_credentials(settings, routes, on_loopback=is_loopback(host))
@@ -181,6 +189,12 @@ class Server:
 
         shared = await connect(self._place, notify=_log.warning)
         return Cluster(shared, engines, checked, bounds, reports, notifier, self._stop.set)
+
+
+def _warnings(engine: Engine) -> tuple[Diagnostic, ...]:
+    """A call that is sure to be refused does not stop the server: other runs may not make it."""
+    refusals = preflight(engine.program, engine.host, time.time())
+    return (*engine.warnings, *(evolve(it, severity="warning") for it in refusals))
 
 
 def _http_server(application: ASGIApp) -> uvicorn.Server:
