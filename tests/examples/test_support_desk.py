@@ -170,10 +170,8 @@ def test_on_temporal_with_postgresql(desk, address, postgres_on_path, monkeypatc
         notes = file["resources"]["memory:desk/Notes"]
         del notes["config"]
         notes |= {"provider": "touba.postgres", "secrets": ["NOTES_DSN"]}
-    with editing(desk.root / "touba.manifest.json") as file:
-        for tool in ("FindNotes", "KeepNote"):
-            file["bindings"][f"tool:desk/{tool}"]["secrets"] = ["NOTES_DSN"]
-            file["bindings"][f"tool:desk/{tool}"]["grants"].append("secret_read")
+    bound = desk.cli("touba", "bind", "desk.tb", "--host", ".", "--widen")
+    assert bound.returncode == 0, bound.stdout + bound.stderr
     cluster = "--temporal", address, "--task-queue", uuid.uuid4().hex
     with throwaway_server(desk.write("schema.sql", "SELECT 1")) as database:
         monkeypatch.setenv("NOTES_DSN", database.dsn("owner"))
