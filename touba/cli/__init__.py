@@ -6,9 +6,10 @@ import os
 import re
 import sys
 from importlib import import_module
-from importlib.util import find_spec
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from touba.cli.terminal import print_error, version_option
 from touba.diagnostics import ToubaError
@@ -22,29 +23,42 @@ TOUBAC_COMMANDS = {
     "explain": "explain:explain_command",
     "lsp": "lsp:lsp_command",
 }
-TOUBA_COMMANDS = {
-    "init": "scaffolding:init_command",
-    "bind": "scaffolding:bind_command",
-    "exec": "executing:exec_command",
-    "inspect": "inspect:inspect_command",
-    "lineage": "lineage:lineage_command",
-    "runs": "runs:runs_app",
-    "approve": "deciding:approve_command",
-    "reject": "deciding:reject_command",
-    "answer": "deciding:answer_command",
-    "resume": "resume:resume_command",
-    "worker": "worker:worker_command",
-    "serve": "serve:serve_command",
-    "token": "token:token_app",
-    "trigger": "trigger:trigger_app",
-    "seal": "seal:seal_app",
-    "erase": "erase:erase_command",
-    "python": "python:python_app",
-    "mcp": "mcp:mcp_app",
-    "sdk": "sdk:sdk_app",
-    "compile": "compile:compile_command",
-    "run": "executing:exec_command",
+TOUBA_SECTIONS = {
+    "Start here": {
+        "init": "scaffolding:init_command",
+        "bind": "scaffolding:bind_command",
+        "exec": "executing:exec_command",
+        "inspect": "inspect:inspect_command",
+        "serve": "serve:serve_command",
+    },
+    "Runs that wait": {
+        "runs": "runs:runs_app",
+        "approve": "deciding:approve_command",
+        "reject": "deciding:reject_command",
+        "answer": "deciding:answer_command",
+        "resume": "resume:resume_command",
+    },
+    "Your own tools": {
+        "python": "python:python_app",
+        "mcp": "mcp:mcp_app",
+        "sdk": "sdk:sdk_app",
+    },
+    "Audits and customers": {
+        "lineage": "lineage:lineage_command",
+        "seal": "seal:seal_app",
+        "erase": "erase:erase_command",
+    },
+    "Deploying": {
+        "token": "token:token_app",
+        "trigger": "trigger:trigger_app",
+        "worker": "worker:worker_command",
+    },
+    "Other names": {
+        "compile": "compile:compile_command",
+        "run": "executing:exec_command",
+    },
 }
+TOUBA_COMMANDS = {name: it for section in TOUBA_SECTIONS.values() for name, it in section.items()}
 ALIASES = {"touba compile": "toubac compile", "touba run": "touba exec"}
 PROGRAMS = {
     "toubac": ("Compile and check Touba source. To run it, use `touba`.", TOUBAC_COMMANDS),
@@ -54,6 +68,16 @@ PROGRAMS = {
         TOUBA_COMMANDS,
     ),
 }
+
+
+class _InSections(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for title, names in TOUBA_SECTIONS.items():
+            listed = [(name, self.commands[name]) for name in names if name in self.commands]
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(f"{name:8}", it.get_short_help_str(200)) for name, it in listed]
+                )
 
 
 def toubac() -> None:
@@ -68,6 +92,7 @@ def application(program: str, asked: str | None = None) -> typer.Typer:
     """Start-up time is mostly imports, so only the command that was asked for is loaded."""
     summary, commands = PROGRAMS[program]
     app = typer.Typer(
+        cls=_InSections if program == "touba" else None,
         add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
@@ -76,8 +101,6 @@ def application(program: str, asked: str | None = None) -> typer.Typer:
     app.callback(help=summary)(version_option)
     for name in [asked] if asked and asked in commands else commands:
         module, _, attribute = commands[name].partition(":")
-        if not find_spec(f"{__name__}.commands.{module}"):
-            continue
         command = getattr(import_module(f"{__name__}.commands.{module}"), attribute)
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)

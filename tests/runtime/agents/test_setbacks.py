@@ -7,7 +7,7 @@ import pytest
 from tests.project import Model, choose, events
 from tests.runtime.bank import ABSENT, FOR, WHEN_LARGE
 from touba import Limits
-from touba.sdk import ToubaHandlerError
+from touba.sdk import Context, ToubaHandlerError
 
 ALL = "\n".join(
     f"on {it}\n    continue"
@@ -125,7 +125,7 @@ def test_a_retry_makes_only_the_failed_call_again_under_its_approval(bank):
 
 @pytest.mark.parametrize("family", ["handler", "business"])
 def test_an_agent_continues_after_a_write_that_was_not_applied(bank, family):
-    def declines(text, context):
+    def declines(text, context: Context):
         receipt = context.create_effect_receipt(outcome="not_applied")
         raise ToubaHandlerError("Closed", "The ledger is closed.", {"effect_receipt": receipt})
 
