@@ -1,7 +1,6 @@
 """CPU time for each of an agent's decisions, beside pydantic-ai and openai-agents.
 
 Usage: python -m tests.benchmarks.decisions
-It needs `pip install pydantic-ai-slim openai-agents`, and contacts no server.
 
 Each contender's model is an async function that picks one async, typed tool N times and then
 answers. Touba also guards and traces each call. Each figure is the median of interleaved rounds.
@@ -20,7 +19,7 @@ import touba
 from tests.project import DESK, Project
 
 LENGTHS = (10, 100)
-LONG_RUN = 1000
+LONG_RUN = 10_000
 ROUNDS = 7
 TARGET = 0.2
 PROMPT = "Answer from the ledger."
@@ -56,6 +55,7 @@ class Plan:
 async def fetch(key: str) -> str:
     """Read one entry."""
     Plan.served += 1
+    await asyncio.sleep(0)
     return key
 
 
@@ -155,8 +155,9 @@ def main():
                 ratio = costs["touba"] / costs[name]
                 verdict = "under" if ratio < TARGET else "OVER"
                 print(f"  {name} {costs[name]:.0f} us: ratio {ratio:.3f}, {verdict} {TARGET}")
-        cost = medians({"touba": ours}, LONG_RUN)["touba"]
-        print(f"{LONG_RUN} decisions: touba {cost:.0f} us of CPU each")
+        for length in (LONG_RUN // 10, LONG_RUN):
+            cost = medians({"touba": ours}, length)["touba"]
+            print(f"{length} decisions: touba {cost:.0f} us of CPU each")
 
 
 if __name__ == "__main__":

@@ -18,15 +18,24 @@ def peer(name, steps):
     return float(subprocess.check_output([*PEERS, name, str(steps)]))
 
 
+def conversation(name):
+    return float(subprocess.check_output([sys.executable, HERE / "conversations.py", name, "600"]))
+
+
 # name: (what is compared, our seconds, their seconds)
 RATIOS = {
+    "conversation": (
+        "conversation / LangGraph",
+        lambda: conversation("touba"),
+        lambda: conversation("langgraph"),
+    ),
+    "pydantic": (
+        "conversation / pydantic-ai",
+        lambda: conversation("touba"),
+        lambda: conversation("pydantic_ai"),
+    ),
     "call": ("call / LangGraph step", lambda: per_call(30_000), lambda: peer("langgraph", 3_000)),
     "burr": ("call / Burr step", lambda: per_call(30_000), lambda: peer("burr", 10_000)),
-    "awaiting": (
-        "call of a function that awaits / LangGraph step",
-        lambda: per_call(30_000, function="awaiting"),
-        lambda: peer("langgraph", 3_000),
-    ),
     "plain": (
         "call of a plain function / LangGraph step",
         lambda: per_call(30_000, function="plain"),
@@ -83,6 +92,8 @@ def compare(what, ours, theirs):
 def memory():
     prepare()
     print(f"Peak memory of 100,000 calls with their trace: {execute(100_000)[1]:.0f} MB")
+    writers = execute(10_000, entry="Queued", times=3)[1]
+    print(f"Peak memory of 30,000 writers queued for one memory: {writers:.0f} MB")
     print(f"Peak memory of compiling 100,000 lines: {compiling(100_000)[1]:.0f} MB", flush=True)
 
 

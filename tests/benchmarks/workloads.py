@@ -20,6 +20,11 @@ tool Advance
     gives Item
     uses memory Parcels read
     requires memory_read
+tool Stamp
+    takes item as Item
+    gives Item
+    uses memory Parcels write
+    requires memory_write
 strategy InTurn
     takes numbers as List of Int
     uses Advance
@@ -41,19 +46,40 @@ strategy AtOnce
             max_items 10000
             into all
         give length(all)
+skill Shelve
+    takes numbers as List of Int
+    uses Stamp
+    memory Parcels write
+    do
+        parallel Stamp
+            each n in numbers
+            with item as record Item { number as n, label as "parcel" }
+            max_concurrency 10000
+            max_items 10000
+            into all
+strategy Queued
+    takes numbers as List of Int
+    uses Shelve
+    memory Parcels write
+    do
+        parallel Shelve
+            each aisle in [1, 2, 3]
+            with numbers as numbers
+            max_concurrency 3
+            max_items 3
+            into all
+        give length(all)
 """
 IDLE_TOOL = "tool Idle{n}\n    gives Int\n    uses memory Parcels read\n    requires memory_read\n"
 HANDLERS = """\
-import json, sys
+import asyncio, json, sys
 
 def plain(item):
     return {"number": item["number"] + 1, "label": item["label"]}
 
 async def advance(item):
-    return {"number": item["number"] + 1, "label": item["label"]}
-
-async def awaiting(item):
-    return await advance(item)
+    await asyncio.sleep(0)  # It suspends, as one that reaches a database does.
+    return plain(item)
 
 if __name__ == "__main__":
     for line in sys.stdin:
@@ -130,10 +156,16 @@ def prepare(kind="python", function="advance", idle_tools=0):
         "max_payload_bytes": 65_536,
     }
     tools = ["Advance", *(f"Idle{n}" for n in range(idle_tools))]
-    parcels = {"kind": "memory_backend", "provider": "none", "grants": ["memory.read"]}
+    writes = {
+        "grants": ["memory_write"],
+        "memories": [{"ref": "memory:depot/Parcels", "access": "write"}],
+    }
+    modes = ["memory.read", "memory.write"]
+    parcels = {"kind": "memory_backend", "provider": "none", "grants": modes}
     manifest = {
         "manifest_version": "touba-manifest-v1",
-        "bindings": {f"tool:depot/{name}": binding for name in tools},
+        "bindings": {f"tool:depot/{name}": binding for name in tools}
+        | {"tool:depot/Stamp": binding | writes},
     }
     resources = {
         "resource_bindings_schema_version": "touba-resource-bindings-v1",
@@ -146,13 +178,13 @@ def prepare(kind="python", function="advance", idle_tools=0):
     measured(BIN / "toubac", "compile", "depot.tb", "-o", "depot.air.json")
 
 
-def execute(calls, *options, entry="InTurn"):
+def execute(calls, *options, entry="InTurn", times=1):
     Path("inputs.json").write_text(json.dumps({"numbers": list(range(calls))}))
     Path("trace.json").unlink(missing_ok=True)
     files = ("--host", ".", "--inputs", "inputs.json", "--trace-out", "trace.json")
     cost = measured(BIN / "touba", "exec", "depot.air.json", "--entry", entry, *files, *options)
     with open("trace.json") as trace:
-        assert sum('"memory_access_authorized"' in line for line in trace) == calls
+        assert sum('"memory_access_authorized"' in line for line in trace) == calls * times
     return cost
 
 
