@@ -3,12 +3,14 @@
 import asyncio
 import json
 import multiprocessing
+import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import touba
-from tests.project import events
+from tests.project import Model, events
 from tests.runtime.bank import FOR, WHEN_LARGE, Bank
 
 LARGE = {"account": "GB-1", "amount": 500}
@@ -217,3 +219,182 @@ def test_temporal_keeps_no_session(bank):
     ):
         chat(runtime)
     assert refused.value.code == "SessionUnsupported"
+
+
+def test_a_session_is_reopened_only_as_it_was_opened(bank):
+    bank.write(more='agent Other\n    responsibility "Idle."\n    uses Lookup\n')
+    with bank.runtime(Model(), state="state.db") as runtime:
+        chat(runtime, initiator="ana").close()
+        runtime.run(inputs={"question": "?"}, run_id="run", **FOR)
+        for agent, options, told in [
+            ("Other", {"run_id": "chat"}, "another agent"),
+            ("Clerk", {"run_id": "chat", "initiator": "bo"}, "another initiator"),
+            ("Clerk", {"run_id": "run"}, "not a session"),
+        ]:
+            with pytest.raises(touba.ToubaError, match=f"RunConflict.*{told}"):
+                runtime.session(agent, **options, **FOR)
+        with pytest.raises(touba.ToubaError, match=r"RunConflict.*is a session"):
+            runtime.resume("chat")
+        assert chat(runtime).call("Lookup", {"key": "k"}).status == "success"
+
+
+def test_values_have_a_models_form(project):
+    project.source(
+        """
+        module desk
+        type Parcel
+            note is Optional of Text
+        tool Echo
+            description "Echo."
+            takes parcel as Parcel, hint as Optional of Int
+            gives Parcel
+        agent Clerk
+            responsibility "Help."
+            uses Echo
+        """
+    )
+    project.bind("Echo")
+    with project.runtime() as runtime, runtime.session("Clerk") as session:
+        parcels = [{"note": None}, {"note": "fragile"}, '{"note": "as text"}']
+        values = [session.call("Echo", {"parcel": it}).value for it in parcels]
+    assert values == [*parcels[:2], {"note": "as text"}]
+    assert project.calls()[0]["arguments"]["hint"] == {"present": False}
+
+
+def test_calls_overlap_and_a_result_labels_only_those_made_after_it(bank, project):
+    bank.write()
+    started, released = threading.Event(), threading.Event()
+
+    def read_mail(text):
+        started.set()
+        released.wait()
+        return text
+
+    with project.runtime(tools={"ReadMail": read_mail}) as runtime, ThreadPoolExecutor(1) as pool:
+        with chat(runtime) as session:
+            reading = pool.submit(session.call, "ReadMail", {"text": "t"})
+            started.wait()
+            try:  # Enough for their results to be joined while the first is still out.
+                meanwhile = {session.call("Note", {"text": str(it)}).reason for it in range(20)}
+            finally:
+                released.set()
+            assert (meanwhile, reading.result().value) == ({"completed"}, "t")
+        with chat(runtime) as session:
+            assert session.call("Note", {"text": "n"}).reason == "UntrustedFlowRefused"
+    assert "0" in events(session, "call_started")[-1]["fed_by"]
+
+
+def test_a_label_that_a_failed_attempt_showed_outlasts_its_success(bank):
+    checked = """
+skill Checked
+    description "Read a mail, and note that it came."
+    gives Text
+    endorses
+    uses ReadMail
+    uses Note
+    memory Ledger write
+    do
+        ReadMail
+            with text as "t"
+            into mail
+        Note
+            with text as "crash"
+            into noted
+        give noted
+"""
+    bank.write(clerk="uses Checked", more=checked)
+    with bank.runtime() as runtime:
+        with chat(runtime) as session:
+            session.call("Checked")
+            runtime.resolve("chat", applied=True, value="made")
+            assert session.call("Checked").value == "made"
+        assert chat(runtime).call("Note", {"text": "n"}).reason == "UntrustedFlowRefused"
+
+
+def test_a_cancelled_call_does_not_use_its_approval_again(bank, project):
+    bank.write("human.approve")
+    started, made = threading.Event(), []
+
+    async def pay(account, amount):
+        made.append(account)
+        started.set()
+        await asyncio.sleep(0 if made[1:] else 60)
+        return "paid"
+
+    async def give_up(session):
+        paying = asyncio.ensure_future(session.call_async("Pay", LARGE, call_id="a"))
+        await asyncio.to_thread(started.wait)
+        paying.cancel()
+        await asyncio.wait([paying])
+
+    with project.runtime(tools={"Pay": pay}) as runtime, chat(runtime) as session:
+        session.call("Pay", LARGE)
+        runtime.approve("chat", by="ana")
+        asyncio.run(give_up(session))
+        assert session.call("Pay", LARGE, call_id="b").reason == "EffectOutcomeUnknown"
+        runtime.resolve("chat", applied=True, value="found")
+        assert [session.call("Pay", LARGE, call_id=it).value for it in "ba"] == ["found"] * 2
+    assert made == ["GB-1"]
+
+
+def test_a_protected_call_that_crashed_is_a_write_in_doubt(bank):
+    bank.write("protects account")
+    with bank.runtime() as runtime, chat(runtime) as session:
+        accounts = ("error", "GB-1", "crash", "GB-2")
+        reasons = [session.call("Pay", LARGE | {"account": it}).reason for it in accounts]
+    assert (reasons[1], reasons[3]) == ("completed", "SessionWriteInDoubt")
+
+
+def _die_while_writing(project):
+    runtime = project.runtime(tools={"Note": lambda text: os._exit(0)})
+    chat(runtime).call("Note", {"text": "n"}, call_id="a")
+
+
+def test_a_write_whose_process_died_is_in_doubt_and_in_the_trace(bank, project):
+    bank.write()
+    child = multiprocessing.get_context("fork").Process(target=_die_while_writing, args=(project,))
+    child.start()
+    child.join()
+    with bank.runtime() as runtime, chat(runtime) as session:
+        assert [it["status"] for it in runtime.runs()] == ["in_doubt"]
+        assert len(events(session, "memory_access_authorized")) == 1
+        assert session.call("Note", {"text": "n"}, call_id="a").reason == "EffectOutcomeUnknown"
+        runtime.resolve("chat", applied=False)
+        assert session.call("Note", {"text": "n"}, call_id="a").value == "n"
+    assert (bank.made("Note"), len(events(session, "memory_write_uncertain"))) == (["n"], 1)
+
+
+def test_a_delegate_is_given_the_inputs_and_a_skill_can_ask(bank):
+    more = """
+agent Finder
+    description "Find things."
+    responsibility "Find."
+    uses Echo
+    callable_by agent Clerk
+
+skill Echo
+    description "Ask about the question."
+    takes question as Text
+    gives Text
+    do
+        ask
+            with prompt as question
+            into answer
+        give answer
+"""
+    bank.write(clerk="uses Finder", more=more)
+    with bank.runtime() as runtime:
+        chat(runtime, inputs={"question": "First?"}).close()
+        with chat(runtime, inputs={"question": "Second?"}) as session:
+            waiting = session.call("Finder")
+            assert (waiting.reason, waiting.pending[0]["prompt"]) == ("user_input_pending", "Second?")
+            runtime.answer("chat", text="Yes.")
+        assert chat(runtime, inputs={"question": "Third?"}).call("Finder").value == "Yes."
+
+
+def test_an_agents_step_limit_does_not_apply_and_a_runs_does_after_reopening(bank):
+    bank.write()
+    limits = touba.Limits(max_agent_steps=1, max_observation_bytes=1, max_steps=3)
+    with bank.runtime() as runtime:
+        reasons = [chat(runtime, limits=limits).call("Lookup", {"key": "k"}).reason for _ in "abcd"]
+    assert reasons == [*["completed"] * 3, "StepBudgetExceeded"]

@@ -1,9 +1,10 @@
-"""What a session costs. Usage: python -m tests.benchmarks.sessions [CALLS [CONVERSATIONS]]
+"""What a session costs. Usage: python -m tests.benchmarks.sessions [CALLS [ROUNDS]]
 
 Every figure is CPU time of the whole process.
 """
 
 import asyncio
+import gc
 import sys
 import tempfile
 import time
@@ -51,7 +52,7 @@ tool Send
     gives Text
     protects order known
 """
-CALLS_PER_CONVERSATION, AT_ONCE, ROUNDS, BLOCKS = 3, 200, 7, 50
+CALLS_PER_CONVERSATION, AT_ONCE, BLOCKS = 3, 50, 50
 
 
 async def find(order: str) -> str:
@@ -107,19 +108,16 @@ def long_sessions(folder, count):
         print(f"  {what}: {first:,.0f} and {last:,.0f} µs, a ratio of {last / first:.2f}")
 
 
-async def conversation_cost(converse, count):
-    slots = asyncio.Semaphore(AT_ONCE)
-
-    async def one():
-        async with slots:
-            assert (await converse()).output == "A-1 has shipped"
-
+async def conversation_cost(converse):
+    """In milliseconds. Garbage is collected first, so that neither side pays for the other's."""
+    gc.collect()
     began = time.process_time()
-    await asyncio.gather(*(one() for _ in range(count)))
-    return (time.process_time() - began) / count * 1000
+    runs = await asyncio.gather(*(converse() for _ in range(AT_ONCE)))
+    assert {it.output for it in runs} == {"A-1 has shipped"}
+    return (time.process_time() - began) / AT_ONCE * 1000
 
 
-async def compare(what, runtime, count):
+async def compare(what, runtime, rounds):
     bare, guarded = Agent(FunctionModel(model)), Agent(FunctionModel(model))
     bare.tool_plain(name="Find")(find)
 
@@ -128,9 +126,7 @@ async def compare(what, runtime, count):
             return await guarded.run("Where is A-1?", toolsets=[toolset(session)])
 
     sides = (lambda: bare.run("Where is A-1?"), in_a_session)
-    for side in sides:
-        await conversation_cost(side, 5)
-    pairs = [[await conversation_cost(it, count) for it in sides] for _ in range(ROUNDS)]
+    _, *pairs = [[await conversation_cost(it) for it in sides] for _ in range(rounds + 1)]
     without, within = map(median, zip(*pairs, strict=True))
     added = sorted(ours / theirs - 1 for theirs, ours in pairs)
     print(
@@ -139,7 +135,7 @@ async def compare(what, runtime, count):
     )
 
 
-def main(calls=10_000, conversations=200):
+def main(calls=10_000, rounds=15):
     with tempfile.TemporaryDirectory() as folder:
         long_sessions(folder, calls)
         print(
@@ -148,7 +144,7 @@ def main(calls=10_000, conversations=200):
         )
         for what, is_stored in (("not stored", False), ("stored", True)):
             with runtime_in(folder, find, is_stored=is_stored) as runtime:
-                asyncio.run(compare(what, runtime, conversations))
+                asyncio.run(compare(what, runtime, rounds))
 
 
 if __name__ == "__main__":

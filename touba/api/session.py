@@ -136,6 +136,7 @@ class Session:
         outcome = await self._session.call(ref, arguments, call_id)
         program = self._catalogue.program
         target = program.definitions.get(ref or "")
-        if outcome.status == "success" and isinstance(target, Callee):
-            return evolve(outcome, result=to_model(program, outcome.result, target.gives))
-        return outcome
+        if outcome.status != "success" or not isinstance(target, Callee):
+            return outcome
+        value = to_model(program, outcome.result, target.gives)
+        return outcome if value is outcome.result else evolve(outcome, result=value)

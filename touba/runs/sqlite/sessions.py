@@ -19,7 +19,7 @@ from touba.dispatch.effects import PersonRequest, to_json
 from touba.guard.calls import ToolCall
 from touba.guard.verdicts import ApprovalNeeded
 from touba.runs.engines import CurrentEffects, Engines
-from touba.runs.errors import run_conflict, run_not_found
+from touba.runs.errors import run_not_found
 from touba.runs.programs import decoded, digest_of
 from touba.runs.records import RunState
 from touba.runs.resuming import no_higher, require_compatible
@@ -218,12 +218,16 @@ def _reopened(
     run = run_rows.find(database, asked.run_id)
     assert run is not None
     stored, checked = run.request, deployed
-    if not run.is_session or stored.entry_ref != asked.entry_ref:
-        raise run_conflict(asked.run_id, "another entry")
-    if stored.principal != asked.principal:
-        raise run_conflict(asked.run_id, "another principal")
-    if asked.initiator not in (None, stored.initiator):  # Or they could approve their own calls.
-        raise run_conflict(asked.run_id, "another initiator")
+    for difference, differs in {
+        "is not a session": not run.is_session,
+        "is a session of another agent": stored.entry_ref != asked.entry_ref,
+        "is a session for another principal": stored.principal != asked.principal,
+        # Or the new one could approve their own calls.
+        "is a session of another initiator": asked.initiator not in (None, stored.initiator),
+    }.items():
+        if differs:
+            help = "Choose a new id, or open it as it was first opened."
+            raise ToubaError("RunConflict", f"run `{asked.run_id}` {difference}", help=help)
     if run.air_digest != digest_of(deployed):
         checked = decoded(run_rows.air_of(database, run))
         require_compatible(asked.run_id, checked.program, deployed.program)

@@ -174,7 +174,7 @@ class AgentSession:
         try:
             ending = await self._attempt(frame, step.position, choice)
         finally:  # A cancelled call stays open.
-            self._settle(opened, frame, ending, choice.target)
+            self._settle(opened, frame, ending)
         # The model must not see a label that a power cut could then remove.
         await opened.flush(sync=not labels_in(step.shown) <= labels_before)
         return self._outcome(ending, frame.branch.messages)
@@ -187,8 +187,7 @@ class AgentSession:
 
     async def _attempt(self, frame: Frame, position: str, choice: _Choice) -> Ending:
         causes: set[str] = set()
-        if self._run.has_labels:  # Its model hears of every failure, and goes on.
-            frame.handlers, frame.fallback = (causes,), causes
+        frame.handlers = (causes,) if self._run.has_labels else ()
         try:
             await self._run.budget.count_step()
             arguments = _chosen(frame, choice.values)
@@ -208,7 +207,7 @@ class AgentSession:
         except ToubaError as error:  # The journal cannot be kept or replayed.
             return Ending(failure=Failure(error.code, error.message, error.help))
 
-    def _settle(self, opened: OpenStep, frame: Frame, ending: Ending, target: Callee) -> None:
+    def _settle(self, opened: OpenStep, frame: Frame, ending: Ending) -> None:
         step, journal, known = opened.step, frame.branch.journal, frame.branch.known
         has_succeeded = bool(ending.shown and not ending.failure)
         opened.is_running = False
@@ -219,10 +218,7 @@ class AgentSession:
             step.known = tuple(known.texts)
         self.seen.add(step)
         if has_succeeded or (not self._note_doubts(opened) and ending.shown):
-            is_action = opened.has("intent", "asked") or (
-                isinstance(target, Tool) and target.protects
-            )
-            if step.caller_ids and ending.is_final and is_action:
+            if step.caller_ids and ending.is_final and opened.has("intent", "asked"):
                 step.is_remembered, step.value, step.failure = True, ending.value, ending.failure
             self._steps.close(opened)
         self._steps.keep(step)

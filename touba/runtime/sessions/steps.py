@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from attrs import Factory, define, evolve
+from attrs import Factory, define
 
 from touba.diagnostics.faults import Failure
 from touba.dispatch.effects import PersonRequest, to_json
@@ -149,7 +149,7 @@ class Steps:
     def keep(self, step: Step) -> None:
         """It is stored with the next flush."""
         if self._store:
-            self._store.put(f"step {step.position}", evolve(step))
+            self._store.put(f"step {step.position}", step)
 
     def _remember(self, step: Step) -> None:
         for caller_id in step.caller_ids if step.is_remembered else ():
