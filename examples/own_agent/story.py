@@ -42,12 +42,11 @@ def main(state):
         )
         run = agent.run_sync("Deal with my mail.")
         while isinstance(run.output, DeferredToolRequests):
-            for paused in run.output.metadata.values():
-                for request in paused["pending"]:
-                    print(f"A person is asked about {request['context']}.")
-                    print(f"  Untrusted arguments: {request['untrusted']}")
-                    comment = "That is not the account that paid."
-                    runtime.reject(session.run_id, request["request_id"], by="ann", comment=comment)
+            for request in session.pending:
+                print(f"A person is asked about {request['context']}.")
+                print(f"  Untrusted arguments: {request['untrusted']}")
+                comment = "That is not the account that paid."
+                runtime.reject(session.run_id, request["request_id"], by="ann", comment=comment)
             again = DeferredToolResults(approvals=dict.fromkeys(run.output.metadata, True))
             run = agent.run_sync(message_history=run.all_messages(), deferred_tool_results=again)
         print(f"The agent answers: {run.output}")

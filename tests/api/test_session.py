@@ -114,9 +114,11 @@ def test_an_agent_with_an_untrusted_parameter_starts_untrusted(bank, project):
 def test_an_approval_is_spent_once_across_threads(bank):
     bank.write("human.approve")
     with bank.runtime() as runtime, chat(runtime) as session, ThreadPoolExecutor(8) as pool:
-        assert session.call("Pay", LARGE).pending == session.call("Pay", LARGE).pending
+        waiting = session.call("Pay", LARGE).pending
+        assert waiting == session.call("Pay", LARGE).pending == session.pending
         assert [it["run_id"] for it in runtime.runs(status="waiting")] == ["chat"]
         runtime.approve("chat", by="ana")
+        assert session.pending == []
         reasons = list(pool.map(lambda _: session.call("Pay", LARGE).reason, range(8)))
     assert (sorted(reasons), bank.made("Pay")) == (["completed", *[PENDING] * 7], ["GB-1"])
 
@@ -387,7 +389,10 @@ skill Echo
         chat(runtime, inputs={"question": "First?"}).close()
         with chat(runtime, inputs={"question": "Second?"}) as session:
             waiting = session.call("Finder")
-            assert (waiting.reason, waiting.pending[0]["prompt"]) == ("user_input_pending", "Second?")
+            assert (waiting.reason, waiting.pending[0]["prompt"]) == (
+                "user_input_pending",
+                "Second?",
+            )
             runtime.answer("chat", text="Yes.")
         assert chat(runtime, inputs={"question": "Third?"}).call("Finder").value == "Yes."
 

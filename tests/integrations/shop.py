@@ -8,6 +8,7 @@ PAGE = "docs/frameworks.md"
 REFUND = {"order": "A-17", "amount": "400.00"}
 CALLS = [("FindOrder", {"order": "A-17"}), ("FindOrder", {"order": 17}), ("Refund", REFUND)]
 """One that is allowed, one that is refused, and one that needs a person."""
+TOGETHER = [CALLS[0], CALLS[2], ("Refund", REFUND | {"order": "B-9"})]
 
 
 @pytest.fixture
@@ -25,16 +26,23 @@ def shop(project, monkeypatch):
 
 @pytest.fixture
 def opened(shop):
-    """The names that the page's first example defines."""
+    """The names that every adapter's example starts from."""
     names = {}
-    exec(blocks(PAGE, "python")[0], names)
+    exec(example("session = runtime"), names)
     with names["runtime"]:
         yield names
 
 
+def example(holding):
+    [found] = [it for it in blocks(PAGE, "python") if holding in it]
+    return found
+
+
 def run_example(opened, holding, model, *, decision="approve"):
-    [example] = [it for it in blocks(PAGE, "python") if holding in it]
-    exec(example.replace("runtime.approve", f"runtime.{decision}"), opened | {"model": model})
+    exec(
+        example(holding).replace("runtime.approve", f"runtime.{decision}"),
+        opened | {"model": model},
+    )
 
 
 def check_conversation(shop, heard, decision):
@@ -44,6 +52,12 @@ def check_conversation(shop, heard, decision):
     assert texts[0] == "shipped" and "AgentCapabilityArgumentsInvalid" in texts[1]
     assert ("human_approval_rejected" if decision == "reject" else "paid") in texts[2]
     assert [it["arguments"] for it in shop.calls("Refund")] == [REFUND] * (decision == "approve")
+
+
+def check_calls_made_together(shop, heard):
+    assert sorted(heard) == [("paid", False), ("paid", False), ("shipped", False)]
+    made = sorted((it["tool"], it["arguments"]["order"]) for it in shop.calls())
+    assert made == [(name, arguments["order"]) for name, arguments in TOGETHER]
 
 
 decisions = pytest.mark.parametrize("decision", ["approve", "reject"])

@@ -6,7 +6,15 @@ from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from tests.integrations.shop import CALLS, REFUND, check_conversation, decisions, run_example
+from tests.integrations.shop import (
+    CALLS,
+    REFUND,
+    TOGETHER,
+    check_calls_made_together,
+    check_conversation,
+    decisions,
+    run_example,
+)
 from touba.integrations.langchain import tools
 
 
@@ -14,7 +22,7 @@ def tool_call(name, arguments, id):
     return {"type": "tool_call", "name": name, "args": arguments, "id": id}
 
 
-def scripted(calls, heard):
+def scripted(calls, heard, *, together=False):
     class Model(GenericFakeChatModel):
         def bind_tools(self, *_, **__):
             return self
@@ -24,7 +32,9 @@ def scripted(calls, heard):
             heard[:] = [(it.content, it.status == "error") for it in results]
             return super()._generate(messages, *more, **options)
 
-    replies = [AIMessage("", tool_calls=[tool_call(*it, f"c{n}")]) for n, it in enumerate(calls)]
+    written = [tool_call(*it, f"c{n}") for n, it in enumerate(calls)]
+    turns = [written] if together else [[it] for it in written]
+    replies = [AIMessage("", tool_calls=it) for it in turns]
     return Model(messages=iter([*replies, "done"]))
 
 
@@ -33,6 +43,12 @@ def test_a_whole_conversation(shop, opened, decision):
     heard = []
     run_example(opened, "langchain", scripted(CALLS, heard), decision=decision)
     check_conversation(shop, heard, decision)
+
+
+def test_several_calls_in_one_reply(shop, opened):
+    heard = []
+    run_example(opened, "langchain", scripted(TOGETHER, heard, together=True))
+    check_calls_made_together(shop, heard)
 
 
 def test_resuming_the_graph_approves_nothing(shop, opened):

@@ -10,17 +10,26 @@ from pydantic_ai.models import test
 from pydantic_ai.models.function import FunctionModel
 
 import touba
-from tests.integrations.shop import CALLS, REFUND, check_conversation, decisions, run_example
+from tests.integrations.shop import (
+    CALLS,
+    REFUND,
+    TOGETHER,
+    check_calls_made_together,
+    check_conversation,
+    decisions,
+    example,
+    run_example,
+)
 from touba.integrations.pydantic_ai import toolset
 
 
-def scripted(calls, heard):
+def scripted(calls, heard, *, together=False):
     def reply(messages, _):
         parts = [it for message in messages for it in message.parts]
         returns = (it for it in parts if isinstance(it, ToolReturnPart))
         heard[:] = [(it.content, it.outcome != "success") for it in returns]
-        call = calls[len(heard) : len(heard) + 1]
-        return ModelResponse([ToolCallPart(*call[0]) if call else TextPart("done")])
+        turn = calls[len(heard) : None if together else len(heard) + 1]
+        return ModelResponse([ToolCallPart(*it) for it in turn] or [TextPart("done")])
 
     return FunctionModel(reply)
 
@@ -28,8 +37,14 @@ def scripted(calls, heard):
 @decisions
 def test_a_whole_conversation(shop, opened, decision):
     heard = []
-    run_example(opened, "pydantic_ai", scripted(CALLS, heard), decision=decision)
+    run_example(opened, "DeferredToolResults", scripted(CALLS, heard), decision=decision)
     check_conversation(shop, heard, decision)
+
+
+def test_several_calls_in_one_reply(shop, opened):
+    heard = []
+    run_example(opened, "DeferredToolResults", scripted(TOGETHER, heard, together=True))
+    check_calls_made_together(shop, heard)
 
 
 def test_the_frameworks_own_approval_approves_nothing(shop, opened):
@@ -41,10 +56,10 @@ def test_the_frameworks_own_approval_approves_nothing(shop, opened):
     assert (second.output.metadata, shop.calls()) == (first.output.metadata, [])
 
 
-def test_the_test_model_fills_in_the_schema(shop, opened):
-    model = test.TestModel(call_tools=["FindOrder"])
-    run = Agent(model, toolsets=[toolset(opened["session"])]).run_sync("Go.")
-    assert "shipped" in run.output
+def test_an_existing_agent_gains_the_guard(shop, capsys):
+    exec(example("save_trace"), {"model": test.TestModel(call_tools=["FindOrder"])})
+    assert "shipped" in capsys.readouterr().out
+    assert "tool_binding_authorized" in (shop.root / "trace.json").read_text()
 
 
 def test_the_example(capsys):

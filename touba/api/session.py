@@ -16,6 +16,7 @@ from touba.api.backend import Backend
 from touba.api.result import Result, save_trace
 from touba.diagnostics import ToubaError
 from touba.runs.background import Job
+from touba.runs.envelope import request_json
 from touba.runtime.requests import RunOutcome, RunRequest
 from touba.trace.sink import Listener
 
@@ -75,6 +76,12 @@ class Session:
         self, name: str, arguments: Mapping[str, Any] | None = None, *, call_id: str | None = None
     ) -> Result:
         return Result(await self._submit(name, arguments, call_id).wait_async())
+
+    @property
+    def pending(self) -> list[dict[str, Any]]:
+        """The requests that a person has yet to decide, as `Result.pending` shows them."""
+        requests = self._loop.submit(self._session.undecided()).wait()
+        return [request_json(it, self._session.request.principal) for it in requests]
 
     @property
     def trace(self) -> dict[str, Any]:

@@ -89,6 +89,10 @@ class LocalSession:
         async with self._in_use():
             return await self.current.requests_before(target_ref, arguments, would_ask)
 
+    async def undecided(self) -> list[PersonRequest]:
+        async with self._in_use():
+            return await self.current.undecided()
+
     async def close(self) -> None:
         if self._listener:
             self._listener((time.time(), *self.current.events()[-1][1:]), False)

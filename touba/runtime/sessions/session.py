@@ -87,6 +87,9 @@ class AgentSession:
     def is_in_doubt(self) -> bool:
         return bool(self._run.dispatcher.writes_in_doubt)
 
+    async def undecided(self) -> list[PersonRequest]:
+        return [it for opened in self._steps.open() for it in await opened.undecided()]
+
     def ending(self) -> tuple[Status, str]:
         """How it stands, were it to end now."""
         if self.is_in_doubt:
