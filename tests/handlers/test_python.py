@@ -375,3 +375,25 @@ def test_only_a_handler_error_speaks_to_the_model(bench):
     assert bench.reply()["error"] == {"code": "NoOrder", "message": "no such order"}
     fault = bench.fault()
     assert "OSError" in fault.message and CANARY not in fault.message + fault.help
+
+
+def test_a_reply_that_only_a_busy_loop_made_late_is_kept(bench):
+    bench.function("""
+        import asyncio, time
+        async def run(key):
+            asyncio.get_running_loop().call_soon(time.sleep, 0.05)
+            return await asyncio.sleep(0.001, key)
+    """)
+    assert bench.value(timeout_ms=20) == "k"
+
+
+def test_each_call_has_its_own_deadline(bench):
+    bench.function("import asyncio\nasync def run(key): return await asyncio.sleep(key, key)")
+
+    async def three():
+        limits = ((0.2, 20_000), (60, 10), (60, 60))
+        calls = (bench.call(seconds, timeout_ms=limit) for seconds, limit in limits)
+        return await asyncio.gather(*calls, return_exceptions=True)
+
+    answered, *late = bench.run(three())
+    assert b"0.2" in answered and [it.code for it in late] == ["ToolHandlerTimeout"] * 2

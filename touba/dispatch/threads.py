@@ -27,33 +27,20 @@ class NoThread(RuntimeError):
 
 
 class Running:
-    """Code on a thread or in a task, which may outlast whoever waits for it."""
+    """Work on a thread, which may outlast whoever waits for it."""
 
-    __slots__ = ("_waiter", "ended")
+    __slots__ = ("ended", "waiter")
 
     def __init__(self) -> None:
-        self.ended: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
-        self._waiter: asyncio.Future[None] | None = None
+        loop = asyncio.get_running_loop()
+        self.ended: asyncio.Future[Any] = loop.create_future()
+        self.waiter: asyncio.Future[None] = loop.create_future()
+        """Finishes with `ended`. Unlike that, it may be cancelled, or finished early."""
 
     def finish(self, result: Any) -> None:
         self.ended.set_result(result)
-        self._wake()
-
-    async def wait(self, seconds: float) -> None:
-        """As `asyncio.wait` does, in one trip round the loop where that takes two."""
-        if self.ended.done():
-            return
-        loop = self.ended.get_loop()
-        self._waiter = loop.create_future()
-        timer = loop.call_later(seconds, self._wake)
-        try:
-            await self._waiter
-        finally:
-            timer.cancel()
-
-    def _wake(self) -> None:
-        if self._waiter and not self._waiter.done():
-            self._waiter.set_result(None)
+        if not self.waiter.done():
+            self.waiter.set_result(None)
 
 
 _Inbox = SimpleQueue[tuple[Callable[[], Any], Running] | None]
@@ -149,14 +136,15 @@ def captured(function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]
 
 
 async def result_of(running: Running) -> Any:
-    result, error = await asyncio.shield(running.ended)
+    await running.waiter
+    result, error = running.ended.result()
     if error is not None:
         raise error
     return result
 
 
 class ThreadOwner(Protocol):
-    ended: asyncio.Future[Any]
+    loop: asyncio.AbstractEventLoop
 
     def run_in_executor(
         self, executor: Executor | None, work: Callable[[], Any]
@@ -175,6 +163,6 @@ class HandlerLoop(asyncio.SelectorEventLoop):
         self, executor: Executor | None, func: Callable[[*Ts], T], *args: *Ts
     ) -> asyncio.Future[T]:
         # A handler may start a run on another Runtime, whose loop then inherits its context.
-        if (owner := thread_owner.get()) and owner.ended.get_loop() is self:
+        if (owner := thread_owner.get()) and owner.loop is self:
             return owner.run_in_executor(executor, partial(func, *args))
         return super().run_in_executor(executor, func, *args)

@@ -7,54 +7,45 @@ from functools import partial
 from time import monotonic
 from typing import Any
 
-from touba.dispatch.threads import DaemonThreads, Running, captured, result_of, thread_owner
+from touba.dispatch.threads import DaemonThreads, captured, result_of, thread_owner
 from touba.guard.verdicts import Permit
 from touba.handlers.functions.calling import Fault, ToolFunction
+from touba.handlers.timeouts import Timeouts
 
 
-class AsyncCall(Running):
-    """Cancelling the wait for a thread does not stop it, so the call has not stopped until it has.
+class AsyncCall:
+    """A thread outlasts a cancelled wait for it, and the call has not stopped until it has."""
 
-    `awaitable` is what the function returned, if it has been called already.
-    """
-
-    __slots__ = (
-        "_awaitable",
-        "_function",
-        "_permit",
-        "_threads",
-        "_work",
-        "began",
-        "has_abandoned_a_thread",
-    )
-
-    def __init__(
-        self,
-        function: ToolFunction,
-        permit: Permit,
-        threads: DaemonThreads,
-        awaitable: Awaitable[Any] | None = None,
-    ) -> None:
-        super().__init__()
-        self.began = monotonic()
+    def __init__(self, function: ToolFunction, permit: Permit, threads: DaemonThreads) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.waiter: asyncio.Future[None] = self.loop.create_future()
+        self.outcome: bytes | Fault | None = None
+        self.deadline = 0.0
         self.has_abandoned_a_thread = False
+        self._has_waited = False
         self._function = function
         self._permit = permit
         self._threads = threads
-        self._awaitable = awaitable
         self._work: set[asyncio.Future[Any]] = set()
 
-    async def run(self) -> None:
+    async def run(self, timeouts: Timeouts, seconds: float, begun: Awaitable[Any] | None) -> None:
+        """`begun` is what the function returned, if it has been called already."""
         # Among thousands of branches a first turn comes late, and that wait is not the function's.
-        self.began, function, permit = monotonic(), self._function, self._permit
+        self.deadline, function, permit = monotonic() + seconds, self._function, self._permit
+        timeouts.watch(self.waiter, self.deadline)
+        self.loop.call_soon(self._note_waited)
         thread_owner.set(self)
-        outcome = self._awaitable or function.start(permit.request, permit.line, permit.secrets)
-        if not isinstance(outcome, (bytes, Fault)):
-            outcome = await function.finish(outcome, permit.request)
-        self.finish(outcome)
+        reply = begun or function.start(permit.request, permit.line, permit.secrets)
+        if not isinstance(reply, (bytes, Fault)):
+            reply = await function.finish(reply, permit.request)
+        # One that never waited kept the timer from ringing. Another may be late by a busy loop.
+        if self._has_waited or monotonic() <= self.deadline:
+            self.outcome = reply
+        if not self.waiter.done():
+            self.waiter.set_result(None)
 
     def when_stopped(self, task: asyncio.Task[None]) -> asyncio.Future[None]:
-        stopped: asyncio.Future[None] = task.get_loop().create_future()
+        stopped: asyncio.Future[None] = self.loop.create_future()
 
         def look(_: object) -> None:
             if unfinished := next((it for it in (task, *self._work) if not it.done()), None):
@@ -84,10 +75,11 @@ class AsyncCall(Running):
         finally:
             if not running.ended.done():
                 self._note_abandoned(True)
-                deadline = self.began + self._permit.binding.timeout_ms / 1000
-                if_still_running(
-                    deadline, running.ended, partial(self._threads.give_up_on, running)
-                )
+                give_up = partial(self._threads.give_up_on, running)
+                if_still_running(self.deadline, running.ended, give_up)
+
+    def _note_waited(self) -> None:
+        self._has_waited = True
 
     def _note_abandoned(self, is_abandoned: bool) -> None:
         self.has_abandoned_a_thread |= is_abandoned

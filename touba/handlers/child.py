@@ -14,11 +14,12 @@ from pathlib import Path
 from time import monotonic
 
 from touba.dispatch.ports import KeepLocksUntil
+from touba.handlers.timeouts import Timeouts
 
 _CHUNK_BYTES = 65536
 _STDERR_TAIL_BYTES = 4096
 _EXIT_GRACE_SECONDS = 1.0
-# A killed process that nobody reaps stays in its group for ever, so the wait for it is bounded.
+# Even SIGKILL may not end a process that waits for a device, so the wait for it is bounded.
 _GROUP_POLLS, _GROUP_POLL_SECONDS = 100, 0.002
 
 DESCRIPTORS_TO_START = 10
@@ -41,7 +42,8 @@ class Child:
         self.stderr_tail = b""
         self._unsent = memoryview(b"")
         self._close_when_sent = False
-        self._waiter: asyncio.Future[bool] | None = None
+        self._waiter: asyncio.Future[bool | None] | None = None
+        self._timeouts = Timeouts()
         self._process = self._spawn(argv, cwd, env, inherits)
         self.group = self._process.pid
         loop.add_reader(self._stdout, self.read_output)
@@ -119,7 +121,7 @@ class Child:
         data = self._read(self._stdout)
         if data:
             self.output += data
-            self._wake(True)
+            self._wake()
         return bool(data)
 
     def read_stderr(self) -> None:
@@ -139,17 +141,17 @@ class Child:
         """Wait for more output or for the end. False if `monotonic()` gets to `deadline`."""
         if deadline is not None and monotonic() >= deadline:
             return False
-        self._waiter = self._loop.create_future()
-        timer = deadline and self._loop.call_later(deadline - monotonic(), self._wake, False)
+        self._waiter = waiter = self._loop.create_future()
+        if deadline is not None:
+            self._timeouts.watch(waiter, deadline)
         try:
-            return await self._waiter
+            return bool(await waiter)
         finally:
-            if timer:
-                timer.cancel()
+            self._timeouts.forget(waiter)
 
-    def _wake(self, changed: bool) -> None:
+    def _wake(self) -> None:
         if self._waiter and not self._waiter.done():
-            self._waiter.set_result(changed)
+            self._waiter.set_result(True)
 
     def kill(self) -> None:
         if not self.ended.done():
@@ -198,7 +200,7 @@ class Child:
             self._loop.call_soon_threadsafe(self._finish, _GROUP_POLLS)
 
     def _finish(self, polls_left: int) -> None:
-        if self._kill_group() and polls_left:
+        if self._kill_group() and polls_left and not _are_all_dead(self.group):
             self._loop.call_later(_GROUP_POLL_SECONDS, self._finish, polls_left - 1)
             return
         # Take what is there and never wait for the pipes to close: a daemon may hold them.
@@ -210,8 +212,23 @@ class Child:
         for descriptor in (self._their_stdin, self._stdout, self._stderr):
             self._loop.remove_reader(descriptor)
             os.close(descriptor)
+        self._timeouts.close()
         self.ended.set_result(self._process.returncode)
-        self._wake(True)
+        self._wake()
+
+
+def _are_all_dead(group: int) -> bool:
+    """An orphan, such as a sandbox's first process, stays in its group until `init` reaps it."""
+    try:
+        processes = [int(it) for it in os.listdir("/proc") if it.isdigit()]
+    except OSError:
+        return False
+    for pid in processes:
+        with suppress(OSError):
+            is_member = os.getpgid(pid) == group
+            if is_member and b"State:\tZ" not in Path(f"/proc/{pid}/status").read_bytes():
+                return False
+    return True
 
 
 def _release_inputs() -> None:

@@ -1,7 +1,7 @@
 """The `python` and `supplied` kinds: a function in this process. They isolate nothing."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextvars import Context, copy_context
 from functools import partial
 from time import monotonic
@@ -14,6 +14,7 @@ from touba.handlers.async_calls import AsyncCall, if_still_running
 from touba.handlers.faults import handler_fault, timed_out, too_large
 from touba.handlers.functions.calling import Fault, ToolFunction, not_started
 from touba.handlers.functions.loading import MIN_IMPORT_SECONDS, slow_import
+from touba.handlers.timeouts import Timeouts
 
 _TIDY_SECONDS = 1
 
@@ -29,6 +30,7 @@ class PythonHandler:
         self._function: ToolFunction | None = None
         self._loading: asyncio.Task[ToolFunction | Fault] | None = None
         self._threads = DaemonThreads()
+        self._timeouts = Timeouts()
         self._unawaited: set[asyncio.Task[Any]] = set()
         self._hung_tasks: set[asyncio.Task[Any]] = set()
 
@@ -36,11 +38,8 @@ class PythonHandler:
         if self._threads.are_exhausted or len(self._hung_tasks) >= MAX_HUNG:
             raise self._hung()
         function = self._function or await self._loaded(permit)
-        if function.is_async:
-            call = AsyncCall(function, permit, self._threads)
-            outcome = await self._in_task(call, permit.binding.timeout_ms / 1000, keep_locks_until)
-        else:
-            outcome = await self._on_thread(function, permit, keep_locks_until)
+        way = self._in_task if function.is_async else self._on_thread
+        outcome = await way(function, permit, permit.binding.timeout_ms / 1000, keep_locks_until)
         if outcome is None:
             raise timed_out(permit)
         if not isinstance(outcome, bytes):
@@ -51,6 +50,7 @@ class PythonHandler:
 
     async def close(self) -> None:
         self._threads.close()
+        self._timeouts.close()
         for task in self._unawaited:
             if not task.cancelling():
                 task.cancel()
@@ -77,9 +77,9 @@ class PythonHandler:
             return slow_import(self._name, seconds)
 
     async def _on_thread(
-        self, function: ToolFunction, permit: Permit, keep_locks_until: KeepLocksUntil
+        self, function: ToolFunction, permit: Permit, seconds: float, keep_locks: KeepLocksUntil
     ) -> bytes | Fault | None:
-        seconds, context = permit.binding.timeout_ms / 1000, copy_context()
+        context = copy_context()
         work = partial(context.run, function.start, permit.request, permit.line, permit.secrets)
         try:
             running = await self._threads.start(work)
@@ -88,45 +88,45 @@ class PythonHandler:
                 raise self._hung() from None
             return _no_thread(why)
         deadline = monotonic() + seconds
+        self._timeouts.watch(running.waiter, deadline)
         try:
-            await running.wait(seconds)
+            await running.waiter
         finally:
+            self._timeouts.forget(running.waiter)
             if not running.ended.done():  # A thread cannot be interrupted.
-                keep_locks_until(running.ended)
-                if_still_running(
-                    deadline, running.ended, partial(self._threads.give_up_on, running)
-                )
+                keep_locks(running.ended)
+                give_up = partial(self._threads.give_up_on, running)
+                if_still_running(deadline, running.ended, give_up)
         outcome = running.ended.result() if running.ended.done() else None
         if outcome is None or isinstance(outcome, (bytes, Fault)):
             return outcome
         # A plain decorator around an async function hands back its coroutine.
-        rest = AsyncCall(function, permit, self._threads, outcome)
-        return await self._in_task(rest, deadline - monotonic(), keep_locks_until, context)
+        left = deadline - monotonic()
+        return await self._in_task(function, permit, left, keep_locks, outcome, context)
 
     async def _in_task(
         self,
-        call: AsyncCall,
+        function: ToolFunction,
+        permit: Permit,
         seconds: float,
-        keep_locks_until: KeepLocksUntil,
+        keep_locks: KeepLocksUntil,
+        begun: Awaitable[Any] | None = None,
         context: Context | None = None,
     ) -> bytes | Fault | None:
         """A task of its own keeps its context variables apart, and may ignore a cancellation."""
-        task, ended = asyncio.create_task(call.run(), context=context), call.ended
+        call = AsyncCall(function, permit, self._threads)
+        task = call.loop.create_task(call.run(self._timeouts, seconds, begun), context=context)
         try:
-            await asyncio.sleep(0)  # A function that ends in its first turn needs no timer.
-            left = call.began + seconds - monotonic()
-            if ended.done() and left < 0:
-                return None
-            await call.wait(left)
+            await call.waiter
         finally:
-            deadline = call.began + seconds
-            if not ended.done():
+            self._timeouts.forget(call.waiter)
+            if not task.done():
                 task.cancel()
                 _hold(self._unawaited, task)
-                if_still_running(deadline, task, partial(_hold, self._hung_tasks, task))
-            if not ended.done() or call.has_abandoned_a_thread:
-                keep_locks_until(call.when_stopped(task))
-        return ended.result() if ended.done() else None
+                if_still_running(call.deadline, task, partial(_hold, self._hung_tasks, task))
+            if not task.done() or call.has_abandoned_a_thread:
+                keep_locks(call.when_stopped(task))
+        return call.outcome
 
     def _hung(self) -> HandlerFault:
         return HandlerFault(

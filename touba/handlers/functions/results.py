@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import PurePath
 from typing import Any, NoReturn
 
@@ -67,7 +67,7 @@ class ReplyEncoder:
             try:
                 return orjson.dumps(reply, _refuse, _ONLY_JSON)
             except orjson.JSONEncodeError:
-                pass
+                self._always_converts = True  # A function tends to return the same classes.
         try:
             converted = {**reply, "value": self._convert(reply["value"])} if reply["ok"] else reply
             return orjson.dumps(converted, _plain, _ONLY_JSON)
@@ -99,10 +99,13 @@ class ReplyEncoder:
         def fields() -> dict[str, Convert]:
             return {it.name: self._of(it.type) for it in record.fields}
 
-        @cache
-        def attributes(cls: Any) -> list[tuple[str, str]]:
-            by_key = {it.key: name for name, it in fields_of(cls).items()}
-            return [(it, it if it in fields_of(cls) else by_key.get(it, it)) for it in fields()]
+        @lru_cache
+        def attributes(cls: Any) -> list[tuple[str, str, Convert]] | None:
+            if issubclass(cls, Mapping) or not has_attributes(cls):
+                return None
+            theirs = fields_of(cls)
+            names = {it.key: name for name, it in theirs.items()} | {it: it for it in theirs}
+            return [(key, names.get(key, key), item) for key, item in fields().items()]
 
         left_out = {
             it.name: _ABSENT
@@ -111,15 +114,17 @@ class ReplyEncoder:
         }
 
         def convert(value: Any) -> Any:
-            if not isinstance(value, Mapping):
-                cls: Any = type(value)
-                if not has_attributes(cls):
-                    return value
-                value = {
-                    key: getattr(value, it) for key, it in attributes(cls) if hasattr(value, it)
+            cls: Any = type(value)
+            if (steps := attributes(cls)) is not None:
+                found = {
+                    key: item(getattr(value, it)) for key, it, item in steps if hasattr(value, it)
                 }
-            converters = fields()
-            return left_out | {key: converters.get(key, unchanged)(it) for key, it in value.items()}
+            elif isinstance(value, Mapping):
+                converters = fields()
+                found = {key: converters.get(key, unchanged)(it) for key, it in value.items()}
+            else:
+                return value
+            return left_out | found
 
         return convert
 

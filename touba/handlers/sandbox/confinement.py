@@ -172,8 +172,11 @@ class View:
         self._modes = modes
         self._cwd = cwd
         self._inodes = [found and found.st_ino for found in map(status, mounts.sources)]
-        named = (it.path for it in confinement.listed | confinement.memories)
-        self._watched = [(str(it), False) for it in named]
+        self._watched = [
+            (str(it.path), False)
+            for it in confinement.listed | confinement.memories
+            if it.mode != "hidden" or resolve(it.path)[0] in mounts.sources
+        ]
         self._watched += ((str(it), True) for it in mounts.listed_folders)
         self._stamps = self._read_stamps()
 
