@@ -128,6 +128,7 @@ def test_options_of_the_two_services_do_not_mix(project, command):
         assert (printed.status, "error[ArgumentsInvalid]" in printed.err) == (2, True)
 
 
+@pytest.mark.services  # Each command loads a vendor's SDK.
 def test_a_run_remembers_its_model(project, command):
     body = "Clerk\n    into said\ngive said"
     desk(project, body, header="uses Clerk", before=CLERK)["approval_policy"] = {}
