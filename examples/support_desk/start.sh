@@ -8,7 +8,7 @@ toubac check desk.tb --host .
 mkdir -p data/outbox
 [ -s data/seal.key ] || touba seal keygen data/seal.key >&2
 [ -s data/mail.key ] || python3 -c 'import secrets; print(secrets.token_hex(32))' >data/mail.key
-[ -s touba.people.json ] || touba token create manager --can decide --role manager >data/manager.token
+[ -s touba.people.json ] || touba token create mia --can decide --role manager >data/manager.token
 echo "To sign in to the inbox, use the token in $PWD/data/manager.token." >&2
 
 case " $*" in

@@ -170,11 +170,10 @@ def test_on_temporal_with_postgresql(desk, address, postgres_on_path, monkeypatc
         notes = file["resources"]["memory:desk/Notes"]
         del notes["config"]
         notes |= {"provider": "touba.postgres", "secrets": ["NOTES_DSN"]}
-    bound = desk.cli("touba", "bind", "desk.tb", "--host", ".", "--widen")
-    assert bound.returncode == 0, bound.stdout + bound.stderr
     cluster = "--temporal", address, "--task-queue", uuid.uuid4().hex
     with throwaway_server(desk.write("schema.sql", "SELECT 1")) as database:
         monkeypatch.setenv("NOTES_DSN", database.dsn("owner"))
+        assert desk.cli("touba", "bind", "desk.tb", "--host", ".", "--widen").returncode == 0
         desk.open(*cluster)
         assert desk.mail() == ["202"] * 3
         waiting = desk.waiting(2)

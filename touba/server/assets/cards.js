@@ -28,7 +28,8 @@ function forWhom(request) {
 }
 
 function sources(refs) {
-  return listed(refs.map((ref) => `${SOURCE_KINDS[ref.split(":")[0]] ?? "text sent to"} “${inWords(ref)}”`));
+  const each = refs.map((ref) => `${SOURCE_KINDS[ref.split(":")[0]] ?? "text sent to"} “${inWords(ref)}”`);
+  return listed(each, "disjunction");
 }
 
 function details(request) {

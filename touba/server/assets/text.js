@@ -45,8 +45,8 @@ export function inWords(name) {
   return words.charAt(0).toUpperCase() + words.slice(1);
 }
 
-export function listed(words) {
-  return new Intl.ListFormat("en").format(words);
+export function listed(words, type = "conjunction") {
+  return new Intl.ListFormat("en", { type }).format(words);
 }
 
 export function isRecord(value) {
