@@ -48,6 +48,7 @@ strategy AtOnce
         give length(all)
 skill Shelve
     takes numbers as List of Int
+    gives List of Item
     uses Stamp
     memory Parcels write
     do
@@ -57,6 +58,7 @@ skill Shelve
             max_concurrency 10000
             max_items 10000
             into all
+        give all
 strategy Queued
     takes numbers as List of Int
     uses Shelve
