@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 from attrs import field, frozen
 
 from touba.air.expressions import Expression, Named
+from touba.air.node import Node
 from touba.air.refs import EXTENSION, MemoryAccess, Ref, TypeRef
 from touba.air.statements import ApprovalPolicy, Block
 from touba.diagnostics import Span
@@ -16,8 +17,8 @@ Setback = Literal["handler", "business", "authority", "rejected", "expired"]
 """What an agent may continue after."""
 
 
-@frozen
-class Constraints:
+@frozen(repr=False)
+class Constraints(Node):
     digits: bool = False
     min_length: int | None = None
     max_length: int | None = None
@@ -25,8 +26,8 @@ class Constraints:
     max: int | float | None = None
 
 
-@frozen
-class Field:
+@frozen(repr=False)
+class Field(Node):
     name: str
     type: TypeRef
     constraints: Constraints | None
@@ -35,15 +36,15 @@ class Field:
     description: str | None = field(default=None, metadata=EXTENSION)
 
 
-@frozen
-class Record:
+@frozen(repr=False)
+class Record(Node):
     ref: Ref
     fields: tuple[Field, ...]
     span: Span = field(eq=False)
 
 
-@frozen
-class Enum:
+@frozen(repr=False)
+class Enum(Node):
     ref: Ref
     members: tuple[str, ...]
     span: Span = field(eq=False)
@@ -55,16 +56,16 @@ class Enum:
         return self.spellings or self.members
 
 
-@frozen
-class Constant:
+@frozen(repr=False)
+class Constant(Node):
     ref: Ref
     type: TypeRef
     value: Expression
     span: Span = field(eq=False)
 
 
-@frozen
-class Memory:
+@frozen(repr=False)
+class Memory(Node):
     ref: Ref
     span: Span = field(eq=False)
     per: str | None = field(default=None, metadata=EXTENSION)
@@ -72,8 +73,8 @@ class Memory:
     untrusted: bool = field(default=False, metadata=EXTENSION)
 
 
-@frozen
-class Parameter:
+@frozen(repr=False)
+class Parameter(Node):
     name: str
     type: TypeRef
     span: Span = field(eq=False)
@@ -81,8 +82,8 @@ class Parameter:
     untrusted: bool = field(default=False, metadata=EXTENSION)
 
 
-@frozen
-class Pin:
+@frozen(repr=False)
+class Pin(Node):
     """`pins parameter as key`."""
 
     parameter: str
@@ -90,8 +91,8 @@ class Pin:
     span: Span = field(eq=False)
 
 
-@frozen
-class Protection:
+@frozen(repr=False)
+class Protection(Node):
     """One `protects` clause. With no parameters it covers all, and the decision to call."""
 
     parameters: tuple[str, ...]
@@ -99,8 +100,8 @@ class Protection:
     span: Span = field(eq=False)
 
 
-@frozen
-class Tool:
+@frozen(repr=False)
+class Tool(Node):
     ref: Ref
     description: str | None
     takes: tuple[Parameter, ...]
@@ -118,8 +119,8 @@ class Tool:
     endorses: bool = field(default=False, metadata=EXTENSION)
 
 
-@frozen
-class Function:
+@frozen(repr=False)
+class Function(Node):
     ref: Ref
     description: str | None
     takes: tuple[Parameter, ...]
@@ -129,16 +130,16 @@ class Function:
     endorses: bool = field(default=False, metadata=EXTENSION)
 
 
-@frozen
-class OnFailure:
+@frozen(repr=False)
+class OnFailure(Node):
     family: FailureFamily
     fallback: Ref | None
     """None stands for `stop`."""
     span: Span = field(eq=False)
 
 
-@frozen
-class Skill:
+@frozen(repr=False)
+class Skill(Node):
     ref: Ref
     description: str | None
     takes: tuple[Parameter, ...]
@@ -151,8 +152,8 @@ class Skill:
     endorses: bool = field(default=False, metadata=EXTENSION)
 
 
-@frozen
-class Strategy:
+@frozen(repr=False)
+class Strategy(Node):
     ref: Ref
     description: str | None
     takes: tuple[Parameter, ...]
@@ -163,8 +164,8 @@ class Strategy:
     span: Span = field(eq=False)
 
 
-@frozen
-class Agent:
+@frozen(repr=False)
+class Agent(Node):
     ref: Ref
     description: str | None
     responsibility: str
@@ -177,19 +178,19 @@ class Agent:
     continues_after: tuple[Setback, ...] = field(default=(), metadata=EXTENSION)
 
 
-@frozen
-class Schedule:
+@frozen(repr=False)
+class Schedule(Node):
     text: str
 
 
-@frozen
-class Request:
+@frozen(repr=False)
+class Request(Node):
     method: str
     path: str
 
 
-@frozen
-class PayloadArgument:
+@frozen(repr=False)
+class PayloadArgument(Node):
     """`with name as payload.a.b`."""
 
     name: str
@@ -197,8 +198,8 @@ class PayloadArgument:
     span: Span = field(eq=False)
 
 
-@frozen
-class Trigger:
+@frozen(repr=False)
+class Trigger(Node):
     ref: Ref
     event: Schedule | Request
     runs: Ref
@@ -211,8 +212,8 @@ class Trigger:
     """Each `for key as payload.a.b`."""
 
 
-@frozen
-class RunLimits:
+@frozen(repr=False)
+class RunLimits(Node):
     max_run_ms: int | None = None
     max_steps: int | None = None
     max_tool_calls: int | None = None
@@ -226,8 +227,8 @@ Callee: TypeAlias = Function | Tool | Skill | Strategy | Agent
 Definition: TypeAlias = Record | Enum | Constant | Memory | Trigger | Callee
 
 
-@frozen
-class Program:
+@frozen(repr=False)
+class Program(Node):
     module: Ref
     definitions: dict[Ref, Definition]
     limits: RunLimits

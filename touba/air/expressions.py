@@ -6,6 +6,7 @@ import typing
 
 from attrs import field, frozen
 
+from touba.air.node import Node
 from touba.air.refs import Ref, TypeRef
 from touba.diagnostics import Span
 
@@ -52,55 +53,55 @@ ARITY: dict[str, int] = {
 ARITY_IN_WORDS = ("no values", "one value", "two values", "three values")
 
 
-@frozen
-class Literal:
+@frozen(repr=False)
+class Literal(Node):
     type: TypeRef
     value: str | bool | int | float
     span: Span = field(eq=False)
 
 
-@frozen
-class Local:
+@frozen(repr=False)
+class Local(Node):
     name: str
     span: Span = field(eq=False)
 
 
-@frozen
-class ConstantUse:
+@frozen(repr=False)
+class ConstantUse(Node):
     ref: Ref
     span: Span = field(eq=False)
 
 
-@frozen
-class Member:
+@frozen(repr=False)
+class Member(Node):
     enum: TypeRef
     name: str
     span: Span = field(eq=False)
 
 
-@frozen
-class Template:
+@frozen(repr=False)
+class Template(Node):
     """An f-string. Its fixed parts are Text literals."""
 
     parts: tuple[Expression, ...]
     span: Span = field(eq=False)
 
 
-@frozen
-class Unary:
+@frozen(repr=False)
+class Unary(Node):
     operator: typing.Literal["not", "-"]
     operand: Expression
     span: Span = field(eq=False)
 
 
-@frozen
-class Link:
+@frozen(repr=False)
+class Link(Node):
     operator: Operator
     operand: Expression
 
 
-@frozen
-class Chain:
+@frozen(repr=False)
+class Chain(Node):
     """Operators of one precedence, applied left to right. Flat, so a long sum is not deep."""
 
     first: Expression
@@ -108,36 +109,36 @@ class Chain:
     span: Span = field(eq=False)
 
 
-@frozen
-class FieldAccess:
+@frozen(repr=False)
+class FieldAccess(Node):
     record: Expression
     name: str
     span: Span = field(eq=False)
 
 
-@frozen
-class Builtin:
+@frozen(repr=False)
+class Builtin(Node):
     name: BuiltinName
     arguments: tuple[Expression, ...]
     span: Span = field(eq=False)
 
 
-@frozen
-class Absent:
+@frozen(repr=False)
+class Absent(Node):
     """`none(T)`; `type` is T."""
 
     type: TypeRef
     span: Span = field(eq=False)
 
 
-@frozen
-class ListOf:
+@frozen(repr=False)
+class ListOf(Node):
     items: tuple[Expression, ...]
     span: Span = field(eq=False)
 
 
-@frozen
-class Comprehension:
+@frozen(repr=False)
+class Comprehension(Node):
     item: Expression
     name: str
     source: Expression
@@ -145,8 +146,8 @@ class Comprehension:
     span: Span = field(eq=False)
 
 
-@frozen
-class Named:
+@frozen(repr=False)
+class Named(Node):
     """`name as value`: an argument, or a field of a record."""
 
     name: str
@@ -154,22 +155,22 @@ class Named:
     span: Span = field(eq=False)
 
 
-@frozen
-class NewRecord:
+@frozen(repr=False)
+class NewRecord(Node):
     type: TypeRef
     fields: tuple[Named, ...]
     span: Span = field(eq=False)
 
 
-@frozen
-class Copy:
+@frozen(repr=False)
+class Copy(Node):
     record: Expression
     fields: tuple[Named, ...]
     span: Span = field(eq=False)
 
 
-@frozen
-class Invalid:
+@frozen(repr=False)
+class Invalid(Node):
     """Stands for an expression whose fault was already reported. It never reaches emitted AIR."""
 
     span: Span = field(eq=False)

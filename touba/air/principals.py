@@ -1,11 +1,11 @@
 """What a program needs to know about whom a run is for."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from touba.air.definitions import Callee, Memory, Parameter, Program, Tool
 from touba.air.refs import Ref
-from touba.air.walk import calls_of
+from touba.air.walk import reachable
 
 Principal = dict[str, str]
 """Such as `{"customer": "c-1"}`."""
@@ -42,7 +42,7 @@ def declared_keys(program: Program) -> set[str]:
 
 def needed_keys(entry: Callee, program: Program) -> dict[str, Ref]:
     """Each key that a run of `entry` may need, with a tool that needs it."""
-    tools = (it for it in _reachable(entry, program) if isinstance(it, Tool))
+    tools = (it for it in reachable(entry, program) if isinstance(it, Tool))
     return {key: tool.ref for tool in tools for key in keys_of(tool, program)}
 
 
@@ -52,13 +52,3 @@ def open_parameters(callee: Callee) -> tuple[Parameter, ...]:
         return callee.takes
     pinned = {pin.parameter for pin in callee.pins}
     return tuple(it for it in callee.takes if it.name not in pinned)
-
-
-def _reachable(entry: Callee, program: Program) -> Iterator[Callee]:
-    pending, seen = [entry], {entry.ref}
-    while pending:
-        yield (caller := pending.pop())
-        for ref, _ in calls_of(caller):
-            if ref not in seen and isinstance(target := program.definitions.get(ref), Callee):
-                seen.add(ref)
-                pending.append(target)

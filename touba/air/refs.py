@@ -5,6 +5,7 @@ from typing import Any, Final, Literal, TypeAlias
 
 from attrs import field, frozen
 
+from touba.air.node import Node
 from touba.diagnostics import NOWHERE, Span
 
 Ref = str
@@ -33,25 +34,25 @@ class BuiltinType(enum.Enum):
     __hash__ = object.__hash__  # Types are keys everywhere, and Enum's own hash runs in Python.
 
 
-@frozen
-class DeclaredType:
+@frozen(repr=False)
+class DeclaredType(Node):
     """A record or an enum."""
 
     ref: Ref
 
 
-@frozen
-class ListType:
+@frozen(repr=False)
+class ListType(Node):
     item: "TypeRef"
 
 
-@frozen
-class OptionalType:
+@frozen(repr=False)
+class OptionalType(Node):
     item: "TypeRef"
 
 
-@frozen
-class MapType:
+@frozen(repr=False)
+class MapType(Node):
     """Its keys are Text."""
 
     item: "TypeRef"
@@ -92,8 +93,8 @@ refuses one that does.
 """
 
 
-@frozen
-class MemoryAccess:
+@frozen(repr=False)
+class MemoryAccess(Node):
     """A tool's need, or an owner's scope."""
 
     ref: Ref

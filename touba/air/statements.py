@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 from attrs import field, frozen
 
 from touba.air.expressions import Expression, Member, Named
+from touba.air.node import Node
 from touba.air.refs import EXTENSION, Ref, TypeRef
 from touba.diagnostics import Span
 
@@ -14,16 +15,16 @@ DistinctFrom = Literal["initiator", "previous", "initiator_and_previous"]
 MAX_APPROVAL_TIMEOUT_MS = 2_592_000_000
 
 
-@frozen
-class Bind:
+@frozen(repr=False)
+class Bind(Node):
     name: str
     type: TypeRef
     value: Expression
     span: Span = field(eq=False)
 
 
-@frozen
-class Call:
+@frozen(repr=False)
+class Call(Node):
     target: Ref
     arguments: tuple[Named, ...]
     into: str | None
@@ -35,8 +36,8 @@ class Call:
         return not self.arguments and self.into is None
 
 
-@frozen
-class Parallel:
+@frozen(repr=False)
+class Parallel(Node):
     target: Ref
     item: str
     items: Expression
@@ -47,25 +48,25 @@ class Parallel:
     span: Span = field(eq=False)
 
 
-@frozen
-class Give:
+@frozen(repr=False)
+class Give(Node):
     value: Expression | None
     span: Span = field(eq=False)
 
 
-@frozen
-class Stop:
+@frozen(repr=False)
+class Stop(Node):
     span: Span = field(eq=False)
 
 
-@frozen
-class Fail:
+@frozen(repr=False)
+class Fail(Node):
     message: Expression
     span: Span = field(eq=False)
 
 
-@frozen
-class Branch:
+@frozen(repr=False)
+class Branch(Node):
     """`if condition`, or `if present condition as NAME` when `present_as` is set."""
 
     condition: Expression
@@ -74,58 +75,58 @@ class Branch:
     span: Span = field(eq=False)
 
 
-@frozen
-class If:
+@frozen(repr=False)
+class If(Node):
     branches: tuple[Branch, ...]
     otherwise: Block
     """Empty when there is no `else`."""
     span: Span = field(eq=False)
 
 
-@frozen
-class Case:
+@frozen(repr=False)
+class Case(Node):
     member: Member
     body: Block
 
 
-@frozen
-class Match:
+@frozen(repr=False)
+class Match(Node):
     subject: Expression
     cases: tuple[Case, ...]
     span: Span = field(eq=False)
     otherwise: Block = field(default=(), metadata=EXTENSION)
 
 
-@frozen
-class For:
+@frozen(repr=False)
+class For(Node):
     name: str
     items: Expression
     body: Block
     span: Span = field(eq=False)
 
 
-@frozen
-class While:
+@frozen(repr=False)
+class While(Node):
     condition: Expression
     body: Block
     span: Span = field(eq=False)
 
 
-@frozen
-class Show:
+@frozen(repr=False)
+class Show(Node):
     message: Expression
     span: Span = field(eq=False)
 
 
-@frozen
-class Ask:
+@frozen(repr=False)
+class Ask(Node):
     prompt: Expression
     into: str
     span: Span = field(eq=False)
 
 
-@frozen
-class ApprovalPolicy:
+@frozen(repr=False)
+class ApprovalPolicy(Node):
     """Who may decide, and for how long."""
 
     role: str | None = None
@@ -134,8 +135,8 @@ class ApprovalPolicy:
     timeout_ms: int | None = None
 
 
-@frozen
-class Approve:
+@frozen(repr=False)
+class Approve(Node):
     mode: Literal["required_approval", "agent_review"]
     context: Expression
     policy: ApprovalPolicy

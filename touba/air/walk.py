@@ -5,7 +5,7 @@ from typing import NamedTuple, assert_never
 
 from touba.air import expressions as e
 from touba.air import statements as s
-from touba.air.definitions import Agent, Callee, Function, Skill, Strategy, Tool
+from touba.air.definitions import Agent, Callee, Function, Program, Skill, Strategy, Tool
 from touba.air.refs import Ref
 from touba.diagnostics import Span
 
@@ -90,6 +90,17 @@ def calls_of(caller: Callee) -> Iterator[Target]:
                 yield Target(caller.on_failure.fallback, caller.on_failure.span)
         case _:
             assert_never(caller)
+
+
+def reachable(entry: Callee, program: Program) -> Iterator[Callee]:
+    """The entry, and all that it may call at any depth."""
+    pending, seen = [entry], {entry.ref}
+    while pending:
+        yield (caller := pending.pop())
+        for ref, _ in calls_of(caller):
+            if ref not in seen and isinstance(target := program.definitions.get(ref), Callee):
+                seen.add(ref)
+                pending.append(target)
 
 
 def use_of_now(node: e.Expression) -> e.Builtin | None:
