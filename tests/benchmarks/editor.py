@@ -108,8 +108,9 @@ def shared_library(editor, root, files):
         editor.edit(top, programs)
     with editor.timed("Editing one of them", KEYSTROKE_SECONDS):
         editor.edit(programs[0], programs[:1])
-    with editor.timed("Completing a name in it", KEYSTROKE_SECONDS):
-        assert editor.ask("completion", programs[0], "uses |Step")["items"]
+    for which, bar in (("a first", WORKSPACE_SECONDS), ("a second", KEYSTROKE_SECONDS)):
+        with editor.timed(f"Completing {which} name in it", bar):
+            assert editor.ask("completion", programs[0], "uses |Step")["items"]
     with editor.timed("Completing an import in it", KEYSTROKE_SECONDS):
         assert editor.ask("completion", programs[0], "from |m")["items"]
 

@@ -1,5 +1,10 @@
 """A small project for the editor's tests."""
 
+from pathlib import Path
+
+DESK = (Path(__file__).parents[2] / "fixtures/formats/touba-air-tree-v1-optional.tb").read_text()
+"""It has every clause about customers, untrusted data and setbacks."""
+
 STORE = """\
 module shop.store
 

@@ -1,17 +1,19 @@
 """The server's answers, asked for in this process."""
 
+import asyncio
 import random
+import re
 from pathlib import Path
 
 import pytest
 from lsprotocol import types
 
 from tests.compiler.cases import CASES
-from tests.lsp.samples import MAIN, STORE, applied, at, write_chain, write_project
+from tests.lsp.samples import DESK, MAIN, STORE, applied, at, write_chain, write_project
 from touba.compiler import sources
 from touba.lsp import edits
 from touba.lsp.completion import completions
-from touba.lsp.diagnostics import Converter
+from touba.lsp.diagnostics import Converter, Publisher
 from touba.lsp.hover import describe
 from touba.lsp.navigation import references, target_at
 from touba.lsp.outline import outline
@@ -124,6 +126,49 @@ def test_hover_shows_a_signature_and_the_access_reached(editor):
     assert "scope missing" in describe(editor.analysis, editor.target("agent |Clerk"))
 
 
+@pytest.mark.parametrize(
+    ("use", "shown"),
+    [
+        ("memory |Inbox read", "memory Inbox per customer untrusted"),
+        ("uses |Refund", "pins payer as customer\n    protects account known"),
+        ("uses |Refund", "when untrusted or amount > Limit"),
+        ("uses |Clerk", "on rejected\n        continue"),
+        ("order.|counts", "counts as Map of Int"),
+        ("order.|state", 'state as State described "Where the work stands."'),
+        ("State.|in_progress", '"in-progress" in JSON'),
+        ("as |mail", "mail as Text untrusted"),
+        ("protects |amount", "amount as Decimal"),
+        ("when |untrusted", "untrusted as Boolean"),
+        ("trigger |NewMail", "`memory Notes append`: `NewMail` → `Claim` → `Clerk` → `Refund`"),
+    ],
+)
+def test_hover_shows_the_rules_on_data(editor, use, shown):
+    editor.open(DESK)
+    assert shown in describe(editor.analysis, editor.target(use))
+
+
+def test_hover_cuts_a_long_list_short(tmp_path):
+    write_chain(tmp_path, 45)
+    editor = Editor(tmp_path).open((tmp_path / "m44.tb").read_text(), "m44.tb")
+    shown = describe(editor.analysis, editor.target("skill |Step44"))
+    assert shown.count("- `memory Notes") == 40
+    assert shown.endswith("and more: see `toubac access`")
+
+
+def test_a_tool_s_clauses_refer_to_its_parameters(editor):
+    editor.open(DESK)
+    assert editor.references("|amount as Decimal") == [
+        "main.tb: protects |amount",
+        "main.tb: when untrusted or |amount > Limit",
+    ]
+    assert editor.references("takes |payer") == ["main.tb: pins |payer as customer"]
+    assert editor.references("define |Limit")[0] == "main.tb: when untrusted or amount > |Limit"
+    assert editor.references("when |untrusted") == []
+
+
+TOOL = DESK + "tool New\n    takes who as Text, sum as Decimal\n    gives Text\n"
+SKILL = DESK + "skill New\n    takes order as Order\n    gives Text\n    do\n"
+MATCH = SKILL + "        match order.state\n            case State.open\n                stop\n"
 BODY = MAIN.removesuffix("        give entry\n")
 
 
@@ -155,6 +200,28 @@ BODY = MAIN.removesuffix("        give entry\n")
         (BODY + "        human.approve\n            with |", "context role", "entry"),
         (MAIN.replace("order.item", "order.|"), "item", "entry"),
         (MAIN.replace("if order", "if |order"), "order entry", "item"),
+        (DESK + "memory New |", "per untrusted", "customer"),
+        (DESK + "memory New per |", "customer", "Order"),
+        (DESK + "type New\n    a is |", "Decimal DateTime Json Map", "Refund"),
+        (DESK + "type New\n    a is Decimal |", "min default described", "untrusted"),
+        (DESK + "agent New\n    takes a as Text |", "untrusted described", "default"),
+        (DESK + "agent New\n    on |", "failure rejected expired", "request"),
+        (DESK + "agent New\n    on failure |", "handler business authority", "provider"),
+        (DESK + "agent New\n    on rejected\n        |", "continue", "stop fallback"),
+        (DESK + "trigger New\n    for |", "customer", "Claim"),
+        (TOOL + "    |", "pins protects untrusted endorses", "when do"),
+        (TOOL + "    pins |", "who", "customer"),
+        (TOOL + "    pins who as |", "customer", "who"),
+        (TOOL + "    protects who, |", "sum", "known"),
+        (TOOL + "    protects who |", "known", "sum"),
+        (TOOL + "    human.approve\n        |", "when with", "into on"),
+        (TOOL + "    human.approve\n        when |", "sum untrusted Limit decimal", "order"),
+        (TOOL + "    human.approve\n        with |", "role timeout_ms", "context"),
+        (SKILL + "        |", "fail", "continue when"),
+        (SKILL + "        fail |", "order trim days_between", "Refund"),
+        (SKILL + "        human.approve\n            |", "with into on", "when"),
+        (MATCH + "            |", "case else", "give"),
+        (MATCH + "            else\n                fail text(order.|", "total", "open"),
         ("module main\nimport |", "tool type", "Fetch"),
         ("module main\nimport type |", "Order Size", "Fetch"),
         ("module main\nimport type Order from |", "shop.store", "main"),
@@ -236,6 +303,43 @@ def test_an_edit_among_100_modules_parses_only_the_edited_file(tmp_path, monkeyp
     assert (fault.code, parsed) == ("ImportDeclarationNotFound", ["m0.tb"])
 
 
+@pytest.mark.parametrize("seed", range(15))
+def test_files_that_are_checked_together_get_the_faults_that_each_gets_alone(tmp_path, seed):
+    chance, workspace = random.Random(seed), Workspace()
+    single = [it.files["main.tb"] for it in CASES if len(it.files) == 1]
+    texts = {"main": MAIN, "shop.store": STORE.replace("    memory Ledger read\n", "")}
+    texts |= {f"case{it}": text for it, text in enumerate([DESK, *chance.sample(single, 6)])}
+    for name, text in texts.items():
+        path = tmp_path / f"{name.replace('.', '/')}.tb"
+        workspace.put(path.as_uri(), re.sub(r"(?m)^module \S+", f"module {name}", text))
+
+    def faults(groups):
+        analyses = map(workspace.analyse, groups)
+        return {str(fault) for it in analyses for fault in it.compilation.diagnostics}
+
+    groups = workspace.groups(workspace.buffers)
+    assert max(map(len, groups)) > 2
+    assert faults(groups) == faults([file] for file in workspace.buffers)
+
+
+@pytest.mark.asyncio
+async def test_files_opened_in_a_burst_share_one_check_of_their_library(tmp_path):
+    write_chain(tmp_path, 30)
+    workspace, published, done = Workspace(), set(), asyncio.Event()
+
+    def send(params):
+        published.add(params.uri)
+        if len(published) == 30:
+            done.set()
+
+    publisher = Publisher(workspace, send)
+    for path in tmp_path.glob("*.tb"):
+        workspace.put(path.as_uri(), path.read_text())
+        publisher.refresh(workspace.file(path.as_uri()))
+    await asyncio.wait_for(done.wait(), 60)
+    assert len(set(workspace.analyses.values())) == 2, "the last one opened, and then the others"
+
+
 def test_names_are_found_at_the_deepest_nesting_allowed(editor):
     blocks = "".join(f"{' ' * depth}if true\n" for depth in range(2, 63))
     give = f"{' ' * 63}give {'record A { a as ' * 98}a{'}' * 98}"
@@ -276,7 +380,9 @@ def ask_everything(editor, chance):
 
 
 def damaged(chance):
-    text = chance.choice([MAIN, STORE, chance.choice(CASES).files.get("main.tb", "").lstrip("\n")])
+    text = chance.choice(
+        [MAIN, STORE, DESK, chance.choice(CASES).files.get("main.tb", "").lstrip("\n")]
+    )
     for _ in range(chance.randrange(4)):
         start = chance.randrange(len(text) + 1)
         text = text[:start] + chance.choice(DEBRIS) + text[start + chance.choice([0, 1, 9, 999]) :]

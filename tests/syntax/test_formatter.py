@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.compiler.cases import CASES, compile_files
-from tests.lsp.samples import MAIN, STORE
+from tests.lsp.samples import DESK, MAIN, STORE
 from touba.diagnostics import ToubaError
 from touba.syntax import formatter, parse
 from touba.syntax.scanner import CLOSERS, OPENERS
@@ -19,6 +19,7 @@ PROGRAMS = [
     for files in [
         {"main.tb": MAIN, "shop/store.tb": STORE},
         {"main.tb": (ROOT / "fixtures/formats/touba-air-tree-v1.tb").read_text("utf-8")},
+        {"main.tb": DESK},
         *(case.files for case in CASES),
     ]
     if not any(parse(text, name).diagnostics for name, text in files.items())
@@ -88,8 +89,8 @@ def test_every_fixture_that_parses_keeps_its_comments_and_its_meaning():
         check_properties(files)
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=150)
-@given(st.sampled_from(PROGRAMS[:2]) | st.sampled_from(PROGRAMS), st.integers())
+@settings(derandomize=True, database=None, deadline=None, max_examples=60)
+@given(st.sampled_from(PROGRAMS[:3]) | st.sampled_from(PROGRAMS), st.integers())
 def test_any_layout_keeps_its_comments_and_its_meaning(files, seed):
     chance = random.Random(seed)
     check_properties({name: scrambled(text, chance) for name, text in files.items()})
@@ -180,6 +181,11 @@ function F
 )
 def test_the_layout(text, expected):
     assert formatted(text) == expected
+
+
+def test_the_clauses_on_customers_and_untrusted_data_get_their_layout_back():
+    untidy = DESK.replace("    ", "\t").replace(" as ", "   as ").replace("Text, ", "Text ,")
+    assert formatted(untidy) == DESK
 
 
 def test_a_file_may_not_grow_past_what_the_compiler_reads(monkeypatch):

@@ -112,6 +112,8 @@ def _fixed_names(draft: Draft) -> Iterable[str]:
             return ACCESSES
         case ["requires", *_]:
             return CAPABILITIES
+        case ["with"] if draft.tokens[0].value == "tool":
+            return OPTIONS
         case ["with"]:
             return _SETTINGS_UNDER.get(draft.parent.partition(".")[0], ())
         case [] if draft.parent == "limits":

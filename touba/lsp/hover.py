@@ -3,7 +3,11 @@
 from collections.abc import Iterator
 from itertools import islice
 
+from attrs import evolve
+
+from touba.air.definitions import Callee, Program, Tool, Trigger
 from touba.air.refs import UNRESOLVED, Ref, is_unresolved, kind_of, module_of, name_of, type_name
+from touba.air.walk import reachable
 from touba.compiler.access import Reach, Scope, report
 from touba.diagnostics import printable
 from touba.lsp.navigation import Target, introduction
@@ -57,7 +61,7 @@ def _access(analysis: Analysis, ref: Ref) -> list[str]:
     kind = kind_of(ref)
     if kind not in ("memory", "skill", "strategy", "agent", "trigger"):
         return []
-    found = report(analysis.compilation.partial)
+    found = report(_with_memories_of(ref, analysis.compilation.partial))
     reaches = [it for it in found.reaches if ref in (it.memory, it.who) and it.memory != UNRESOLVED]
     if kind == "memory":
         heading, nothing = "Reached from this file and its imports by", "Nothing here reaches it."
@@ -66,6 +70,22 @@ def _access(analysis: Analysis, ref: Ref) -> list[str]:
     rows = [_row(it, Scope(it.who, it.memory, it.access) in found.scopes) for it in reaches]
     more = "- and more: see `toubac access`"
     return [f"**{heading}**", "\n".join(_clipped(rows, more))] if rows else [nothing]
+
+
+def _with_memories_of(ref: Ref, program: Program) -> Program:
+    """Only those that can be shown, since a report on all grows with memories times callers."""
+    shown, subject = {ref}, program.definitions[ref]
+    start = program.definitions.get(subject.runs) if isinstance(subject, Trigger) else subject
+    if isinstance(start, Callee):
+        reached = (it for it in reachable(start, program) if isinstance(it, Tool))
+        memories = {need.ref for tool in reached for need in tool.memory_accesses}
+        shown = set(sorted(memories)[: _MOST_LINES + 1])
+    tools = {
+        it.ref: evolve(it, memory_accesses=tuple(m for m in it.memory_accesses if m.ref in shown))
+        for it in program.definitions.values()
+        if isinstance(it, Tool)
+    }
+    return evolve(program, definitions=program.definitions | tools)
 
 
 def _row(reach: Reach, has_scope: bool) -> str:
