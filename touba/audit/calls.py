@@ -69,13 +69,16 @@ class Call:
 
     @property
     def is_confined(self) -> bool | None:
-        """None for a call that reached no handler."""
-        attempts = [it for it in self.events if it.kind == "tool_binding_authorized"]
+        """None if no user's handler ran. The bundled store is Touba's own code."""
+        attempts = [it for it in self._attempts() if it.text("handler_kind") != "store"]
         return all(it.payload.get("confined") is True for it in attempts) if attempts else None
 
     @property
     def was_dispatched(self) -> bool:
-        return self.is_confined is not None
+        return bool(self._attempts())
+
+    def _attempts(self) -> list[RecordedEvent]:
+        return [it for it in self.events if it.kind == "tool_binding_authorized"]
 
     @property
     def milliseconds(self) -> float | None:
@@ -127,6 +130,8 @@ class _Tree:
         if event.kind == "influence_joined":
             self._approvals_behind[event.text("call_id")] = self._approvals(event)[-1:]
             return
+        if event.kind == "agent_capability_selected" and self._has_ids:
+            return  # The `call_started` that follows says the same.
         opens = event.kind in (_OPENINGS if self._has_ids else _OPENINGS_WITHOUT_IDS)
         call = self._open(event) if opens or self._is_orphan(event) else self._owner(event)
         call.events.append(event)

@@ -4,14 +4,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from touba.audit.listing import Listing
+from touba.audit.listing import Listing, present
 from touba.diagnostics import ToubaError
 from touba.documents.json_text import read_document
 from touba.documents.shapes import Shapes
 from touba.host.files import HostPaths, diagnose, load_host, raise_errors
+from touba.host.handler_specs import StoreSpec
 from touba.host.manifest import Binding
 from touba.host.resources import Resource
 from touba.host.secrets import INVALID, SecretsFile
+
+_SANDBOX_LISTS = ("code_paths", "read_paths", "write_paths", "local_sockets")
 
 
 def host_listing(path: Path, value: Any) -> Listing:
@@ -47,6 +50,11 @@ def _binding(binding: Binding) -> Iterator[tuple[str, Any]]:
     yield "effect", binding.effect_contract.kind if binding.effect_contract else "unreviewed"
     yield "needs_approval", binding.approval_policy is not None
     yield "timeout_ms", binding.timeout_ms
+    if isinstance(binding.handler, StoreSpec):
+        yield "operation", binding.handler.operation
+    if (sandbox := binding.sandbox).required:
+        yield "sandbox", True
+        yield from present((name, list(getattr(sandbox, name))) for name in _SANDBOX_LISTS).items()
 
 
 def _resources_listing(path: Path) -> Listing:
@@ -63,6 +71,8 @@ def _resource(resource: Resource) -> Iterator[tuple[str, Any]]:
     yield "grants", list(resource.grants)
     yield "secrets", list(resource.secrets)
     yield "config_keys", len(resource.config or {})
+    if resource.paths:
+        yield "paths", list(resource.paths)
     if policy := resource.integrity:
         yield "refuse_evidence", list(policy.refuse_evidence)
         yield "require_metadata", policy.require_metadata

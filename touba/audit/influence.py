@@ -89,7 +89,7 @@ class Step:
     """Whether any trace has the event that says what fed it."""
     untrusted: dict[str, list[str]] | None = None
     """The sources of each untrusted argument."""
-    is_confined: bool = False
+    is_confined: bool | None = None
     reported_sources: tuple[dict[str, str], ...] = ()
     uncertain: bool = False
     """Whether its writes only may have happened."""
@@ -206,7 +206,7 @@ def _describe(step: Step, call: Call, trace: RecordedTrace, times: dict[int, flo
         step.at = call.start if step.at is None else step.at
         step.decision = call.decision if call.kind != "tool" else None
         step.untrusted = call.events[0].lists("untrusted") or None
-        step.is_confined = call.is_confined is True
+        step.is_confined = call.is_confined
         step.agent_ref = call.events[0].text("agent_ref")
         people = (it.text("subject_ref") for kind in _BY_A_PERSON for it in by_kind.get(kind, ()))
         step.people = tuple(filter(None, people))

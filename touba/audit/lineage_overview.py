@@ -74,7 +74,9 @@ def _changes(steps: list[Step]) -> Iterator[Sentence]:
         written += [(it.memory_ref, it.partition) for it in step.undigested if not it.is_read]
         for memory_ref, partition in dict.fromkeys(written):
             yield change(step.ref, memory_ref, partition, is_certain=not step.uncertain)
-    others = [it for it in steps if it.kind == "tool" and it.status == "completed"]
+    # A handler that failed or timed out may still have acted.
+    tools = (it for it in steps if it.kind == "tool")
+    others = [it for it in tools if it.status == "completed" or it.is_confined is not None]
     if names := _some(
         name_of(it.ref) for it in others if not (it.reads or it.writes or it.undigested)
     ):

@@ -14,6 +14,8 @@ from touba.audit.lines import (
     iso_time,
     joined,
     labelled,
+    listed,
+    named,
     pairs,
     plain,
     warnings,
@@ -41,8 +43,8 @@ def lineage_lines(lineage: Lineage) -> Iterator[Line]:
     if lineage.memories:
         yield from ([], heading("To revoke it and all that may derive from it"))
         yield plain(f'Add this to the "integrity" of {", ".join(lineage.memories)}:')
-        listed = json.dumps({"revoked_digests": list(lineage.revoke)}, indent=2)
-        yield from map(plain, listed.splitlines()[1:-1])
+        pasted = json.dumps({"revoked_digests": list(lineage.revoke)}, indent=2)
+        yield from map(plain, pasted.splitlines()[1:-1])
 
 
 def _side(title: str, findings: list[Finding], if_empty: str) -> Iterator[Line]:
@@ -92,6 +94,8 @@ def _details(finding: Finding) -> Iterator[Line]:
     wrote = "may have written" if step.uncertain else "wrote"
     yield from _contents(wrote, list(step.writes), finding.through)
     yield from _contents("refused", list(step.refused), finding.through)
+    for argument, refs in list((step.untrusted or {}).items())[:MOST_PER_STEP]:
+        yield [("untrusted", f"untrusted {argument}"), ("faint", f" from {listed(map(named, refs))}")]
     yield from _people_and_sources(step)
 
 

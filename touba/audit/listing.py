@@ -1,12 +1,12 @@
 """The summary of a file that is not a trace: a few facts, then the items that it declares."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from attrs import frozen
 
-from touba.air.definitions import Agent, Definition, Program, Skill, Strategy, Tool, Trigger
+from touba.air.definitions import Agent, Definition, Function, Memory, Program, Protection, Skill, Strategy, Tool, Trigger
 from touba.air.refs import kind_of
 from touba.audit.lines import Line, heading, plain
 from touba.audit.summary import INSPECT_VERSION
@@ -31,7 +31,7 @@ class Listing:
             yield from ([], heading(ref))
             for key, value in details.items():
                 if value not in (None, []):
-                    yield [("faint", f"  {key:<17}"), ("plain", _words(value))]
+                    yield [("faint", f"  {key:<16} "), ("plain", _words(value))]
 
 
 def _words(value: object) -> str:
@@ -40,11 +40,18 @@ def _words(value: object) -> str:
     return ", ".join(value) if isinstance(value, list) else str(value)
 
 
+def present(details: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """For what a file has only if it opts in."""
+    return {key: value for key, value in details if value}
+
+
 def program_listing(program: Program, version: str, *, artifact: str) -> Listing:
     kinds = Counter(map(kind_of, program.definitions))
     facts = {"module": program.module, **{f"{kind}_count": kinds[kind] for kind in sorted(kinds)}}
     items = {
-        ref: details for ref, it in program.definitions.items() if (details := dict(_authority(it)))
+        ref: details
+        for ref, it in program.definitions.items()
+        if (details := dict(_authority(it)) | present(_data_rules(it)))
     }
     return Listing(artifact, "AIR" if artifact == "air" else "Source", version, facts, items)
 
@@ -62,3 +69,27 @@ def _authority(definition: Definition) -> Iterator[tuple[str, Any]]:
         yield "callable_by", list(definition.callable_by)
     if isinstance(definition, Trigger):
         yield "runs", definition.runs
+
+
+def _data_rules(definition: Definition) -> Iterator[tuple[str, Any]]:
+    if isinstance(definition, Memory):
+        yield "per", definition.per
+    if isinstance(definition, Memory | Tool):
+        yield "untrusted", definition.untrusted
+    if isinstance(definition, Function | Tool | Skill | Strategy | Agent):
+        yield "untrusted_inputs", [it.name for it in definition.takes if it.untrusted]
+    if isinstance(definition, Function | Tool | Skill):
+        yield "endorses", definition.endorses
+    if isinstance(definition, Tool):
+        yield "approval_when", definition.approval_when and "a condition holds"
+        yield "pins", [f"{it.parameter} as {it.key}" for it in definition.pins]
+        yield "protects", [name for it in definition.protects for name in _protected(it)]
+    if isinstance(definition, Agent):
+        yield "continues_after", list(definition.continues_after)
+    if isinstance(definition, Trigger):
+        yield "for", [it.name for it in definition.principal]
+
+
+def _protected(protection: Protection) -> list[str]:
+    names = protection.parameters or ("the whole call",)
+    return [f"{name} known" if protection.known else name for name in names]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from touba.air.refs import name_of
@@ -10,6 +11,8 @@ from touba.audit.calls import Call
 from touba.audit.lines import Style, clock_time, counted, joined, labelled, listed, named, pairs
 from touba.audit.seals import SealReport
 from touba.audit.summary import Summary
+from touba.trace.reading import SEAL_LOG_NAME
+from touba.audit.refusals import untrusted_parts
 
 _MOST_SENTENCES = 6
 _ENDINGS = {
@@ -51,7 +54,7 @@ def seal_topic(seals: SealReport | None) -> Topic:
         return Topic("Seal", [Sentence("faint", text)])
     if seals.fault_count:
         return Topic("Seal", [Sentence("bad", f"{seals.verdict} See the warning above.")])
-    heads = (Sentence("faint", f"The head of {at} is {it}.") for at, it in seals.heads.items())
+    heads = (Sentence("faint", f"The head of {Path(folder, SEAL_LOG_NAME)} is {it}.") for folder, it in seals.heads.items())
     caveat = "That does not show that what a trace says is true."
     return topic("Seal", [Sentence("good", f"{seals.verdict} {caveat}"), *heads])
 
@@ -141,11 +144,16 @@ def _untrusted(summary: Summary) -> Iterator[Sentence]:
                 )
     if sources:
         yield Sentence("warn", f"It handled untrusted data from {listed(map(named, sources))}.")
+    for call, decision in summary.decisions():
+        is_allowed = (call.kind, decision.verdict) == ("approval", "approved")
+        if is_allowed and (parts := untrusted_parts(call.events[0])):
+            who = decision.signer or "An unnamed person"
+            yield Sentence("warn", f"{who} let it choose what {call.name} protects ({parts}).")
 
 
 def _confinement(summary: Summary) -> Iterator[Sentence]:
     if tools := summary.unconfined_tools:
         text = f"Not confined, and so able to do more than declared: {listed(map(name_of, tools))}."
         yield Sentence("plain", text)
-    elif calls := sum(it.was_dispatched for it in summary.calls):
-        yield Sentence("good", f"Every tool was confined ({counted(calls, 'call')}).")
+    elif calls := sum(it.is_confined is True for it in summary.calls):
+        yield Sentence("good", f"Every handler ran in the sandbox ({counted(calls, 'call')}).")

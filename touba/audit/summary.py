@@ -90,7 +90,6 @@ class Summary:
 
     @property
     def unconfined_tools(self) -> list[str]:
-        """Those with a call that the trace does not show to have been confined."""
         return sorted({call.ref for call in self.calls if call.is_confined is False})
 
     def decisions(self) -> Iterator[tuple[Call, Decision]]:

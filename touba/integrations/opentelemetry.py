@@ -147,7 +147,8 @@ class _Run:
         self._started = self._latest = at
         self._calls: dict[str, _OpenCall] = {}
         name = name_of(entry_ref)
-        about = {"gen_ai.workflow.name": name, "touba.ref": entry_ref}
+        # The events of a resumed run do not say what its entry is.
+        about = {"gen_ai.workflow.name": name, "touba.ref": entry_ref} if entry_ref else {}
         self._span = self._start("invoke_workflow", name, Context(), at, about)
         self._context = set_span_in_context(self._span, Context())
 
@@ -165,7 +166,7 @@ class _Run:
             self._open(call_id, payload.get("tool_ref", ""), payload, at)
         elif call_id and kind in _CLOSINGS:
             if call_id not in self._calls and kind != "parallel_completed":
-                self._open(call_id, payload.get("target_ref", ""), payload, self._started)
+                call_id = self._reopen(call_id, payload)
             code = payload.get("runtime_error_code")
             self._close(call_id, "failure" if code else "success", code)
 
@@ -191,6 +192,14 @@ class _Run:
         if len(self._calls) > MOST_OPEN_CALLS:
             self._close(next(iter(self._calls)), "unfinished")
 
+    def _reopen(self, call_id: str, payload: _Payload) -> str:
+        """Give a span to a call that began before a resume, unless it is an agent that has one."""
+        ref: str = payload.get("target_ref", "")
+        if ref in self._calls:
+            return ref
+        self._open(call_id, ref, payload, self._started)
+        return call_id
+
     def _close(self, call_id: str, status: str, code: str | None = None) -> None:
         if (call := self._calls.pop(call_id, None)) and call.span:
             _end(call.span, self._latest, status, code)
@@ -204,8 +213,14 @@ class _Run:
         _end(span, at, "failure" if code else "success", code)
 
     def _parent(self, payload: _Payload) -> Context:
-        parent = self._calls.get(payload.get("parent_call_id", ""))
-        return parent.context if parent else self._context
+        if parent := self._calls.get(payload.get("parent_call_id", "")):
+            return parent.context
+        agent = payload.get("agent_ref")
+        if not agent or agent == payload.get("target_ref"):
+            return self._context
+        if agent not in self._calls:  # It began before a resume, so only its ref is known.
+            self._open(agent, agent, {}, self._started)
+        return self._calls[agent].context
 
     def _start(
         self,

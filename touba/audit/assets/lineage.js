@@ -18,8 +18,7 @@ const sides = [["", "All steps"], ["origins", "Origins"], ["impact", "Impact"], 
 const sideMenu = menu("Steps to show", sides, refilter);
 const graph = new Graph(select);
 const stepList = stepTable(select);
-// A graph that is out of sight has no size to fit itself to, so it is drawn again when shown.
-const tabs = new Tabs({ Graph: graph.node, Steps: stepList.node }, refilter);
+const tabs = new Tabs({ Graph: graph.node, Steps: stepList.node });
 
 layOut({
   eyebrow: "Touba lineage",

@@ -43,7 +43,7 @@ function stepFields(step) {
     ["entry", step.entry_ref],
     ["tool", step.tool_ref],
     ["agent", step.agent_ref],
-    ["sandbox", step.kind === "tool" && (step.confined ? "confined" : "not confined")],
+    ["sandbox", step.confined !== null && (step.confined ? "confined" : "not confined")],
     ["source line", step.source],
     ["trace", step.trace],
     ...Object.entries(step.untrusted).map(([argument, refs]) => [`untrusted ${argument}`, refs.join(", ")]),

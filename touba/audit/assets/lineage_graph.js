@@ -1,13 +1,6 @@
-// The graph: origins before the fact, and its impact after.
+// The graph: origins above the fact, and its impact below. It grows downward, to fit any width.
 
-// In pixels. Labels wrap, so the nodes are as tall as the one with the most labels needs.
-const NODE = { width: 320, padding: 26, bareHeight: 52, labelLine: 22, labelPadding: 21, letter: 7 };
 const MOST_LABELS = 6;
-const GAP = { across: 16, along: 28 };
-const MARGIN = 14;
-const MOST_COLUMNS = 3;
-const LEAST_ZOOM = 0.75;
-const PAPER = { width: 680, height: 900 };
 const DRAWN_AT_FIRST = 150;
 
 /** The nearest `limit` of the wanted steps, with the steps that lead to them. */
@@ -17,84 +10,35 @@ function withLeadingSteps(side, wanted, limit) {
   return side.filter((step) => kept.has(step));
 }
 
-/** Give each step a column and a row, centred on the fact, with room for all that hangs from it. */
-function arrange(drawn, direction) {
-  const spots = new Map([fact, ...drawn].map((step) => [step, { width: 0, used: 0 }]));
-  for (const step of drawn.toReversed()) {
-    spots.get(step).width ||= 1;
-    spots.get(nearerOf(step)).width += spots.get(step).width;
-  }
-  Object.assign(spots.get(fact), { column: 0, row: 0 });
-  for (const step of drawn) {
-    const [spot, nearer] = [spots.get(step), spots.get(nearerOf(step))];
-    spot.column = nearer.column - nearer.width / 2 + nearer.used + spot.width / 2;
-    spot.row = nearer.row + direction;
-    nearer.used += spot.width;
-  }
-  return spots;
+/** For the fact and each step, the steps that hang from it and the size of all that. */
+function treeOf(drawn) {
+  const tree = new Map([fact, ...drawn].map((step) => [step, { further: [], size: 1 }]));
+  for (const step of drawn) tree.get(nearerOf(step)).further.push(step);
+  for (const step of drawn.toReversed()) tree.get(nearerOf(step)).size += tree.get(step).size;
+  return tree;
+}
+
+/** The step that carries on the line. It is the largest, so the others nest only a little. */
+function mainOf(further, tree) {
+  const largest = further.reduce((most, it) => (tree.get(it).size > tree.get(most).size ? it : most), further[0]);
+  return further.length === 1 || tree.get(largest)?.size > 1 ? largest : null;
 }
 
 function nodeLabels(step) {
-  const labels = step === fact ? [] : labelsOf(step);
+  const labels = labelsOf(step);
   const left = labels.length - MOST_LABELS;
   return left > 0 ? [...labels.slice(0, MOST_LABELS), ["", `and ${number(left)} more`]] : labels;
-}
-
-/** An estimate, since a graph in a hidden tab cannot be measured and may still be printed. */
-function heightOf(step) {
-  let [lines, used] = [1, 0];
-  for (const [, text] of nodeLabels(step)) {
-    const width = NODE.labelPadding + NODE.letter * text.length;
-    if (used && used + width > NODE.width - NODE.padding) [lines, used] = [lines + 1, 0];
-    used += width;
-  }
-  return NODE.bareHeight + NODE.labelLine * lines;
-}
-
-/** Turn columns and rows into pixels. */
-function measure(spots) {
-  const extent = (pick, key) => [...spots.values()].reduce((most, spot) => pick(most, spot[key]), 0);
-  const [firstColumn, firstRow] = [extent(Math.min, "column"), extent(Math.min, "row")];
-  const nodeHeight = [...spots.keys()].reduce((most, step) => Math.max(most, heightOf(step)), 0);
-  // A chain reads best downward, and a wide fan as a column of branches.
-  const flow = extent(Math.max, "column") - firstColumn < MOST_COLUMNS
-    ? { breadth: NODE.width, length: nodeHeight, mirror: false }
-    : { breadth: nodeHeight, length: NODE.width, mirror: true };
-  for (const spot of spots.values()) {
-    spot.across = MARGIN + (spot.column - firstColumn) * (flow.breadth + GAP.across);
-    spot.along = MARGIN + (spot.row - firstRow) * (flow.length + GAP.along);
-    [spot.x, spot.y] = flow.mirror ? [spot.along, spot.across] : [spot.across, spot.along];
-  }
-  const width = extent(Math.max, "x") + NODE.width + MARGIN;
-  return { flow, nodeHeight, width, height: extent(Math.max, "y") + nodeHeight + MARGIN };
-}
-
-const svg = (name, attributes) =>
-  withAttributes(document.createElementNS("http://www.w3.org/2000/svg", name), attributes);
-
-/** An arrow that runs downward, or, mirrored on the diagonal, rightward. */
-function arrow(from, to, isStored, { breadth, length, mirror }) {
-  const [x1, y1] = [from.across + breadth / 2, from.along + length];
-  const [x2, y2] = [to.across + breadth / 2, to.along - 1];
-  const bend = (y1 + y2) / 2 - 3;
-  const turn = Math.sign(x2 - x1) * 6;
-  const line = `M${x1} ${y1}V${bend - 6}q0 6 ${turn} 6H${x2 - turn}q${turn} 0 ${turn} 6V${y2}`;
-  const head = `M${x2 - 4} ${y2 - 6}l4 6l4 -6`;
-  const transform = mirror ? "matrix(0 1 1 0 0 0)" : "scale(1)";
-  return [
-    svg("path", { d: line, transform, class: isStored ? "stored dashed" : "" }),
-    svg("path", { d: head, transform, class: isStored ? "stored" : "" }),
-  ];
 }
 
 function nodeContent(step) {
   if (step === fact) return [el("b", "The fact"), el("p.mono", data.digest)];
   return [
-    el(".across", kindLabel(step.kind), el("b.clip", titleOf(step))),
-    el(".across.labels", tags(nodeLabels(step))),
-    el("p.faint.clip", runText(step)),
+    el(".across", kindLabel(step.kind), el("b", titleOf(step)), tags(nodeLabels(step))),
+    el("p.faint", runText(step)),
   ];
 }
+
+const linkKind = (step) => (step?.through ? "stored" : "");
 
 class Graph {
   constructor(onSelect) {
@@ -111,55 +55,52 @@ class Graph {
 
   /** `wanted` is the set of steps that match the search. */
   draw(wanted) {
-    this.wanted = wanted;
-    const [origins, impact] = [data.origins, data.impact].map((it) => withLeadingSteps(it, wanted, this.limit));
-    const spots = new Map([...arrange(origins, -1), ...arrange(impact, 1)]);
-    const { flow, nodeHeight, width, height } = measure(spots);
-    const arrows = svg("svg", { "aria-hidden": true });
-    const link = (from, to, step) => arrows.append(...arrow(spots.get(from), spots.get(to), step.through, flow));
-    for (const step of origins) link(step, nearerOf(step), step);
-    for (const step of impact) link(nearerOf(step), step, step);
-    const inReadingOrder = [...origins.toReversed(), fact, ...impact];
-    this.nodes = new Map(inReadingOrder.map((step) => [step, this.drawNode(step, spots.get(step))]));
-    const zoom = Math.max(LEAST_ZOOM, Math.min(1, this.canvas.clientWidth / width));
-    this.canvas.replaceChildren(withStyle(el(".graph", arrows, [...this.nodes.values()]), {
-      "width": `${width}px`,
-      "height": `${height}px`,
-      "--node-width": `${NODE.width}px`,
-      "--node-height": `${nodeHeight}px`,
-      "--screen-zoom": zoom,
-      "--paper-zoom": Math.min(1, PAPER.width / width, Math.max(0.5, PAPER.height / height)),
-    }));
+    Object.assign(this, { wanted, nodes: new Map() });
+    const side = (name) => {
+      const tree = treeOf(withLeadingSteps(data[name], wanted, this.limit));
+      return el(`.${name}`, this.drawBeyond(fact, tree, name === "origins"));
+    };
+    const middle = this.drawNode(fact);
+    this.canvas.replaceChildren(el(".graph", side("origins"), middle, side("impact")));
+    this.canvas.scrollTop = middle.offsetTop - this.canvas.clientHeight / 2;
     this.mark(this.selected);
-    this.countLeftOut(spots);
-    const isNarrowed = wanted.size < steps.length;
-    this.centre(spots.get((isNarrowed && inReadingOrder.find((it) => wanted.has(it))) || fact), zoom);
+    const left = [...wanted].filter((it) => it.side !== "refused" && !this.nodes.has(it)).length;
+    this.left.textContent = left ? `${number(left)} not drawn, but listed under Steps` : "";
+    this.more.hidden = !left;
   }
 
-  drawNode(step, { x, y }) {
+  /** All that hangs from a step, from top to bottom. Influence runs downward on both sides. */
+  drawBeyond(start, tree, isAbove) {
+    const parts = [];
+    for (let step = start; step; ) {
+      const { further } = tree.get(step);
+      const main = mainOf(further, tree);
+      const branches = further.filter((it) => it !== main);
+      if (isAbove && further.length) parts.push(el(`.line.arrow.${branches.length ? "" : linkKind(main)}`));
+      for (const it of branches) {
+        const [own, beyond] = [this.drawNode(it, `forked.${linkKind(it)}`), this.drawBeyond(it, tree, isAbove)];
+        const isLast = !main && it === branches.at(-1);
+        parts.push(el(`.branch.${isLast ? "last" : ""}`, isAbove ? [beyond, own] : [own, beyond]));
+      }
+      if (main && (branches.length || !isAbove)) parts.push(el(`.line.${isAbove ? "" : "arrow"}.${linkKind(main)}`));
+      if (main) parts.push(this.drawNode(main));
+      step = main;
+    }
+    return isAbove ? parts.reverse() : parts;
+  }
+
+  drawNode(step, classes = "") {
     const kind = step === fact ? "fact" : this.wanted.has(step) ? "" : "context";
-    const node = button(`node.card.${kind}`, nodeContent(step), () => {
+    const node = button(`node.card.${kind}.${classes}`, nodeContent(step), () => {
       this.onSelect(step);
       bringDetailsIntoSight();
     });
-    return withStyle(node, { left: `${x}px`, top: `${y}px` });
+    this.nodes.set(step, node);
+    return node;
   }
 
   mark(selected) {
     this.selected = selected;
     for (const [step, node] of this.nodes) node.ariaCurrent = step === selected;
-  }
-
-  countLeftOut(spots) {
-    const left = [...this.wanted].filter((it) => it.side !== "refused" && !spots.has(it)).length;
-    this.left.textContent = left ? `${number(left)} not drawn, but listed under Steps` : "";
-    this.more.hidden = !left;
-  }
-
-  centre({ x, y }, zoom) {
-    this.canvas.scrollTo(
-      (x + NODE.width / 2) * zoom - this.canvas.clientWidth / 2,
-      (y + NODE.bareHeight / 2) * zoom - this.canvas.clientHeight / 2,
-    );
   }
 }

@@ -2,8 +2,7 @@
 
 class Tabs {
   /** `panels` maps each tab's name to its content. */
-  constructor(panels, onShow = () => {}) {
-    this.onShow = onShow;
+  constructor(panels) {
     this.items = Object.entries(panels).map(([name, content], index) => {
       const [tabId, panelId] = [`tab-${index}`, `panel-${index}`];
       const tab = button("tab", name, () => this.show(name));
@@ -16,15 +15,10 @@ class Tabs {
     this.bar = el(".tabs", this.items.map((it) => it.tab));
     withAttributes(this.bar, { role: "tablist", "aria-label": "Views" });
     this.bar.onkeydown = (event) => this.moveByKey(event);
-    this.mark(this.items[0].name);
+    this.show(this.items[0].name);
   }
 
-  show(name) {
-    this.mark(name);
-    this.onShow(name);
-  }
-
-  mark(shown) {
+  show(shown) {
     for (const { name, tab, panel } of this.items) {
       withAttributes(tab, { "aria-selected": name === shown, tabindex: name === shown ? 0 : -1 });
       panel.classList.toggle("print-only", name !== shown);

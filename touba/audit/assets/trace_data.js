@@ -52,7 +52,8 @@ const isDoubtful = (evidence) => data.doubtful.includes(evidence);
 const memoryName = (access) => nameOf(access.memory) || "outside system";
 
 const isUnconfined = (call) =>
-  call.events.some((it) => it.kind === "tool_binding_authorized" && it.values.confined !== "true");
+  call.events.some(({ kind, values }) =>
+    kind === "tool_binding_authorized" && values.confined !== "true" && values.handler_kind !== "store");
 
 /** A negative place is a join, which stands for the places that it lists. */
 function feedersOf(call) {
