@@ -1,8 +1,10 @@
 """The readers, on real runs with customers, untrusted data, setbacks and sessions."""
 
+import json
+
 import pytest
 
-from tests.audit.traces import digest
+from tests.audit.traces import digest, touba
 from touba.audit.facts import facts_of
 from touba.audit.lineage import lineage
 from touba.audit.lines import render
@@ -180,3 +182,35 @@ def test_a_session_reads_like_a_run(desk):
     assert len(sentences["What was refused"]) == 1
     assert summarise(trace_from(trace)).warnings == []
     assert influenced(trace) == ["Read", "Pay"]
+
+
+def test_a_call_that_failed_may_still_have_changed_something(desk, project):
+    with desk(READ, ("Check", {"account": "F"}), check="raise RuntimeError") as runtime:
+        runtime.run(principal=ANN).save_trace("trace.json")
+    touba("lineage", "--text", "F", "trace.json", "--html", "page.html")
+    assert "Check ran too." in (project.root / "page.html").read_text()
+
+
+def test_inspect_lists_a_programs_rules_on_data(project):
+    items = json.loads(touba("inspect", project.source(SOURCE), "--json").stdout)["items"]
+    assert items[INBOX] == {"per": "customer", "untrusted": True}
+    pay = items["tool:desk/Pay"]
+    assert (pay["pins"], pay["protects"]) == (["customer as customer"], ["account"])
+    assert ("endorses" in pay, items["tool:desk/Check"]["endorses"]) == (False, True)
+    assert items["agent:desk/Clerk"]["continues_after"] == ["authority", "rejected"]
+
+
+def test_inspect_lists_a_hosts_sandboxes_paths_and_store_operations(project):
+    sandbox = {"required": True, "read_paths": ["prices"]}
+    project.bind("Pay").update(handler={"kind": "worker", "function": "t:pay"}, sandbox=sandbox)
+    project.bind("Read", "read", memory=INBOX)["handler"] = {"kind": "store", "operation": "get"}
+    project.resources[INBOX]["paths"] = ["mail"]
+    project.save()
+    bindings, resources = (
+        json.loads(touba("inspect", f"touba.{name}.json", "--json").stdout)["items"]
+        for name in ("manifest", "resources")
+    )
+    pay, read = bindings.values()
+    assert (pay["sandbox"], pay["read_paths"]) == (True, ["prices"])
+    assert ("sandbox" in read, read["operation"]) == (False, "get")
+    assert resources[INBOX]["paths"] == ["mail"]

@@ -4,10 +4,8 @@ import re
 import shlex
 
 import pytest
-from typer.testing import CliRunner
 
 from tests.project import DESK, FETCH_ONE
-from touba.cli import application
 
 
 @pytest.mark.parametrize(
@@ -26,7 +24,7 @@ def test_the_examples_run(project, pytestconfig, page, expected):
     for line in commands.splitlines():
         variables, _, command = line.partition("touba ")
         arguments, env = shlex.split(command), dict(it.split("=") for it in variables.split())
-        done = CliRunner().invoke(application("touba", arguments[0]), arguments, env=env)
-        assert done.exit_code == 0, done.output
-    assert expected[0] in done.output
+        done = project.cli("touba", *arguments, env=env)
+        assert done.returncode == 0, done.stderr
+    assert expected[0] in done.stdout + done.stderr
     assert expected[1] in project.cli("python", "-c", code).stdout

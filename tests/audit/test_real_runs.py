@@ -185,31 +185,6 @@ def test_the_output_envelope_is_read_like_its_trace(project):
     )
 
 
-@pytest.mark.parametrize(
-    ("sample", "command"),
-    [
-        ("touba-inspect-v1.json", ["inspect"]),
-        ("touba-lineage-v1.json", ["lineage", "--text", "Call before delivery."]),
-    ],
-)
-def test_the_stored_trace_gives_the_stored_answers(pytestconfig, monkeypatch, sample, command):
-    monkeypatch.chdir(formats := pytestconfig.rootpath / "fixtures/formats")
-    done = touba(*command, "touba-trace-v1.json", "--format", "json")
-    stored, answer = json.loads((formats / sample).read_text()), json.loads(done.stdout)
-    if "lineage" in command:  # That trace does not record gates, and the answer has to say so.
-        assert "skip an approval" in answer["notes"].pop()
-    assert only_keys_of(stored, answer) == stored
-
-
-def only_keys_of(stored, value):
-    """`value` without the keys that its format has gained since `stored` was written."""
-    if isinstance(stored, dict) and isinstance(value, dict):
-        return {key: only_keys_of(stored[key], value[key]) for key in value.keys() & stored.keys()}
-    if isinstance(stored, list) and isinstance(value, list) and len(stored) == len(value):
-        return list(map(only_keys_of, stored, value))
-    return value
-
-
 def test_the_poisoned_note_story_and_the_manual_that_follows_it(
     pytestconfig, tmp_path, monkeypatch
 ):

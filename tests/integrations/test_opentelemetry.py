@@ -13,7 +13,7 @@ from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as co
 from opentelemetry.trace import SpanKind, StatusCode
 
 from tests.audit.traces import Run, busy_run
-from tests.project import DESK
+from tests.project import DESK, Model, choose
 from touba.diagnostics import ToubaError
 from touba.integrations import opentelemetry
 from touba.integrations.opentelemetry import exporting, listener
@@ -143,21 +143,36 @@ def test_interleaved_runs_stay_apart(on_event, spans):
     assert run_a.context.trace_id != run_b.context.trace_id
 
 
-def test_a_resumed_run_gets_spans_for_the_calls_that_it_paused_in(on_event, spans):
-    paused = Run().start("a", "agent:desk/Clerk").start("p", "tool:desk/Pay", parent_call_id="a")
-    resumed = Run().emit("tool_binding_authorized", call_id="p", tool_ref="tool:desk/Pay")
-    resumed.emit("call_completed", call_id="p", target_ref="tool:desk/Pay")
-    resumed.emit("call_completed", call_id="a", target_ref="agent:desk/Clerk")
-    for event in ended(paused, status="stopped", reason="human_approval_pending") + ended(resumed):
-        on_event(event)
-    assert [(name, status) for name, _, status in tree(spans)] == [
-        ("execute_tool Pay", "unfinished"),
-        ("invoke_agent Clerk", "unfinished"),
-        ("invoke_workflow Main", "stopped"),
-        ("execute_tool Pay", "success"),
-        ("invoke_agent Clerk", "success"),
-        ("invoke_workflow Main", "success"),
+def test_a_resumed_run_gets_spans_for_the_calls_that_it_paused_in(project, on_event, spans):
+    project.source(DESK, CLERK)
+    project.bind("Fetch", "read")["approval_policy"] = {}
+    models = {"Clerk": Model(choose("Fetch", key="k"))}
+    with project.runtime(models=models, on_event=on_event) as runtime:
+        run_id = runtime.run().run_id
+        runtime.approve(run_id, by="eva")
+        runtime.resume(run_id)
+    assert [it for it in tree(spans) if not it[0].startswith("chat")] == [
+        ("execute_tool Fetch", "invoke_agent Clerk", "unfinished"),
+        ("invoke_agent Clerk", "invoke_workflow Main", "unfinished"),
+        ("invoke_workflow Main", None, "stopped"),
+        ("execute_tool Fetch", "invoke_agent Clerk", "success"),
+        ("invoke_agent Clerk", "invoke_workflow", "success"),
+        ("invoke_workflow", None, "success"),
     ]
+
+
+def test_a_session_is_one_trace(project, on_event, spans):
+    project.source(DESK, CLERK)
+    project.bind("Fetch", "read")
+    with project.runtime(on_event=on_event) as runtime, runtime.session("Clerk") as session:
+        session.call("Fetch", {"key": "k"})
+    tool, *_, run = spans.get_finished_spans()
+    assert (tool.name, run.name, run.parent) == (
+        "execute_tool Fetch",
+        "invoke_workflow Clerk",
+        None,
+    )
+    assert {it.context.trace_id for it in spans.get_finished_spans()} == {run.context.trace_id}
 
 
 def test_runs_and_calls_that_never_end_are_not_kept_for_ever(on_event, spans, monkeypatch):

@@ -60,7 +60,8 @@ class _Check:
         for area in AREAS:
             if codes := sorted(area.CODES.keys() & unraised):
                 self.lines.append(f"No test raised, of {area.__name__}: {' '.join(codes)}")
-        if unknown := sorted(raised - CATALOGUE.keys()):
+        # A reason for stopping, such as `human_approval_rejected`, is not a code.
+        if unknown := sorted(it for it in raised - CATALOGUE.keys() if not it.islower()):
             self.lines.append(f"Raised, but not in the catalogue: {' '.join(unknown)}")
         if self.lines and is_whole_suite(self.config) and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED

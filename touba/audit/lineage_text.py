@@ -95,7 +95,10 @@ def _details(finding: Finding) -> Iterator[Line]:
     yield from _contents(wrote, list(step.writes), finding.through)
     yield from _contents("refused", list(step.refused), finding.through)
     for argument, refs in list((step.untrusted or {}).items())[:MOST_PER_STEP]:
-        yield [("untrusted", f"untrusted {argument}"), ("faint", f" from {listed(map(named, refs))}")]
+        yield [
+            ("untrusted", f"untrusted {argument}"),
+            ("faint", f" from {listed(map(named, refs))}"),
+        ]
     yield from _people_and_sources(step)
 
 

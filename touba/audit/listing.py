@@ -6,7 +6,18 @@ from typing import Any
 
 from attrs import frozen
 
-from touba.air.definitions import Agent, Definition, Function, Memory, Program, Protection, Skill, Strategy, Tool, Trigger
+from touba.air.definitions import (
+    Agent,
+    Definition,
+    Function,
+    Memory,
+    Program,
+    Protection,
+    Skill,
+    Strategy,
+    Tool,
+    Trigger,
+)
 from touba.air.refs import kind_of
 from touba.audit.lines import Line, heading, plain
 from touba.audit.summary import INSPECT_VERSION

@@ -9,10 +9,10 @@ from touba.air.refs import name_of
 from touba.audit.accesses import Access, accesses_of
 from touba.audit.calls import Call
 from touba.audit.lines import Style, clock_time, counted, joined, labelled, listed, named, pairs
+from touba.audit.refusals import untrusted_parts
 from touba.audit.seals import SealReport
 from touba.audit.summary import Summary
 from touba.trace.reading import SEAL_LOG_NAME
-from touba.audit.refusals import untrusted_parts
 
 _MOST_SENTENCES = 6
 _ENDINGS = {
@@ -54,7 +54,10 @@ def seal_topic(seals: SealReport | None) -> Topic:
         return Topic("Seal", [Sentence("faint", text)])
     if seals.fault_count:
         return Topic("Seal", [Sentence("bad", f"{seals.verdict} See the warning above.")])
-    heads = (Sentence("faint", f"The head of {Path(folder, SEAL_LOG_NAME)} is {it}.") for folder, it in seals.heads.items())
+    heads = (
+        Sentence("faint", f"The head of {Path(folder, SEAL_LOG_NAME)} is {it}.")
+        for folder, it in seals.heads.items()
+    )
     caveat = "That does not show that what a trace says is true."
     return topic("Seal", [Sentence("good", f"{seals.verdict} {caveat}"), *heads])
 

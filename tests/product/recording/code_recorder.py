@@ -47,9 +47,9 @@ class _Recorder:
     def recording(self, initialise):
         def __init__(made, *arguments, **options):
             initialise(made, *arguments, **options)
-            # What a test makes for itself, or a module as it loads, was not raised.
+            # What a test makes for itself, or a module for a table of its own, was not raised.
             maker = sys._getframe(1)
-            is_raised = maker.f_code.co_name != "<module>"
+            is_raised = isinstance(made, Exception) or maker.f_code.co_name != "<module>"
             if is_raised and maker.f_globals.get("__name__", "").startswith("touba."):
                 self.record(made.code)
 
