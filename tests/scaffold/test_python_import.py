@@ -129,6 +129,7 @@ def test_signatures_and_docstrings_become_tools_that_run_once_reviewed(project):
         (["shap"], "Did you mean `shop`?"),
         (["shop:plase"], "Did you mean `place`?"),
         (["shop:photo"], "`bytes` has no Touba type"),
+        (["shop:Order"], "it is a class"),
         (["broken"], "ZeroDivisionError at"),
         (["shop", "--module", "Shop"], "lower-case"),
         (["shop", "--module", "mine"], "already exists"),

@@ -87,6 +87,8 @@ class _Reader:
             bare = inspect.unwrap(function)
             if inspect.isgeneratorfunction(bare) or inspect.isasyncgenfunction(bare):
                 raise Inexpressible("it is a generator")
+            if inspect.isclass(bare):
+                raise Inexpressible("it is a class. Name a function that calls its method")
             takes = [
                 self._parameter(it, names, about.get(it.name, ""), notes)
                 for it in signature.parameters.values()

@@ -37,7 +37,7 @@ class Modes(dict[Path, Mode]):
         return next((self[it] for it in (path, *path.parents) if it in self), "hidden")
 
     def drop_under(self, folder: Path) -> None:
-        for path in [it for it in self if it.is_relative_to(folder)]:
+        for path in [it for it in self if it.parts[: len(folder.parts)] == folder.parts]:
             del self[path]
 
 

@@ -9,9 +9,7 @@ from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
-import touba
-
-_TOUBA = Path(touba.__file__).absolute().parent
+_TOUBA = Path(__file__).absolute().parents[2]
 _SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs")
 _SYSTEM = (
     *("/etc/ld.so.cache", "/usr/share/zoneinfo"),
