@@ -403,3 +403,12 @@ def test_an_agents_step_limit_does_not_apply_and_a_runs_does_after_reopening(ban
     with bank.runtime() as runtime:
         reasons = [chat(runtime, limits=limits).call("Lookup", {"key": "k"}).reason for _ in "abcd"]
     assert reasons == [*["completed"] * 3, "StepBudgetExceeded"]
+
+
+def test_an_approval_that_came_too_late_is_asked_for_again(bank):
+    bank.write("human.approve\n    with timeout_ms as 1")
+    with bank.runtime() as runtime, chat(runtime) as session:
+        while (result := session.call("Pay", LARGE)).pending:
+            first = result.pending[0]["request_id"]
+        assert (result.reason, bank.calls) == ("human_approval_expired", [])
+        assert session.call("Pay", LARGE).pending[0]["request_id"] != first

@@ -24,7 +24,7 @@ def call(id, params):
     if key == "crash":
         os._exit(3)
     if key == "refuse":
-        return send(id=id, error={"code": -32602, "message": "canary"})
+        return send(id=id, error={"code": -32602, "message": "key is too short"})
     if key == "break":
         return send(id=id, error={"code": -32603, "message": "canary"})
     if key == "latin":

@@ -33,6 +33,10 @@ def test_an_external_write_gets_a_receipt_and_the_server_its_id(bench):
     assert "'touba/effect_id': 'effect:7'" in reply["value"]
 
 
+def test_a_model_can_be_told_why_its_arguments_were_refused(bench):
+    assert bench.reply("refuse")["error"]["message"] == "key is too short"
+
+
 def test_embedded_text_and_a_tools_error_text_pass_unchanged(bench):
     assert bench.value("embed").endswith("\nin\r\nside")
     assert bench.reply("fail: no card")["error"] == {

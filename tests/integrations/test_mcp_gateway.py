@@ -43,6 +43,8 @@ def test_a_whole_conversation(shop, errors):
     shop.write(
         "handle_findorder.py", 'def handle(order):\n    print("noise")\n    return "shipped"'
     )
+    source = (shop.root / "shop.tb").read_text()
+    shop.write("shop.tb", source.replace("> 100\n", '> 100\n        with role as "shift lead"\n'))
     options = ["--agent", "Support", "--host", ".", "--trace-out", "trace.json"]
 
     async def converse():

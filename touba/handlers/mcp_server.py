@@ -128,9 +128,9 @@ class McpServer(ABC):
             if not isinstance(error, MCPError) or error.code == types.PARSE_ERROR:
                 message = "the MCP server's reply cannot be read as a tool's result"
                 raise HandlerFault("ToolHandlerInvalidResponse", message) from None
-            unrun = error.code in self.refused_unrun
-            code = "McpRequestRefused" if unrun else "UnhandledHandlerError"
-            raise ToubaHandlerError(code, "the MCP server answered with an error") from None
+            if error.code in self.refused_unrun:  # Its text tells a model which argument to mend.
+                raise ToubaHandlerError("McpRequestRefused", error.message or "refused") from None
+            raise ToubaHandlerError("UnhandledHandlerError", "the MCP server failed") from None
         texts = list(_texts(result.content))
         text = "\n".join(texts)
         if result.is_error:

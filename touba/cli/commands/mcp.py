@@ -12,6 +12,7 @@ from touba.cli.backend import BackendOptions, StateOption
 from touba.cli.host_options import HostOption
 from touba.cli.reporting import SealKeyOption, TraceOutOption, trace_writer
 from touba.cli.terminal import note, print_diagnostics
+from touba.diagnostics import printable
 
 if TYPE_CHECKING:
     from touba.api.result import Result
@@ -102,13 +103,15 @@ def serve_command(
         if seal_key:
             runtime._backend.engines.hide(seal_key)
         session = runtime.session(agent, principal=principal, run_id=run_id, initiator=initiator)
-        for number in (signal.SIGTERM, signal.SIGHUP):  # A client may end its server so.
+        endings = signal.SIGTERM, signal.SIGHUP  # A client may end its server so.
+        for number in endings:
             signal.signal(number, signal.default_int_handler)
         try:
             with suppress(KeyboardInterrupt):
                 serve(session, lambda result: _say_how_to_decide(result, place))
         finally:
-            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            for number in endings:
+                signal.signal(number, signal.SIG_IGN)
             if trace_out:
                 runtime.close()  # So that the trace shows how the calls under way ended.
                 session.save_trace(trace_out, seal_key=seal_key)
@@ -120,8 +123,9 @@ def _say_how_to_decide(result: "Result", place: BackendOptions) -> None:
         if request["kind"] == "input":
             command = place.command("answer", *ids, "--text", "TEXT")
         else:
-            command = place.command("approve", *ids, "--as", "NAME")
-        note(f"A call waits for a person: {command}")
+            roles = (word for role in request["roles"] for word in ("--role", role))
+            command = place.command("approve", *ids, "--as", "NAME", *roles)
+        note(f"A call waits for a person: {printable(command)}")
 
 
 def print_imported(imported: "Imported") -> None:
