@@ -1,6 +1,6 @@
 import enum
 import json
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pytest
@@ -79,6 +79,7 @@ def mismatch(validate, value):
             datetime(2026, 3, 2, 9, 30, 0, 250000, UTC),
             "2026-03-02T09:30:00.25Z",
         ),
+        ("builtin:Date", date(2024, 2, 29), "2024-02-29"),
         ("map:builtin:Float", {"b": 1, "": 2}, {"b": 1.0, "": 2.0}),
         (
             "builtin:Json",
@@ -101,6 +102,7 @@ def test_a_value_is_normalised(type_ref, given, normal):
         ("builtin:Boolean", [0, 1, "true"]),
         ("builtin:Text", [1, None, b"a", "\ud800"]),
         ("builtin:Date", ["2023-02-29", "0000-01-01", "20240101", "2024-W01-1", "2024-01-01\n", 1]),
+        ("builtin:Date", [datetime(2026, 3, 2, tzinfo=UTC)]),
         ("list:builtin:Text", ["ab", {}, [1]]),
         ("optional:builtin:Int", [None, 1, {"present": 0}, {"present": True}]),
         ("optional:builtin:Int", [{"present": False, "value": 1}, {"present": True, "other": 1}]),

@@ -19,13 +19,13 @@ from touba.air.refs import (
     ListType,
     OptionalType,
     TypeRef,
+    unwrapped,
 )
 from touba.diagnostics import NOWHERE
 
 NUMBERS: frozenset[TypeRef] = frozenset({INT, FLOAT, DECIMAL})
 MOMENTS: frozenset[TypeRef] = frozenset({DATE, DATETIME})
 SCALARS: frozenset[TypeRef] = NUMBERS | MOMENTS | {TEXT, BOOLEAN}
-_WIDENINGS = {(INT, FLOAT), (INT, DECIMAL), *((it, JSON) for it in (TEXT, INT, FLOAT, BOOLEAN))}
 DECISIONS = ("approved", "rejected", "expired")
 
 _APPROVAL_FIELDS: dict[str, TypeRef] = {
@@ -62,7 +62,13 @@ def inside(container: type[Container], type_ref: TypeRef | None) -> TypeRef | No
 
 
 def is_assignable(actual: TypeRef, expected: TypeRef) -> bool:
-    return actual == expected or (actual, expected) in _WIDENINGS
+    if actual == expected or (actual is INT and expected in NUMBERS):
+        return True
+    while isinstance(actual, Container) and (item := inside(type(actual), expected)):
+        actual, expected = actual.item, item
+    # An Optional's own JSON form, also inside a record, is not what an outside service expects.
+    containers, named = unwrapped(actual)
+    return expected is JSON and "Optional" not in containers and named in (*SCALARS, JSON)
 
 
 def unmet_constraint(constraints: Constraints, value: Any) -> str | None:

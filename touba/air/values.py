@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from datetime import date
 from typing import Any, Protocol
 
 from touba.air import decimals
@@ -151,6 +152,7 @@ def _boolean(value: Any, depth: int = 0) -> bool:
 
 
 def _date(value: Any, depth: int = 0) -> str:
+    value = value.isoformat() if isinstance(value, date) else value
     if isinstance(value, str) and is_date(value):
         return _text(value)
     raise Mismatch('a Date (a real day as "YYYY-MM-DD")')

@@ -35,26 +35,20 @@ class DiskLoader:
 
 
 class MemoryLoader:
-    """Texts by path, such as an editor's open files. Other paths go to `fallback`, if given."""
+    """Texts by path."""
 
-    def __init__(
-        self, texts: Mapping[str, str] | Mapping[Path, str], fallback: Loader | None = None
-    ) -> None:
+    def __init__(self, texts: Mapping[str, str] | Mapping[Path, str]) -> None:
         self._texts = {os.path.abspath(path): text for path, text in texts.items()}
-        self._fallback = fallback
 
     def find(self, path: Path) -> Path | None:
-        if (absolute := os.path.abspath(path)) in self._texts:
-            return Path(absolute)
-        return self._fallback.find(path) if self._fallback else None
+        absolute = os.path.abspath(path)
+        return Path(absolute) if absolute in self._texts else None
 
     def read(self, path: Path) -> str | None:
         text = self._texts.get(os.path.abspath(path))
-        if text is not None:
-            return text if len(text) <= MAX_SOURCE_BYTES else None
-        if self._fallback:
-            return self._fallback.read(path)
-        raise ToubaError("SourceUnreadable", f"cannot read {path}: there is no such file")
+        if text is None:
+            raise ToubaError("SourceUnreadable", f"cannot read {path}: there is no such file")
+        return text if len(text) <= MAX_SOURCE_BYTES else None
 
 
 class ParseCache:

@@ -21,7 +21,7 @@ _HABITS = {
     "|": "Write `or`.",
     "!": "Write `not`.",
     "=": "Compare with `==`, pass an argument with `as`, and name a value with `bind`.",
-    "[": "There is no indexing, and a list type is written `List of Text`.",
+    "[": "There is no indexing: use `first` or `get`. A list's type is written `List of Text`.",
     "(": "Call a declaration on a line of its own, with `with NAME as VALUE` lines under it.",
     "\0": "The file may be UTF-16. Save it with the UTF-8 encoding.",
     "\u00a0": "Replace it with an ordinary space.",

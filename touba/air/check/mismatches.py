@@ -4,6 +4,7 @@ from touba.air.check.context import Context, shown
 from touba.air.expressions import Expression
 from touba.air.refs import (
     DATE,
+    DATETIME,
     DECIMAL,
     FLOAT,
     INT,
@@ -61,6 +62,12 @@ def _conversion(actual: TypeRef, expected: TypeRef) -> str | None:
         return NO_FLOATS
     if actual is JSON:
         return "Json can only be passed on or compared. Declare the type that it has."
+    if expected is JSON:
+        return "Only scalars, and Lists and Maps of them, become Json. Declare the type instead."
+    if (actual, expected) == (TEXT, DATETIME):
+        return "A DateTime comes from an input, a tool or `now()`. For a day, use `Date`."
+    if (actual, expected) == (DATETIME, DATE):
+        return "Take its day with `date(...)`."
     containers, item = unwrapped(actual)
     if item is INT and unwrapped(expected) == (containers, FLOAT):
         return "Int widens to Float only outside a List or Optional. Multiply each Int by `1.0`."

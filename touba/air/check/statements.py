@@ -20,6 +20,7 @@ from touba.air.refs import (
     APPROVAL,
     BOOLEAN,
     TEXT,
+    UNRESOLVED,
     UNRESOLVED_TYPE,
     ListType,
     OptionalType,
@@ -286,10 +287,12 @@ def _can_end(context: Context, node: While) -> bool:
     """Otherwise than by a failure or a limit. A loop with a reported fault is left alone."""
     if not node.body or type(node.condition) is Invalid or use_of_now(node.condition):
         return True
-    return any(
-        isinstance(it, (Give, *ENDINGS))
-        or ((call := as_call(it)) is not None and call.target in context.may_end_a_run)
-        for it in walk(node.body)
+    statements = list(walk(node.body))
+    targets = {call.target for call in filter(None, map(as_call, statements))}
+    return (
+        any(isinstance(it, (Give, *ENDINGS)) for it in statements)
+        or UNRESOLVED in targets
+        or not targets.isdisjoint(context.may_end_a_run)
     )
 
 
@@ -317,5 +320,6 @@ def _approve(body: Body, node: Approve) -> bool:
     ):
         if block and not body.block(block):
             message = f"`{heading}` can run on into what needs the approval"
-            body.context.report(code, block[-1].span, message, "End it with `give` or `stop`.")
+            help = "End it with `give`, `stop` or `fail`."
+            body.context.report(code, block[-1].span, message, help)
     return False

@@ -71,8 +71,9 @@ CODES: dict[str, Entry] = {
     ),
     "DuplicateDeclarationClause": Entry(
         "compile",
-        "A declaration has at most one `description`, `gives`, `do` and `on failure`, and a "
-        "trigger one `on`, `runs` and `limits`. Merge the two, or remove one.",
+        "A declaration has at most one `description`, `gives`, `do`, `untrusted`, `endorses` and "
+        "`when`. A skill has one `on failure`, an agent one of each `on`, and a trigger one `on`, "
+        "`runs` and `limits`. Merge the two, or remove one.",
     ),
     "ImportKindUnsupported": Entry(
         "compile",
@@ -119,9 +120,9 @@ CODES: dict[str, Entry] = {
     ),
     "UnknownTypeReference": Entry(
         "compile",
-        "The name is not a type here. The built-in types are Text, Int, Float, Boolean, Date, "
-        "Approval, `List of T` and `Optional of T`. Declare others with `type` or `enum`, or "
-        "import them.",
+        "The name is not a type here. The built-in types are Text, Int, Float, Decimal, Boolean, "
+        "Date, DateTime, Json, Approval, `List of T`, `Map of T` and `Optional of T`. Declare "
+        "others with `type` or `enum`, or import them.",
     ),
     "UnknownReference": Entry(
         "compile",

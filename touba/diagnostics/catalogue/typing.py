@@ -17,8 +17,8 @@ CODES: dict[str, Entry] = {
     "IncompatibleExpressionType": Entry(
         "compile",
         "The value's type is not the one that its place expects. An Int widens to a Float or a "
-        "Decimal, but never inside a List or Optional. Convert the value, or change the declared "
-        "type.",
+        "Decimal, but never inside a List or Optional. Scalars, and Lists and Maps of them, "
+        "widen to Json. Convert the value, or change the declared type.",
     ),
     "InvalidExpressionOperandType": Entry(
         "compile",
@@ -232,13 +232,13 @@ CODES: dict[str, Entry] = {
     ),
     "HumanApprovalRejectionMustTerminate": Entry(
         "compile",
-        "`on rejected` could run on into the code that needs the approval. End it with `give` "
-        "or `stop`.",
+        "`on rejected` could run on into the code that needs the approval. End it with `give`, "
+        "`stop` or `fail`.",
     ),
     "HumanApprovalExpirationMustTerminate": Entry(
         "compile",
-        "`on expired` could run on into the code that needs the approval. End it with `give` or "
-        "`stop`.",
+        "`on expired` could run on into the code that needs the approval. End it with `give`, "
+        "`stop` or `fail`.",
     ),
     "MissingTriggerArgument": Entry(
         "compile",
@@ -257,7 +257,7 @@ CODES: dict[str, Entry] = {
     "InvalidTriggerArgument": Entry(
         "compile",
         "A trigger passes a scalar literal or a constant of the parameter's type or, on a "
-        "request, `payload.NAME`. Use one of those.",
+        "request, `payload.NAME`. A `for` line takes only `payload.NAME`. Use one of those.",
     ),
     "BareCallValueMissing": Entry(
         "compile",
