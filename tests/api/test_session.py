@@ -264,7 +264,7 @@ def test_values_have_a_models_form(project):
 
 
 def test_calls_overlap_and_a_result_labels_only_those_made_after_it(bank, project):
-    bank.write()
+    bank.write(WHEN_LARGE)
     started, released = threading.Event(), threading.Event()
 
     def read_mail(text):
@@ -278,6 +278,8 @@ def test_calls_overlap_and_a_result_labels_only_those_made_after_it(bank, projec
             started.wait()
             try:  # Enough for their results to be joined while the first is still out.
                 meanwhile = {session.call("Note", {"text": str(it)}).reason for it in range(20)}
+                session.call("Pay", LARGE)
+                assert [it["status"] for it in runtime.runs()] == ["waiting"]
             finally:
                 released.set()
             assert (meanwhile, reading.result().value) == ({"completed"}, "t")

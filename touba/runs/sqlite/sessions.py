@@ -61,7 +61,8 @@ class LocalSession:
         self._store: FileStore | None = None
         self._last_row: object = None
         """Of the journal when this last held the lock. Another means that someone else wrote."""
-        self._stored_state: RunState | None = None
+        self._recorded_state: RunState | None = None
+        self._recorded_pending: Sequence[PersonRequest] | None = None
         self._calls = 0
         self._turn = asyncio.Lock()
         self._held = ExitStack()
@@ -140,7 +141,8 @@ class LocalSession:
         self.request = evolve(
             self.request, limits=no_higher(run.request.limits, self.request.limits)
         )
-        self.current, self._stored_state = self._load(self._store), None
+        self.current = self._load(self._store)
+        self._recorded_state = self._recorded_pending = None
 
     def _load(self, store: FileStore | None) -> AgentSession:
         engine = self._engines.get(self.checked, is_stored=True)
@@ -155,6 +157,7 @@ class LocalSession:
         async with self._turn:
             self._calls -= 1
             if self._calls:
+                await self._record_state(number)
                 return
             with self._held:
                 store, self._store = self._store, None  # If this fails, the next call reloads.
@@ -170,18 +173,23 @@ class LocalSession:
         session = self.current
         pending = session.pending
         state: RunState = "in_doubt" if session.is_in_doubt else "waiting" if pending else "idle"
-        if state == self._stored_state == "idle":
+        # A call that is under way may have made a request that `pending` does not hold yet.
+        withdraws = not self._calls and pending != self._recorded_pending
+        if state == self._recorded_state and not withdraws:
             return
 
         def record(database: "Database") -> None:
-            question_rows.keep_only(database, number, pending)
+            if withdraws:
+                question_rows.keep_only(database, number, pending)
             database.execute(
                 "UPDATE runs SET state = ?, reason = ?, request = ? WHERE number = ?",
                 *(state, session.ending()[1], to_json(self.request), number),
             )
 
         await self._state.write(record, sync=state != "idle")
-        self._stored_state = state
+        self._recorded_state = state
+        if withdraws:
+            self._recorded_pending = pending
 
 
 async def open_session(
