@@ -10,7 +10,7 @@ from statistics import median
 import touba
 from tests.benchmarks.workloads import PROGRAM, prepare
 
-ROUNDS = 9
+ROUNDS = 41
 UNTRUSTED_RESULTS = PROGRAM.replace("memory Parcels\n", "memory Parcels untrusted\n")
 PROGRAMS = {
     "each result is untrusted": UNTRUSTED_RESULTS,
@@ -38,7 +38,7 @@ def runtime_of(source):
     return touba.Runtime(touba.compile("depot.tb"), touba.Host("."))
 
 
-def main(calls=5000):
+def main(calls=1000):
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         prepare()
         for what, source in PROGRAMS.items():

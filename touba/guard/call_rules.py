@@ -49,9 +49,9 @@ def refuse_write_past_doubt(authorization: Authorization, call: ToolCall) -> Ref
 
 def forbidden_flow(authorization: Authorization, call: ToolCall) -> Flow | None:
     """The part of a call's untrusted data that its tool is protected from."""
-    if call.flow is None:
-        return None
     protected = authorization.protected
+    if call.flow is None or not (protected.parameters or protected.decision):
+        return None
     arguments = {
         name: sources
         for name, sources in call.flow.arguments.items()

@@ -22,7 +22,6 @@ from touba.runtime.interpreter.sources import (
     TrackedValue,
     calls_in,
     refs_in,
-    untrusted,
 )
 from touba.runtime.interpreter.typed import as_type, same_named
 from touba.trace.events import payload
@@ -39,13 +38,13 @@ async def call(frame: Frame, site: Site, position: str, arguments: Arguments) ->
     _, started, completed = site.payloads(frame.agent_ref)
     branch, target, has_labels = frame.branch, site.target, frame.run.has_labels
     own: dict[str, Any] = {"call_id": position}
-    opening, flow = frame.opening(position, arguments.sources.values()), None
+    opening, inflow = frame.opening(position, arguments.sources.values()), labels.NO_INFLOW
     if has_labels:
         arguments = labels.declared(site, arguments)
-        flow = labels.flow_into(frame, arguments)
+        inflow = labels.inflow(frame, arguments)
     if branch.is_replaying and isinstance(target, Tool):
         branch.approach("tool", position)
-    branch.emit("call_started", started, opening | flow.as_payload() if flow else opening)
+    branch.emit("call_started", started, {**opening, **inflow.payload} if inflow.flow else opening)
     try:
         if frame.depth >= MAX_CALL_DEPTH:
             message = f"calls are nested more than {MAX_CALL_DEPTH} deep"
@@ -53,7 +52,7 @@ async def call(frame: Frame, site: Site, position: str, arguments: Arguments) ->
         if site.refusal:
             admit(frame, site, position)
         if isinstance(target, Tool):
-            given = await _call_tool(frame, site, target, arguments, opening, flow)
+            given = await _call_tool(frame, site, target, arguments, opening, inflow)
         else:
             given = await _enter(frame, target, position, arguments)
     except Fault as fault:
@@ -132,9 +131,9 @@ async def _call_tool(
     tool: Tool,
     arguments: Arguments,
     opening: Mapping[str, Any],
-    flow: Flow | None,
+    inflow: labels.Inflow,
 ) -> TrackedValue:
-    run, position = frame.run, opening["call_id"]
+    run, position, flow = frame.run, opening["call_id"], inflow.flow
     request = tool_call(frame, tool, position, arguments, flow)
     if tool.approval_when:
         frame.pass_gate(NOTHING.union(*arguments.sources.values()))
@@ -142,11 +141,9 @@ async def _call_tool(
     sources = frozenset((position,))
     if run.has_labels:
         labels.learn(frame, site, arguments, flow, value)
-        if site.label:
+        if frame.handlers:
             frame.may_fail_by(site.label)
-            sources |= site.label
-        if flow:
-            sources |= untrusted(ref for refs in flow.arguments.values() for ref in refs)
+        sources = sources.union(site.label, inflow.in_arguments)
     return TrackedValue(value, sources)
 
 

@@ -1,6 +1,8 @@
 """How labels cross a call. A program that has none never comes here."""
 
-from typing import Any
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from touba.air.definitions import Parameter, Tool
 from touba.air.refs import OptionalType
@@ -9,6 +11,7 @@ from touba.runtime.interpreter.frames import Frame
 from touba.runtime.interpreter.known import leaves
 from touba.runtime.interpreter.sites import Site
 from touba.runtime.interpreter.sources import (
+    NOTHING,
     Arguments,
     Sources,
     calls_in,
@@ -30,14 +33,30 @@ def declared(site: Site, arguments: Arguments) -> Arguments:
     return Arguments(arguments.values, sources)
 
 
-def flow_into(frame: Frame, arguments: Arguments) -> Flow | None:
-    labelled = {
-        name: refs for name, it in arguments.sources.items() if it and (refs := refs_in(it))
-    }
-    decision = (
-        refs_in(control_of(frame)) if frame.control or frame.outer_control or frame.fallback else ()
-    )
-    return Flow(labelled, decision) if labelled or decision else None
+class Inflow(NamedTuple):
+    """The untrusted data that reaches one call."""
+
+    flow: Flow | None = None
+    payload: Mapping[str, Any] = {}
+    in_arguments: Sources = NOTHING
+
+
+NO_INFLOW = Inflow()
+
+
+def inflow(frame: Frame, arguments: Arguments) -> Inflow:
+    labelled = [(name, labels_in(it)) for name, it in arguments.sources.items() if it]
+    is_decided = frame.control or frame.outer_control or frame.fallback
+    return _inflow(control_of(frame) if is_decided else NOTHING, *labelled)
+
+
+@lru_cache(maxsize=1024)  # A program has few sets of labels, however many calls it makes.
+def _inflow(decision: Sources, *labelled: tuple[str, Sources]) -> Inflow:
+    arguments = {name: refs_in(labels) for name, labels in labelled if labels}
+    if not (arguments or decision):
+        return NO_INFLOW
+    flow = Flow(arguments, refs_in(decision))
+    return Inflow(flow, flow.as_payload(), NOTHING.union(*(labels for _, labels in labelled)))
 
 
 def control_of(frame: Frame) -> Sources:
