@@ -24,6 +24,8 @@ def test_two_servers_share_events_quotas_schedules_and_requests(shop, address, m
     queue, notices = f"queue-{uuid.uuid4().hex[:8]}", []
     monkeypatch.setenv("TOUBA_NOTIFY_SECRET", "whsec_" + base64.b64encode(b"k" * 32).decode())
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("TOUBA_CODEC_KEY_HANDLE", "CODEC_KEY")
+    monkeypatch.setenv("CODEC_KEY", base64.b64encode(b"c" * 32).decode())
     shop.sale["limits"] = {"max_runs_per_day": 3}
     shop.enable_tick()
 

@@ -53,6 +53,11 @@ def test_a_server_that_cannot_start_says_why(shop, monkeypatch):
         assert refused(shop, *options) == (2, "ArgumentsInvalid")
     only = {"command": ("trigger", "serve")}
     assert refused(shop, "--trigger", "Tick", **only) == (1, "TriggerSourceMismatch")
+    assert refused(shop, "--trigger", "OnSail", **only) == (1, "TriggerUnknown")
+    shop.sale["enabled"] = False
+    assert refused(shop, "--trigger", "OnSale", **only) == (1, "TriggerDisabled")
+    shop.sale |= {"enabled": True, "payload": {"map": {}}}
+    assert refused(shop) == (1, "TriggerPayloadContractInvalid")
     monkeypatch.setattr(package, "find_spec", lambda name: None)
     assert refused(shop) == (2, "ServerExtraMissing")
 
