@@ -1,7 +1,7 @@
 """The six operations, each within one partition of one memory and inside one transaction."""
 
 from collections.abc import Iterator, Sequence
-from itertools import count
+from itertools import chain, count
 from typing import NamedTuple
 
 from touba.air.definitions import Memory
@@ -57,10 +57,10 @@ class Partition(NamedTuple):
         last = self.connection.execute(
             "SELECT key FROM touba_rows WHERE partition_id = ? ORDER BY key DESC LIMIT 1", self.id
         )
-        number = self._count_new_row()
-        key = next(it for it in _numbered_keys(number) if not last or it > last[0][0])
-        self._insert(self._row_id(number), key, row._replace(revision=1), words)
-        return key.decode()
+        number, latest = self._count_new_row(), last[0][0].decode() if last else ""
+        key = next(it for it in _numbered_keys(number) if it > latest)
+        self._insert(self._row_id(number), key.encode(), row._replace(revision=1), words)
+        return key
 
     def delete(self, key: bytes) -> bool:
         return self._remove(key) is not None
@@ -127,12 +127,10 @@ class Partition(NamedTuple):
         return None
 
 
-def _numbered_keys(number: int) -> Iterator[bytes]:
+def _numbered_keys(number: int) -> Iterator[str]:
     """Ever later keys, to pass any that `put` has made without repeating a part of it."""
-    yield b"%012d" % number
-    yield b"~%012d" % number
-    for length in count(1):
-        yield "\U0010ffff".encode() * length + b"%012d" % number
+    prefixes = chain(["", "~"], ("\U0010ffff" * length for length in count(1)))
+    return (f"{prefix}{number:012}" for prefix in prefixes)
 
 
 def find_partition(connection: Connection, memory: str, name: bytes) -> Partition | None:

@@ -38,6 +38,9 @@ _DAMAGE = (
     sqlite3.SQLITE_CONSTRAINT,
 )
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
+_MISREAD = (ValueError, TypeError, AttributeError, LookupError)
+"""SQLite checks no cell as it reads it, so a damaged one may be bad text or of any type."""
+_UNREADABLE = "is damaged: a row cannot be read"
 _RETRY_SECONDS = 0.002
 
 # Closing a new file's descriptor would drop the locks of another thread's connection to it.
@@ -128,6 +131,8 @@ class SqliteConnection:
                     if code in _NO_ROOM:
                         attempt.may_have_written = False  # A commit is the last thing written.
                     raise self._fault(error, code) from None
+            except _MISREAD:
+                raise damaged(self._database, _UNREADABLE) from None
             if attempt.is_over:
                 message = f"{self._database} stayed locked by another process"
                 raise ToubaError("StoreUnavailable", message, help="Let it finish, and try again.")
@@ -182,7 +187,7 @@ class SqliteConnection:
             return full(self._database)
         # An error with no code is Python's own, and may quote the text that it could not decode.
         if isinstance(error, sqlite3.Error) and code is None:
-            return damaged(self._database, "is damaged: it holds text that cannot be read")
+            return damaged(self._database, _UNREADABLE)
         if (code or 0) & 0xFF in _DAMAGE:
             return damaged(self._database, f"is damaged, or is no store: {error}")
         cause = error.strerror if isinstance(error, OSError) else error
