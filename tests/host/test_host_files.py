@@ -8,7 +8,7 @@ import pytest
 import touba
 from tests.fuzz.contracts import CANARY, KNOWN_SECRET, LEAKS
 from tests.fuzz.stage import backend
-from tests.guard.desk import CLERK, NOTES, RECALL
+from tests.guard.desk import CLERK, NOTES, RECALL, Desk
 from touba.documents.leaks import looks_secret
 from touba.host.files import HostPaths, load_host
 from touba.host.secret_stores import read_store
@@ -21,6 +21,11 @@ SAMPLES = {
     "touba.secrets.json": "touba-secrets-v1.json",
     "store.json": "touba-secret-store-local-v1.json",
 }
+
+
+@pytest.fixture
+def desk():
+    return Desk()
 
 
 def refusal(desk):

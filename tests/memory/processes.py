@@ -78,9 +78,10 @@ def kill_each_write(operation):
             with runtime() as opened:
                 call(opened, "put", f"c{point}", key="k", value="old")
         if (status := status_of(forked(write, point, True))) == 0:
-            return outcomes
+            break
         assert status == -signal.SIGKILL
         outcomes.append([read(point), write(point, False).value, read(point)])
+    return outcomes
 
 
 def kill_each_erasure():
@@ -98,7 +99,8 @@ def kill_each_erasure():
         with runtime() as opened:
             left.append(sum(opened.erase({"customer": "ana"})["rows"].values()))
         if status == 0:
-            return left
+            break
+    return left
 
 
 def append_at_once(processes, each):

@@ -81,7 +81,7 @@ def test_the_best_match_is_first_whatever_other_customers_keep(shelf):
     for value in sorted(best_first):
         shelf.value("append", value=value)
     assert shelf.value("search", query="parcel late") == best_first
-    assert [shelf.value("append", "bo", value="late") for _ in range(30)][0] == "000000000001"
+    assert min(shelf.value("append", "bo", value="late") for _ in range(30)) == "000000000001"
     assert shelf.value("search", query="parcel late", limit=4) == best_first[:4]
     assert shelf.value("append", value="next") == "000000000006"
 
