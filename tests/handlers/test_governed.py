@@ -79,8 +79,9 @@ def test_a_stuck_function_does_not_keep_the_command_alive(project):
     "file, handler",
     [
         ("tools.py", '"kind": "python"'),
+        ("tools.py", '"kind": "worker", "function"'),
         ("recall.py", '"kind": "process"'),
-        pytest.param("recall.mjs", '"kind": "worker"', marks=needs_node),
+        pytest.param("recall.mjs", '"kind": "worker", "command"', marks=needs_node),
     ],
 )
 def test_the_handlers_of_the_manual_run(project, file, handler):
@@ -118,3 +119,9 @@ def run(key, context: Context): return charge(key, context)
     effect = {"effect_id": "e", "request_digest": "d"}
     outcomes = [bench.reply(cents, effect=effect)["effect_receipt"]["outcome"] for cents in (1, 9)]
     assert outcomes == ["applied", "not_applied"]
+
+
+def test_the_manuals_import_writes_what_it_shows(project):
+    project.write("shop.py", example("handlers.md", "# shop.py"))
+    assert project.cli(*example("handlers.md", "touba python import").split()).returncode == 0
+    assert (project.root / "shop.tb").read_text().endswith(example("handlers.md", "type Order"))
