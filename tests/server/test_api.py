@@ -298,3 +298,9 @@ def test_a_port_that_is_taken_is_named(shop):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(ToubaError) as error:
         shop.serve(port=taken.getsockname()[1])
     assert error.value.code == "ServerAddressUnavailable"
+
+
+def test_a_run_id_cannot_name_a_file_and_the_refusal_says_what_it_may_be(shop):
+    run = {"run_id": "../a", "entry": "Note", "inputs": {"line": "a"}}
+    answer = shop.serve().post("/v1/runs", run, "app")
+    assert answer.status_code == 400 and "128 letters" in answer.json()["message"]

@@ -6,6 +6,7 @@ import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from itertools import count
 
 import pytest
 from temporalio.api.workflowservice.v1 import ListScheduleMatchingTimesRequest
@@ -13,7 +14,7 @@ from temporalio.client import Client, Schedule, ScheduleActionStartWorkflow, Sch
 
 from tests.runs.temporal.conftest import address, no_outside_settings  # noqa: F401
 from tests.server.receiver import receiver
-from tests.server.shop import APPROVE, eventually, refusal
+from tests.server.shop import APPROVE, HELD, eventually, refusal
 from touba.server.cluster_schedules import wake_times
 from touba.server.schedules import Cron
 
@@ -75,6 +76,22 @@ def test_two_servers_share_events_quotas_schedules_and_requests(shop, address, m
         eventually(lambda: not asyncio.run(schedules()))
     assert notices == [run_id]
     assert (len(shop.logged()), len(shop.project.calls("Refund"))) == (3 + 2 + 1, 1)
+
+
+def test_a_full_queue_turns_new_events_away_until_it_has_room(shop, address):  # noqa: F811
+    shop.project.bind("Log", body=HELD)
+    place = "--temporal", address, "--task-queue", uuid.uuid4().hex
+    _, server = shop.spawn("--max-queued", "2", place=place)
+    ids = (uuid.uuid4().hex for _ in count())
+    assert server.event(first := next(ids)).status_code == 202
+    [full] = eventually(lambda: [it for it in [server.event(next(ids))] if it.status_code != 202])
+    assert (refusal(full), full.headers["retry-after"]) == (
+        (503, "TriggerQueueCapacityExceeded"),
+        "2",
+    )
+    assert server.event(first).json()["deduplicated"]
+    shop.release()
+    eventually(lambda: server.event(next(ids)).status_code == 202)
 
 
 @pytest.mark.parametrize(

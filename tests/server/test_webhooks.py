@@ -273,3 +273,16 @@ def test_the_map_says_where_each_input_is(shop):
     assert server.settled(server.post("/sales", "whole").json()["run_id"])["result"] == "whole"
     small = server.post("/returns", {"a": {"order-id": "B"}, "sum": 5}).json()["run_id"]
     assert server.settled(small)["result"] == "B"
+
+
+def test_an_input_of_type_json_takes_the_senders_object_as_it_comes(shop):
+    keeping = "strategy Keep\n    takes event as Json\n    gives Json\n    do\n        give event\n"
+    source = SHOP.replace(
+        "Note\n    with line as payload.item", "Keep\n    with event as payload.item"
+    )
+    shop.project.source(source, keeping)
+    shop.sale["payload"]["map"] = {"event": "$.item"}
+    server, sent = shop.serve(), {"note": None, "more": [1, 2.5]}
+    assert server.settled(server.event("a", sent).json()["run_id"])["result"] == sent
+    huge = {"headers": {"content-type": "application/json"}, "content": b'{"item": [1e999]}'}
+    assert refusal(server.send("POST", "/sales", **huge)) == (400, "TriggerPayloadInvalid")

@@ -26,7 +26,7 @@ from touba.runtime.requests import RunOutcome, RunRequest, Triggered
 from touba.server.cluster_schedules import publish
 from touba.server.notices import Notifier
 from touba.server.progress import Progress
-from touba.server.refusals import DAY_SECONDS
+from touba.server.refusals import DAY_SECONDS, RETRY_SECONDS
 from touba.server.reports import Reports
 from touba.server.runner import Schedules, queue_full
 from touba.server.settings import GRACE_SECONDS, Bounds
@@ -60,6 +60,9 @@ class Cluster:
         runs.deployed, runs.known_secrets = checked, engines.source.secret_values
         self._schedules: Schedules = ()
         self._submitting = 0
+        self._backlog = 0
+        """The cluster's when it was last counted, and all that this server has added since."""
+        self._count_again_at = 0.0
         self._stop = asyncio.Event()
         self._workers: list[asyncio.Task[None]] = []
 
@@ -72,15 +75,17 @@ class Cluster:
             task.add_done_callback(lambda _: self._on_lost())
 
     async def accept(self, request: RunRequest) -> Submitted:
-        if self._submitting >= self._bounds.max_queued:
+        if await self._is_full() and not await self._exists(request.run_id):
             raise queue_full()
         self._submitting += 1
         try:
             if request.trigger and not await self._exists(request.run_id):
                 await self._take_quota(request.run_id, request.trigger)
-            return await self.service.submit(self._checked, request)
+            submitted = await self.service.submit(self._checked, request)
         finally:
             self._submitting -= 1
+        self._backlog += submitted.is_new
+        return submitted
 
     def wake(self, run_id: str) -> None:
         """Its workflow has taken the decision, and goes on by itself."""
@@ -107,6 +112,14 @@ class Cluster:
         )
         async with own:
             await self._stop.wait()
+
+    async def _is_full(self) -> bool:
+        """Counting reads every open run, so it is put off until the queue seems full."""
+        most = self._bounds.max_queued
+        if self._backlog + self._submitting >= most and time.monotonic() > self._count_again_at:
+            self._count_again_at = time.monotonic() + RETRY_SECONDS
+            self._backlog = await self.service.backlog()
+        return self._backlog + self._submitting >= most
 
     async def _exists(self, run_id: str) -> bool:
         async with self._connection.asking_server():

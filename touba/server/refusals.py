@@ -54,6 +54,8 @@ def refusal(error: ToubaError) -> Response:
         status, message = 503, "the server cannot do this now; its log says why"
     elif error.code == "RunNotFound":
         message = "there is no such run"  # Its own message names the state file.
+    elif error.code == "ArgumentsInvalid" and error.help:
+        message = f"{message}. {error.help}"
     body = {"status": "error", "code": error.code, "message": message}
     headers = {}
     if status == 401:
