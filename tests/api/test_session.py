@@ -11,6 +11,7 @@ import pytest
 
 import touba
 from tests.project import Model, events
+from tests.runs.sqlite.stories import CRASHES_ONCE, external
 from tests.runtime.bank import FOR, WHEN_LARGE, Bank
 
 LARGE = {"account": "GB-1", "amount": 500}
@@ -414,3 +415,16 @@ def test_an_approval_that_came_too_late_is_asked_for_again(bank):
             first = result.pending[0]["request_id"]
         assert (result.reason, bank.calls) == ("human_approval_expired", [])
         assert session.call("Pay", LARGE).pending[0]["request_id"] != first
+
+
+def test_repeating_an_idempotent_write_settles_its_doubt(bank, project):
+    bank.write()
+    external(project.bind("Pay", body=CRASHES_ONCE), "idempotency_key")
+    project.write("crash", "")
+    with project.runtime() as runtime, chat(runtime) as session:
+        assert session.call("Pay", LARGE).status == "failure"
+        assert session.call("Pay", LARGE | {"amount": 1}).reason == "SessionWriteInDoubt"
+        assert session.call("Pay", LARGE).status == "success"
+        assert [it["status"] for it in runtime.runs()] == ["idle"]
+    first, second = events(session, "effect_dispatched")
+    assert (first["effect_id"], second["attempt_index"]) == (second["effect_id"], 2)

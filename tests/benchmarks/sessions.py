@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from pydantic_ai import Agent
+from pydantic_ai import Agent, FunctionToolset, Tool
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 
@@ -53,6 +53,7 @@ tool Send
     protects order known
 """
 CALLS_PER_CONVERSATION, AT_ONCE, BLOCKS = 3, 50, 50
+QUESTION = "Where is A-1?"
 
 
 async def find(order: str) -> str:
@@ -117,34 +118,44 @@ async def conversation_cost(converse):
     return (time.process_time() - began) / AT_ONCE * 1000
 
 
-async def compare(what, runtime, rounds):
-    bare, guarded = Agent(FunctionModel(model)), Agent(FunctionModel(model))
-    bare.tool_plain(name="Find")(find)
+async def conversations(in_memory, stored, rounds):
+    """pydantic-ai itself spends more on any toolset than on a tool of the agent's own."""
+    with_tool, agent = Agent(FunctionModel(model)), Agent(FunctionModel(model))
+    with_tool.tool_plain(name="Find")(find)
+    unguarded = FunctionToolset([Tool(find, name="Find")])
 
-    async def in_a_session():
+    async def guarded(runtime):
         async with runtime.session("Support") as session:
-            return await guarded.run("Where is A-1?", toolsets=[toolset(session)])
+            return await agent.run(QUESTION, toolsets=[toolset(session)])
 
-    sides = (lambda: bare.run("Where is A-1?"), in_a_session)
-    _, *pairs = [[await conversation_cost(it) for it in sides] for _ in range(rounds + 1)]
-    without, within = map(median, zip(*pairs, strict=True))
-    added = sorted(ours / theirs - 1 for theirs, ours in pairs)
+    baselines = {
+        "in a toolset": lambda: agent.run(QUESTION, toolsets=[unguarded]),
+        "as the agent's own tool": lambda: with_tool.run(QUESTION),
+    }
+    ours = {"in a session": lambda: guarded(in_memory), "in a stored one": lambda: guarded(stored)}
+    costs = {name: [] for name in baselines | ours}
+    for _ in range(rounds + 1):
+        for name, converse in (baselines | ours).items():
+            costs[name].append(await conversation_cost(converse))
     print(
-        f"  {what}: {without:.1f} ms alone and {within:.1f} ms guarded, "
-        f"{median(added):+.0%} (from {added[0]:+.0%} to {added[-1]:+.0%})"
+        f"A pydantic-ai conversation of {CALLS_PER_CONVERSATION} calls, {AT_ONCE} at once "
+        "(the bar: the guard adds under 15%)"
     )
+    for name, (_, *mine) in costs.items():  # The first round warms up.
+        print(f"  the function {name}: {median(mine):.1f} ms")
+        for other in baselines if name in ours else ():
+            added = median(a / b - 1 for a, b in zip(mine, costs[other][1:], strict=True))
+            print(f"    {added:+.0%} on the function {other}")
 
 
 def main(calls=10_000, rounds=15):
     with tempfile.TemporaryDirectory() as folder:
         long_sessions(folder, calls)
-        print(
-            f"A pydantic-ai conversation of {CALLS_PER_CONVERSATION} calls, "
-            f"{AT_ONCE} at once, each in a new session (the bar: under +15%)"
-        )
-        for what, is_stored in (("not stored", False), ("stored", True)):
-            with runtime_in(folder, find, is_stored=is_stored) as runtime:
-                asyncio.run(compare(what, runtime, rounds))
+        with (
+            runtime_in(folder, find) as in_memory,
+            runtime_in(folder, find, is_stored=True) as kept,
+        ):
+            asyncio.run(conversations(in_memory, kept, rounds))
 
 
 if __name__ == "__main__":
