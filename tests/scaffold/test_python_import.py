@@ -18,6 +18,7 @@ from decimal import Decimal
 from os.path import join
 from typing import Annotated, Literal, NotRequired, TypedDict
 
+from pydantic import AwareDatetime, HttpUrl
 from touba.sdk import Context
 
 class Speed(enum.Enum):
@@ -49,6 +50,7 @@ def count(sku: Annotated[str, "The stock code."], db: sqlite3.Connection = None)
 async def tag(anything, either: int | str, extras: Extras, by: dict[str, float] = {}) -> set[str]:
     return {repr(extras), "b"}
 
+def visit(page: HttpUrl, at: AwareDatetime) -> int: ...
 def query(db: sqlite3.Connection) -> int: ...
 def rows() -> list[int]: yield 1
 def shout(Text: str) -> str: ...
@@ -94,6 +96,8 @@ def test_signatures_and_docstrings_become_tools_that_run_once_reviewed(project):
         "takes either as Json",
         "takes by as Map of Float",
         "gives List of Text",
+        "takes page as Text",
+        "takes at as DateTime",
     ]:
         assert f"    {line}\n" in source
     for told in [
@@ -107,7 +111,9 @@ def test_signatures_and_docstrings_become_tools_that_run_once_reviewed(project):
         assert told in " ".join(warnings.split())
 
     manifest = json.loads((project.root / "touba.manifest.json").read_text())
-    assert list(manifest["bindings"]) == [f"tool:shop/{it}" for it in ("Place", "Count", "Tag")]
+    assert list(manifest["bindings"]) == [
+        f"tool:shop/{it}" for it in ("Place", "Count", "Tag", "Visit")
+    ]
     project.source(MAIN)
     due = {"present": True, "value": "2031-04-09"}
     order = {"total": "1.25", "speed": "NEXT_DAY", "due": due, "parts": []}

@@ -3,6 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Set
+from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
@@ -18,6 +19,8 @@ from touba.handlers.functions.annotations import (
     fields_of,
     has_attributes,
     is_plain_mapping,
+    is_pydantic_type,
+    is_root_model,
     is_typed_dict,
     members,
 )
@@ -54,6 +57,17 @@ def or_absent(written: str, annotation: Any) -> str | None:
     return None if keeps_optional_form(annotation, holds_object=True) else f"Optional of {written}"
 
 
+def _pydantic_text(cls: type) -> str | None:
+    """The type for one of pydantic's own classes, such as `HttpUrl`, if its JSON is a string."""
+    from pydantic import TypeAdapter
+
+    with suppress(Exception):
+        schema = TypeAdapter(cls).json_schema()
+        if schema["type"] == "string":
+            return {"date": "Date", "date-time": "DateTime"}.get(schema.get("format", ""), "Text")
+    return None
+
+
 class ToubaTypes:
     """Declares each record and enum in the module when it is first met."""
 
@@ -78,10 +92,14 @@ class ToubaTypes:
         if issubclass(cls, Enum):
             is_texts = all(isinstance(it.value, str) for it in cls)
             return self._enum([it.value if is_texts else it.name for it in cls], cls.__name__)
+        if is_root_model(cls):
+            return "Json"
         if has_attributes(cls) or is_typed_dict(cls):
             return self._records.get(cls) or self._of_record(cls)
         if scalar := next((it for base, it in _SCALARS.items() if issubclass(cls, base)), None):
             return scalar
+        if is_pydantic_type(cls) and (text := _pydantic_text(cls)):
+            return text
         if is_plain_mapping(cls):
             key, item = parts if len(parts) == 2 else (str, Any)
             if self.written(key, hint) in ("Text", "Json"):

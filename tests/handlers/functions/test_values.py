@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from enum import Enum, IntEnum, StrEnum
+from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, NamedTuple, NewType, TypedDict, TypeVar
 from uuid import UUID
@@ -70,6 +71,15 @@ class AttrsBox:
 class Model(pydantic.BaseModel, strict=True):
     size: ByName = pydantic.Field(alias="Size")
     packed: date | None
+
+
+@attrs.frozen
+class PrivateBox:
+    _size: ByValue
+    packed: date | None
+
+
+Days = pydantic.RootModel[list[date]]
 
 
 class Row(NamedTuple):
@@ -164,6 +174,10 @@ CONVERTED = [
     (BOX, Box, FULL, Box(ByName.VERY_LARGE, DAY)),
     (BOX, AttrsBox, FULL, AttrsBox(ByValue.XL)),
     (BOX, Model, FULL, Model(Size=ByName.VERY_LARGE, packed=DAY)),
+    (BOX, PrivateBox, FULL, PrivateBox(ByValue.XL, DAY)),
+    (f"list:{DATE}", Days, ["2031-04-09"], Days([DAY])),
+    (DATE, pydantic.FutureDate | None, "2931-04-09", DAY.replace(year=2931)),
+    (TEXT, pydantic.HttpUrl, "https://shop.example/", pydantic.HttpUrl("https://shop.example/")),
     (BOX, Row, EMPTY, Row("small", None)),
     (BOX, TypedBox, FULL, {"size": "very-large", "packed": DAY}),
     (f"optional:{BOX}", JsonBox | None, some(FULL), FULL),
@@ -226,6 +240,11 @@ def test_an_argument_that_cannot_be_built_starts_nothing_and_is_not_shown():
     fault = call(work, TEXT, TEXT, CANARY)
     assert (fault.code, fault.started) == ("ToolHandlerProcessError", False)
     assert "`it`" in fault.message and CANARY not in fault.message + fault.help
+
+
+def test_any_real_number_is_a_result():
+    reply = call(lambda it: [Fraction(1, 4)], TEXT, "list:builtin:Float", "")
+    assert json.loads(reply)["value"] == [0.25]
 
 
 def test_a_result_that_holds_itself_is_a_named_error():

@@ -85,6 +85,16 @@ def is_model(cls: type) -> bool:
     return hasattr(cls, "model_validate") and hasattr(cls, "model_fields")
 
 
+def is_root_model(cls: type) -> bool:
+    return is_model(cls) and getattr(cls, "__pydantic_root_model__", False)
+
+
+def is_pydantic_type(cls: type) -> bool:
+    """A model, or a class such as `HttpUrl` that pydantic knows how to build."""
+    has_schema = hasattr(cls, "__get_pydantic_core_schema__")
+    return is_model(cls) or (has_schema and not has_attributes(cls))
+
+
 def is_named_tuple(cls: type) -> bool:
     return issubclass(cls, tuple) and hasattr(cls, "_fields")
 
@@ -116,7 +126,10 @@ def _fields_of(cls: Any) -> dict[str, ClassField]:
     if is_named_tuple(cls):
         defaults = {name: name in cls._field_defaults for name in cls._fields}
     elif attrs.has(cls):
-        defaults = {it.name: it.default is not attrs.NOTHING for it in attrs.fields(cls)}
+        return {
+            it.name: ClassField(hints.get(it.name, Any), it.default is not attrs.NOTHING, it.alias)
+            for it in attrs.fields(cls)
+        }
     else:
         defaults = {
             it.name: not (it.default is it.default_factory is dataclasses.MISSING)

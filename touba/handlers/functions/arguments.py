@@ -26,6 +26,7 @@ from touba.handlers.functions.annotations import (
     fields_of,
     has_attributes,
     is_plain_mapping,
+    is_pydantic_type,
     is_typed_dict,
     members,
 )
@@ -91,7 +92,8 @@ def _names_a_class(annotation: Any) -> bool:
             if id(member) in seen or isinstance(member, str):
                 continue
             seen.add(id(member))
-            if has_attributes(cls) or issubclass(cls, _BUILT_CLASSES) or isinstance(member, Enum):
+            is_built = issubclass(cls, _BUILT_CLASSES) or isinstance(member, Enum)
+            if is_built or has_attributes(cls) or is_pydantic_type(cls):
                 return True
             if is_typed_dict(cls):
                 pending += (it.annotation for it in fields_of(cls).values())

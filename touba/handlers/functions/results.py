@@ -6,6 +6,7 @@ from datetime import date, time
 from decimal import Decimal
 from enum import Enum
 from functools import cache, lru_cache
+from numbers import Integral, Real
 from pathlib import PurePath
 from typing import Any, NoReturn
 
@@ -24,7 +25,13 @@ from touba.air.refs import (
     TypeRef,
 )
 from touba.air.types import enum_of, record_of
-from touba.handlers.functions.annotations import admits_none, fields_of, has_attributes
+from touba.handlers.functions.annotations import (
+    admits_none,
+    fields_of,
+    has_attributes,
+    is_pydantic_type,
+    is_root_model,
+)
 from touba.handlers.functions.arguments import Convert, enum_pairs, unchanged
 
 _ONLY_JSON = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME
@@ -101,7 +108,7 @@ class ReplyEncoder:
 
         @lru_cache
         def attributes(cls: Any) -> list[tuple[str, str, Convert]] | None:
-            if issubclass(cls, Mapping) or not has_attributes(cls):
+            if issubclass(cls, Mapping) or is_root_model(cls) or not has_attributes(cls):
                 return None
             theirs = fields_of(cls)
             names = {it.key: name for name, it in theirs.items()} | {it: it for it in theirs}
@@ -198,9 +205,13 @@ def _plain(value: Any) -> Any:
     cls = type(value)
     if isinstance(value, date | time):
         return value.isoformat()
+    if is_root_model(cls):
+        return value.root
+    if isinstance(value, Real):  # NumPy's numbers, among others.
+        return int(value) if isinstance(value, Integral) else float(value)
     if has_attributes(cls):
         return {name: getattr(value, name) for name in fields_of(cls)}
-    if isinstance(value, Decimal | PurePath) or hasattr(cls, "__get_pydantic_core_schema__"):
+    if isinstance(value, Decimal | PurePath) or is_pydantic_type(cls):
         return str(value)
     if isinstance(value, Set):
         return _sorted(list(value))

@@ -22,7 +22,7 @@ from touba.handlers.functions.annotations import (
     class_of,
     fields_of,
     has_attributes,
-    is_model,
+    is_pydantic_type,
     is_typed_dict,
     members,
 )
@@ -46,6 +46,9 @@ def builder(annotation: Any) -> Callable[[Any], Any]:
         lambda it: has_attributes(class_of(it)), lambda it: _class_hook(it, converter)
     )
     converter.register_structure_hook_factory(
+        lambda it: is_pydantic_type(class_of(it)), _pydantic_hook
+    )
+    converter.register_structure_hook_factory(
         lambda it: class_of(it) in (Iterable, Collection),
         lambda it: list_structure_factory(it, converter),
     )
@@ -57,16 +60,23 @@ def builder(annotation: Any) -> Callable[[Any], Any]:
     return lambda value: hook(value, annotation)
 
 
+def _pydantic_hook(annotation: Any) -> _Hook:
+    from pydantic import TypeAdapter  # The function's own module has imported it already.
+
+    validate = TypeAdapter(annotation).validate_python
+    return lambda value, _: validate(value, strict=False)
+
+
 def _class_hook(annotation: Any, converter: Converter) -> _Hook:
     cls: Any = class_of(annotation)
-    if is_model(cls):
-        return lambda value, _: cls.model_validate(value, strict=False)
 
     @cache  # Made late, since classes may hold each other.
     def hook() -> _Hook:
         variables = [it.__name__ for it in getattr(cls, "__parameters__", ())]
         bound = dict(zip(variables, get_args(annotation) or repeat(Any), strict=False))
-        return make_dict_structure_fn_from_attrs(_attributes(cls), cls, converter, bound)
+        return make_dict_structure_fn_from_attrs(
+            _attributes(cls), cls, converter, bound, _cattrs_use_alias=True
+        )
 
     return lambda value, _: hook()(value, cls)
 
