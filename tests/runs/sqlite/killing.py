@@ -73,7 +73,9 @@ def finish(program, host):
                 Path("halts").write_text(result.reason)
                 look_in_the_backend(runtime)
             else:
-                assert HAS_AGENT and result.reason == "AgentDecisionProviderFailed", result.reason
+                assert HAS_AGENT and result.reason == "AgentDecisionProviderUnavailable", (
+                    result.reason
+                )
             result = runtime.resume("r", retry=True)
     traced = [(it["kind"], it["payload"].get("call_id")) for it in result.trace["events"]]
     report = {

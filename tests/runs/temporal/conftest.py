@@ -29,3 +29,10 @@ def cluster(project, address):
 @pytest.fixture
 def local(project, address):
     return InProcess(project, address)
+
+
+@pytest.fixture
+def run(local, monkeypatch):
+    """An id of this test's own, which is also its task queue's name."""
+    monkeypatch.setenv("TEMPORAL_TASK_QUEUE", local.settings.task_queue)
+    return local.settings.task_queue

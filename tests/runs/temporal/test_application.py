@@ -35,13 +35,6 @@ strategy Main
 """
 
 
-@pytest.fixture
-def run(local, monkeypatch):
-    """An id of this test's own, which is also its task queue's name."""
-    monkeypatch.setenv("TEMPORAL_TASK_QUEUE", local.settings.task_queue)
-    return local.settings.task_queue
-
-
 def same(entry):
     return entry
 

@@ -1,6 +1,5 @@
-"""Each story is played through the Python API on a state file and on Temporal, and must not differ."""
+"""Stories that are played through the Python API, on a state file and on Temporal."""
 
-import uuid
 from hashlib import sha256
 
 import pytest
@@ -10,6 +9,7 @@ from tests.project import LEDGER, Model, choose, events
 from tests.runs.sqlite.stories import refusal
 from tests.runs.temporal.cluster import wait_until
 from tests.runtime.bank import ABSENT, FOR, WHEN_LARGE, Bank
+from touba.dispatch.local_effects import LocalEffects
 
 pytestmark = pytest.mark.services
 ASKED = {"inputs": {"question": "Pay 'GB-5', please."}, **FOR}
@@ -52,7 +52,14 @@ def untimed(fields):
 def comparable(result):
     traced = [(it["kind"], untimed(it["payload"])) for it in result.trace["events"]]
     error = result.error and (result.error.message, result.error.help)
-    return result.status, result.reason, result.value, error, [*map(untimed, result.pending)], traced
+    return (
+        result.status,
+        result.reason,
+        result.value,
+        error,
+        [*map(untimed, result.pending)],
+        traced,
+    )
 
 
 @pytest.fixture
@@ -61,10 +68,8 @@ def bank(project):
 
 
 @pytest.fixture
-def on_both(bank, address, monkeypatch):
-    """Plays a story, which yields Results, and gives those of Temporal."""
-    run = f"run-{uuid.uuid4().hex[:8]}"
-    monkeypatch.setenv("TEMPORAL_TASK_QUEUE", run)
+def on_both(bank, address, run):
+    """Plays a story, which yields Results. The two must not differ, and it gives Temporal's."""
 
     def play(story, model, **backend):
         bank.calls.clear()
@@ -206,3 +211,24 @@ def test_a_text_that_is_revoked_in_the_pause_feeds_no_payment(bank, on_both):
 
     results = on_both(story, Model(choose("Recall", key="GB-1"), pay("GB-1")))
     assert [it.reason for it in results[1:]] == ["MemoryIntegrityRefused", "completed"]
+
+
+@pytest.mark.parametrize("fault", ["TemporalPayloadTooLarge", "TemporalCallLost"])
+@pytest.mark.parametrize("clause", ["", "protects account"])
+def test_a_reply_that_temporal_loses_counts_as_a_crash(
+    bank, address, run, monkeypatch, fault, clause
+):
+    async def crash(effects, call, state, call_tool=LocalEffects.call_tool):
+        if state.earlier is None:
+            raise KeyError
+        return await call_tool(effects, call, state)
+
+    bank.write(clause, GOES_ON)
+    bank.bindings["Pay"]["max_payload_bytes"] = 2**23
+    if fault == "TemporalCallLost":
+        monkeypatch.setattr(LocalEffects, "call_tool", crash)
+        monkeypatch.setattr("touba.runs.temporal.effects.MAX_ATTEMPTS", 1)
+    tools, models = {"Pay": lambda **_: "x" * 2**21}, {"Clerk": Model(pay("GB-1"))}
+    with bank.project.runtime(tools=tools, models=models, temporal=address) as runtime:
+        reasons = [runtime.run(run_id=run, **ASKED).reason, runtime.resume(run, retry=True).reason]
+    assert reasons == ([fault, "EffectOutcomeUnknown"] if clause else ["completed"] * 2)

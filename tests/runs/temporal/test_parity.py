@@ -23,7 +23,7 @@ EXAMPLES = {
         ("PrepareInstruction", SUPPLIER),
         ("PaySupplier", SUPPLIER),
     ],
-    "support_desk/desk.tb": [(None, {"customer": "C-1042", "question": "Has it shipped?"})],
+    "refund/refund.tb": [("RefundPart", {"order_id": "B-2001", "amount": "20"})],
 }
 TIMINGS = ("duration_ms", "written_at", "age_ms")
 

@@ -22,6 +22,7 @@ from touba.guard.calls import ToolCall
 from touba.runs.temporal.messages import (
     CALL_LOST,
     MAX_MESSAGE_BYTES,
+    TOO_LARGE,
     Admission,
     Announcement,
     ModelTask,
@@ -93,7 +94,12 @@ class ActivityEffects:
                 state.record(
                     (self.now(), "memory_lock_waited", details, {"call_id": call.position})
                 )
-            return await _RemoteCall(self, ToolTask(self._key, call._asdict()), state).run()
+            remote = _RemoteCall(self, ToolTask(self._key, call._asdict()), state)
+            outcome = await remote.run()
+            is_consequential = tool.approval or tool.protects or call.approved
+            if outcome.failure and remote.lost_a_reply and is_consequential:
+                return evolve(outcome, failure=evolve(outcome.failure, may_have_acted=True))
+            return outcome
         finally:
             self._locks.release(wanted)
 
@@ -181,6 +187,8 @@ class _RemoteCall:
     """
 
     def __init__(self, effects: ActivityEffects, task: ToolTask, state: CallState) -> None:
+        self.lost_a_reply = False
+        """The handler may have run, and what it gave did not reach the history."""
         self._effects = effects
         self._task = task
         self._state = state
@@ -196,6 +204,7 @@ class _RemoteCall:
                     if outcome := await self._attempt():
                         return evolve(outcome, ended_at=self._effects.now())
                 except Lost as lost:
+                    self.lost_a_reply |= lost.may_have_run
                     await self._attempts.recover(lost)
         except ToubaError as error:
             resolution = self._earlier and self._earlier.resolution
@@ -225,6 +234,8 @@ class _RemoteCall:
         await self._record(report.events, began_at, intent if report.dispatched_write else None)
         if report.outcome is None:
             raise Lost(may_have_run=True)
+        if report.outcome.failure and report.outcome.failure.code == TOO_LARGE:
+            self.lost_a_reply = True
         return report.outcome
 
     async def _require_own(self, report: ToolReport) -> None:

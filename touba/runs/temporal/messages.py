@@ -37,6 +37,7 @@ SETTLED_WORKFLOW = "touba-settled-v1"
 MEMO = "touba"
 CALL_LOST = "TemporalCallLost"
 """Of all the errors that an activity raises, only this one may come after a dispatch."""
+TOO_LARGE = "TemporalPayloadTooLarge"
 # Temporal refuses a payload over 2 MiB.
 MAX_MESSAGE_BYTES = MIB
 MAX_AIR_BYTES = 3 * MIB // 2
@@ -218,7 +219,7 @@ def size_of(value: RawValue) -> int:
 def too_large(what: str, most: int = MAX_MESSAGE_BYTES) -> ToubaError:
     message = f"{what} is over the {most / MIB:g} MiB that a run on Temporal can carry"
     help = "Make it smaller, as by keeping content in a memory, or run without --temporal."
-    return ToubaError("TemporalPayloadTooLarge", message, help=help)
+    return ToubaError(TOO_LARGE, message, help=help)
 
 
 def still_running(run_id: str) -> ToubaError:
