@@ -1,5 +1,6 @@
-"""Times the audit commands on real traces. Usage: python -m tests.benchmarks.auditing"""
+"""Times the audit commands on real traces. Usage: python -m tests.benchmarks.auditing [RUNS]"""
 
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -32,21 +33,22 @@ strategy Copy
 """
 
 
-def write_traces(project):
+def write_traces(project, runs):
     project.source(DESK, STRATEGIES)
     project.bind("Fetch", "read")["memories"][0]["content"] = "result"
     project.bind("Save", "write")["memories"][0]["content"] = "arguments.entry"
     with project.runtime() as runtime:
-        keys = [str(index) for index in range(100_000)]
+        keys = [str(index) for index in range(10 * runs)]
         runtime.run("ReadAll", inputs={"keys": keys}).save_trace(project.root / "long.json")
-        for index in range(10_000):
+        for index in range(runs):
             runtime.run("Copy").save_trace(project.root / f"many/{index}.json")
 
 
-def main():
+def main(runs=10_000):
     with tempfile.TemporaryDirectory() as folder:
-        write_traces(project := Project(Path(folder)))
-        print(f"long.json is {(project.root / 'long.json').stat().st_size / 1e6:.0f} MB")
+        write_traces(project := Project(Path(folder)), runs)
+        size = (project.root / "long.json").stat().st_size
+        print(f"long.json has {10 * runs:,} calls in {size / 1e6:.0f} MB; many has {runs:,} runs")
         for command in (
             "inspect long.json",
             "inspect long.json --html long.html",
@@ -58,4 +60,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))

@@ -30,6 +30,7 @@ def main(sizes=(1000, 10_000)):
     with tempfile.TemporaryDirectory() as root:
         public_key, folder = generate(Path(root, "key")), Path(root, "traces")
         sealer, sealed = Sealer(Path(root, "key")), 0
+        rows = []
         for size in sizes:
             for index in range(sealed, size):
                 if index in (sealed, size - SAMPLE):
@@ -39,12 +40,18 @@ def main(sizes=(1000, 10_000)):
             sealed, count = size, size - first
             command = [sys.executable, "-c", CHECK, folder, public_key]
             checked, seconds, peak = map(float, subprocess.check_output(command).split())
+            rows.append((size, cpu / count, seconds, peak))
             print(
                 f"{checked:7,.0f} traces of {len(trace) / 1000:.0f} KB: "
                 f"writing and sealing one takes {took / count * 1000:.2f} ms "
                 f"({cpu / count * 1000:.2f} ms of CPU); "
                 f"checking all takes {seconds:.2f} s of CPU, in {peak / 1024:.0f} MiB"
             )
+    traces, sealing, checking, memory = (b / a for a, b in zip(rows[0], rows[-1], strict=True))
+    print(f"With {traces:.0f} times the traces:")
+    print(f"  sealing one takes {sealing:.2f} times the CPU (bar: the same)")
+    print(f"  checking takes {checking:.1f} times the CPU (bar: linear, so {traces:.0f})")
+    print(f"  checking takes {memory:.2f} times the memory (bar: flat)")
 
 
 if __name__ == "__main__":

@@ -225,7 +225,7 @@ def test_a_setting_that_cannot_be_followed_is_an_error(receiver, monkeypatch, na
     monkeypatch.setenv(name, value)
     with pytest.raises(ToubaError) as raised, exporting():
         pass
-    assert raised.value.code == "TelemetryUnavailable"
+    assert raised.value.code == "TelemetrySettingsInvalid"
 
 
 def test_a_missing_library_names_its_extra(receiver, monkeypatch):

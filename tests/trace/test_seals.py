@@ -289,7 +289,7 @@ def test_a_missing_library_names_its_extra(monkeypatch):
     monkeypatch.delitem(sys.modules, "touba.trace.seal_keys")
     with pytest.raises(ToubaError) as raised:
         __import__("touba.trace.seal_keys")
-    assert (raised.value.code, "touba[seal]" in raised.value.help) == ("SealLibraryMissing", True)
+    assert (raised.value.code, "touba[seal]" in raised.value.help) == ("SealExtraMissing", True)
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,13 @@ def blind_spots(
             f"the traces of {count:,} of the runs do not say what decided to skip an approval or "
             "a stop, so any later call in those runs may also have been influenced"
         )
+    if count := sum(
+        it.has_host_approvals and _may_hide_a_gate(it, behind, ahead) for it in reached
+    ):
+        yield (
+            f"in {count:,} of the runs the manifest had an approval_policy, and traces do not say "
+            "what decided to skip one, so any later call in those runs may also have been influenced"
+        )
 
 
 def _undigested(

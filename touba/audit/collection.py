@@ -8,7 +8,7 @@ from attrs import Factory, define
 
 from touba.audit.influence import Influence
 from touba.diagnostics import ToubaError
-from touba.trace.reading import SEAL_LOG_NAME, read_json, trace_from, trace_within
+from touba.trace.reading import SEAL_LOG_NAME, holds_trace, read_json, trace_from, trace_within
 
 
 @define
@@ -43,7 +43,7 @@ class Collection:
                 path = Path(folder, name)
                 # Opening a pipe would wait for ever. A broken link is read, to be reported.
                 regular = os.path.isfile(path) or not os.path.exists(path)
-                wanted = regular and name.lower().endswith(".json")
+                wanted = regular and (name.lower().endswith(".json") or holds_trace(path))
                 if name == SEAL_LOG_NAME:
                     self.sealed_folders.append(path.parent)
                 else:

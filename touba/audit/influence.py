@@ -58,6 +58,8 @@ class Run:
     """Whether its traces say what fed each call."""
     has_gates: bool = False
     """Whether that includes what decided that an approval, a `stop` or a `fail` was skipped."""
+    has_host_approvals: bool = False
+    """Whether its manifest asked for approvals, of which a skipped one leaves no link."""
     steps: dict[str, "Step"] = Factory(dict)
 
     def step(self, call_id: str) -> "Step":
@@ -215,6 +217,9 @@ def _describe(step: Step, call: Call, trace: RecordedTrace, times: dict[int, flo
             for it in by_kind["memory_provenance_observed"]
         )
         step.uncertain = call.status != "completed"
+    step.run.has_host_approvals |= any(
+        it.payload.get("has_host_approvals") for it in by_kind["tool_binding_authorized"]
+    )
     step.has_start |= call.kind != "tool" or bool(by_kind["call_started"])
     _note_contents(step, call, by_kind, times)
     step.undigested = tuple({*step.undigested, *_undigested(step, call, by_kind)})

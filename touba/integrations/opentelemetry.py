@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 from touba.air.refs import kind_of, name_of
 from touba.diagnostics import ToubaError
-
-_INSTALL = 'Run `pip install "touba[otel]"`.'
+from touba.integrations._results import missing_extra
 
 try:
     from opentelemetry.context import Context
@@ -25,9 +24,7 @@ try:
         set_span_in_context,
     )
 except ImportError:
-    raise ToubaError(
-        "TelemetryUnavailable", "OpenTelemetry is not installed", help=_INSTALL
-    ) from None
+    raise missing_extra("otel") from None
 
 __all__ = ["listener"]
 
@@ -60,12 +57,11 @@ def exporting() -> Iterator[_Listener]:
     try:
         provider = _provider_from_environment()
     except ImportError:
-        message = "OpenTelemetry's SDK or its OTLP exporter is not installed"
-        raise ToubaError("TelemetryUnavailable", message, help=_INSTALL) from None
+        raise missing_extra("otel") from None
     except (ValueError, OSError, RuntimeError):
         # The library's message may quote a header, which may be a credential.
         message = "an `OTEL_` variable has a value that OpenTelemetry does not accept"
-        raise ToubaError("TelemetryUnavailable", message) from None
+        raise ToubaError("TelemetrySettingsInvalid", message) from None
     spans = _Spans(provider.get_tracer("touba"))
     try:
         yield spans
@@ -88,12 +84,12 @@ def _provider_from_environment() -> Any:
     names = {it.strip() for it in (os.environ.get("OTEL_TRACES_EXPORTER") or "otlp").split(",")}
     if not names <= {*exporters, "none"}:
         message = "OTEL_TRACES_EXPORTER must be otlp, console or none"
-        raise ToubaError("TelemetryUnavailable", message)
+        raise ToubaError("TelemetrySettingsInvalid", message)
     protocols = ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL")
     variable = next(filter(os.environ.get, protocols), None)
     if "otlp" in names and variable and os.environ[variable].strip() != "http/protobuf":
         help = "For another protocol, give your own provider to `listener`."
-        raise ToubaError("TelemetryUnavailable", f"{variable} must be http/protobuf", help=help)
+        raise ToubaError("TelemetrySettingsInvalid", f"{variable} must be http/protobuf", help=help)
     resource = Resource.create({"service.name": "touba"}).merge(OTELResourceDetector().detect())
     provider = trace.TracerProvider(resource=resource, shutdown_on_exit=False)
     for name in sorted(names - {"none"}):

@@ -125,8 +125,9 @@ def trace_within(value: Any) -> Any | None:
 
 
 def holds_trace(path: Path) -> bool:
-    """Whether a file is a trace, or a `.json` file too damaged to tell."""
-    if not os.path.isfile(path):
+    """Whether a file is a trace under any name, or a `.json` file too damaged to tell."""
+    is_draft = path.name.startswith(".") and path.suffix == ".tmp"
+    if is_draft or not os.path.isfile(path):
         return False
     is_json = path.suffix.lower() == ".json"
     try:

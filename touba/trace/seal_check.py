@@ -149,7 +149,7 @@ class FolderCheck:
                     continue
                 if os.path.isdir(entry):
                     self.subfolders += 1
-                elif not _is_draft(entry.name) and holds_trace(Path(entry)):
+                elif holds_trace(Path(entry)):
                     _note_unsealed(files, entry.name)
 
     def _break(self, detail: str) -> SealFault:
@@ -158,10 +158,6 @@ class FolderCheck:
 
 def _note_unsealed(files: sqlite3.Connection, name: str) -> None:
     files.execute("INSERT INTO files VALUES (?, NULL, 'unsealed')", (os.fsencode(name),))
-
-
-def _is_draft(name: str) -> bool:
-    return name.startswith(".") and name.endswith(".tmp")
 
 
 def _next_line(log: BinaryIO) -> bytes:

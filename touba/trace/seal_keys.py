@@ -14,7 +14,7 @@ try:
     from cryptography.hazmat.primitives.asymmetric import ed25519
 except ImportError:
     raise ToubaError(
-        "SealLibraryMissing",
+        "SealExtraMissing",
         "seals need the cryptography and PyJWT libraries",
         help='Run `pip install "touba[seal]"`.',
     ) from None

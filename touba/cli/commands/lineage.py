@@ -78,7 +78,7 @@ def _read(files: dict[Path, bool], collection: "Collection") -> None:
     if others := collection.passed_over:
         names = ", ".join(printable(str(it)) for it in others[:_MOST_NAMED])
         more = f" and {len(others) - _MOST_NAMED:,} more" if len(others) > _MOST_NAMED else ""
-        note(f"note: passed over what is not a trace in a .json file: {names}{more}")
+        note(f"note: passed over what is not a trace: {names}{more}")
     for fault in collection.faults:
         print_error(fault)
     if not collection.influence.runs:

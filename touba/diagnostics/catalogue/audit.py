@@ -29,9 +29,9 @@ CODES: dict[str, Entry] = {
     "LineageTracesMissing": Entry(
         "setup",
         "None of the paths given to `touba lineage` holds a trace. It searches folders at any "
-        "depth for `.json` files. Write traces with `touba exec --trace-out FILE`.",
+        "depth. Write traces with `touba exec --trace-out FILE`.",
     ),
-    "SealLibraryMissing": Entry(
+    "SealExtraMissing": Entry(
         "setup",
         'Seals need the cryptography and PyJWT libraries. Run `pip install "touba[seal]"`.',
     ),
@@ -66,9 +66,9 @@ CODES: dict[str, Entry] = {
         "that this user can write and that no process keeps locked, on a disk with room. If the "
         "run had already ended, its trace was written without a seal.",
     ),
-    "TelemetryUnavailable": Entry(
+    "TelemetrySettingsInvalid": Entry(
         "setup",
-        'Spans cannot be exported. Run `pip install "touba[otel]"`, and check the `OTEL_` '
-        "variables. Touba exports OTLP over HTTP, or prints to the console.",
+        "`--otel` cannot follow an `OTEL_` environment variable. Touba exports OTLP over HTTP, or "
+        "prints to the console. For another exporter, give your own provider to `listener`.",
     ),
 }
