@@ -44,7 +44,7 @@ def blind_spots(
     ):
         yield (
             f"in {count:,} of the runs the manifest had an approval_policy, and traces do not say "
-            "what decided to skip one, so any later call in those runs may also have been influenced"
+            "what decided to skip one, so any later call there may also have been influenced"
         )
 
 
