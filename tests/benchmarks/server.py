@@ -16,7 +16,7 @@ from statistics import median
 from tests.project import Project
 from tests.server.shop import APPROVE, SHOP, Shop
 
-CLIENTS, EVENTS, FLOWS, ROUNDS = 32, 2_000, 400, 3
+CLIENTS, EVENTS, FLOWS, ROUNDS = 32, 1_500, 300, 3
 THREE_CALLS = """\
         Log
             with line as receipt

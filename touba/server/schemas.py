@@ -62,6 +62,7 @@ class PendingRequest(BaseModel):
     roles: list[str]
     expires_at: str | None = None
     untrusted: dict[str, list[str]] = Field({}, description="Each such argument's sources.")
+    untrusted_decision: list[str] = Field([], description="The sources of the choice to call.")
 
 
 class Run(AcceptedRun):
