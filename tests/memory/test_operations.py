@@ -174,3 +174,10 @@ def test_erasing_one_customer_leaves_the_others(shelf):
     for table in ("partitions", "rows", "writes"):
         assert shelf.sql(f"SELECT count(*) FROM touba_{table}") == [(1,)]
     assert shelf.value("append", value="afresh") == "000000000001"
+
+
+def test_erasing_names_a_shared_memory_that_a_pinned_tool_writes(sqlite):
+    pay = "memory Payments\ntool Pay\n    takes customer as Text\n    gives Text\n"
+    pay += "    pins customer\n    uses memory Payments append\n    requires memory_append\n"
+    sqlite.declare(declarations=pay)
+    assert sqlite.erase("ana")["not_erased"]["memories"] == ["memory:desk/Payments"]

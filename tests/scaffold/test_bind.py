@@ -7,6 +7,8 @@ import pytest
 import touba
 from tests.project import DESK, FETCH_ONE, LEDGER
 from tests.scaffold.commands import bind, refusals, snapshot
+from touba.host.files import HostPaths, load_host
+from touba.host.triggers import bind_trigger, named_trigger
 
 MANIFEST, RESOURCES = "touba.manifest.json", "touba.resources.json"
 FETCH, SAVE, CLERK = "tool:desk/Fetch", "tool:desk/Save", "agent:desk/Clerk"
@@ -292,3 +294,21 @@ def test_a_memory_in_postgresql_brings_its_secret(project, monkeypatch):
     binding = read(project, MANIFEST)["bindings"][FIND]
     assert (binding["handler"], binding["secrets"]) == (SEARCH, ["NOTES_DSN"])
     assert bind(project).stdout == "No file was changed.\n"
+
+
+def test_a_trigger_gets_an_entry_that_only_needs_enabling(project):
+    limits = "    limits\n        max_runs_per_day as 5\n        timeout_ms as 900\n"
+    project.source(
+        "module desk\nstrategy Main\n    takes item as Text\n    do\n        stop\n",
+        'trigger Sold\n    on request POST "/sales"\n    runs strategy Main\n',
+        f"    with item as payload.line.item\n{limits}",
+    )
+    assert "trigger:desk/Sold: off until" in bind(project).stdout
+    manifest = read(project, MANIFEST)
+    assert manifest["triggers"]["trigger:desk/Sold"]["enabled"] is False
+    manifest["triggers"]["trigger:desk/Sold"]["enabled"] = True
+    project.write(MANIFEST, manifest)
+    assert bind(project).stdout == "No file was changed.\n"
+    program, host = project.program()._checked.program, load_host(HostPaths.find(project.root))
+    bound = bind_trigger(named_trigger(program, "Sold"), program, host)
+    assert bound.input_paths == {"item": ("line", "item")}

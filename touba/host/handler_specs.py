@@ -86,11 +86,15 @@ class StoreSpec:
     operation: StoreOperation
 
 
+def _given(key: str) -> dict[str, object]:
+    return {"required": [key], "properties": {key: {"type": "string"}}}
+
+
 def _exactly_one(first: str, second: str) -> Rule:
     return Rule(
         f"exactly one of `{first}` and `{second}`",
         lambda spec: (getattr(spec, first) is None) != (getattr(spec, second) is None),
-        {"oneOf": [{"required": [first]}, {"required": [second]}]},
+        {"oneOf": [_given(first), _given(second)]},
     )
 
 

@@ -1,16 +1,21 @@
 """A host's files as they are now, for a process that outlives an edit of them."""
 
 import os
-from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-
-from attrs import astuple
 
 from touba.diagnostics import ToubaError
 from touba.documents.json_text import read_document
 from touba.documents.shapes import Shapes
-from touba.host.files import HostFiles, HostPaths, load_host
+from touba.host.files import (
+    MANIFEST_NAME,
+    RESOURCES_NAME,
+    SECRETS_NAME,
+    HostFiles,
+    HostPaths,
+    load_host,
+)
 from touba.host.secrets import INVALID, SecretsFile
 
 
@@ -32,30 +37,32 @@ class HostSource:
 class FollowedHost(HostSource):
     """Reads the files again when one of them, or a file of secret values, has changed."""
 
-    def __init__(self, find_paths: Callable[[], HostPaths]) -> None:
-        self._find_paths = find_paths
+    def __init__(self, folder: Path | None, *files: Path | None) -> None:
+        """As for `HostPaths.find`."""
+        self._find_paths = partial(HostPaths.find, folder, *files)
+        names = (MANIFEST_NAME, RESOURCES_NAME, SECRETS_NAME)
+        self._places = [*filter(None, files), *(folder / it for it in names if folder)]
+        self._watched = [*map(str, self._places)]
         self._stamps: object = None
-        self._secret_sources: list[Path] = []
         self.current()
 
     def current(self) -> HostFiles:
         # An invalid edit raises on every call, so that the old grants never linger.
-        paths = self._find_paths()
-        while (stamps := self._stamps_of(paths)) != self._stamps:
+        while (stamps := self._stamps_now()) != self._stamps:
+            paths = self._find_paths()
             self._files = load_host(paths)
-            self._secret_sources = _sources_in(paths.secrets) if paths.secrets else []
-            self._stamps = stamps
+            sources = _sources_in(paths.secrets) if paths.secrets else []
+            self._watched, self._stamps = [*map(str, [*self._places, *sources])], stamps
         return self._files
 
     def secret_values(self) -> tuple[str, ...]:
         with suppress(ToubaError):
-            paths = self._find_paths()
-            if self._stamps_of(paths) != self._stamps:
-                return load_host(paths).vault.values
+            if self._stamps_now() != self._stamps:
+                return load_host(self._find_paths()).vault.values
         return super().secret_values()
 
-    def _stamps_of(self, paths: HostPaths) -> list[object]:
-        return [path and _stamp(path) for path in (*astuple(paths), *self._secret_sources)]
+    def _stamps_now(self) -> list[tuple[int, ...]]:
+        return [*map(_stamp, self._watched)]
 
 
 def _sources_in(secrets: Path) -> list[Path]:
@@ -64,9 +71,9 @@ def _sources_in(secrets: Path) -> list[Path]:
     return [secrets.parent / path for path in sorted({it.path for it in sources if it.path})]
 
 
-def _stamp(path: Path) -> tuple[int, ...]:
+def _stamp(path: str) -> tuple[int, ...]:
     try:
         status = os.stat(path)
     except OSError:
-        return ()
+        return (os.path.islink(path),)  # A link to nowhere is a fault, and no file is none.
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

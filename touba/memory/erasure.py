@@ -23,7 +23,7 @@ class Erased(NamedTuple):
     rows: dict[Ref, int]
     """How many were removed from each memory, or would be."""
     not_erased: tuple[Ref, ...]
-    """Memories that may hold the principal's data in a backend other than the bundled store."""
+    """Memories that may hold the principal's data on another backend, or outside a partition."""
 
 
 def erase(
@@ -45,7 +45,8 @@ def erase(
             rows |= _visit(database, held, principal, removes=removes)
     handled = _used_by_other_handlers(program, host)
     elsewhere = (it.ref for it in theirs if it.ref in handled or not _is_in_store(it, host))
-    return Erased(rows, tuple(elsewhere))
+    shared = _written_with_a_pin(program, principal) - {it.ref for it in theirs}
+    return Erased(rows, (*elsewhere, *sorted(shared)))
 
 
 def _is_in_store(memory: Memory, host: HostFiles) -> bool:
@@ -61,6 +62,16 @@ def _used_by_other_handlers(program: Program, host: HostFiles) -> set[Ref]:
         and (binding := host.binding(tool.ref))
         and not isinstance(binding.handler, StoreSpec)
         for need in tool.memory_accesses
+    }
+
+
+def _written_with_a_pin(program: Program, principal: Mapping[str, str]) -> set[Ref]:
+    return {
+        need.ref
+        for tool in program.definitions.values()
+        if isinstance(tool, Tool) and any(pin.key in principal for pin in tool.pins)
+        for need in tool.memory_accesses
+        if need.access != "read"
     }
 
 

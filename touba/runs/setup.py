@@ -74,7 +74,7 @@ class Setup:
 
     def host(self) -> HostFiles:
         """The files as they are now."""
-        return load_host(self._find_paths())
+        return load_host(HostPaths.find(*self._named()))
 
     def known_secrets(self) -> tuple[str, ...]:
         """For a command that needs no host, and may well be unable to read its files."""
@@ -85,7 +85,7 @@ class Setup:
 
     def source(self, *, follow: bool = False) -> HostSource:
         """With `follow`, the files are read again whenever they change."""
-        return FollowedHost(self.anchored()._find_paths) if follow else HostSource(self.host())
+        return FollowedHost(*self.anchored()._named()) if follow else HostSource(self.host())
 
     def require_no_application(self) -> None:
         """For a command, which cannot find an application's functions again."""
@@ -104,9 +104,9 @@ class Setup:
 
         return KEY_VARIABLES.get(self.model.partition(":")[0].strip())
 
-    def _find_paths(self) -> HostPaths:
+    def _named(self) -> list[Path | None]:
         named = (self.folder, self.manifest, self.resources, self.secrets)
-        return HostPaths.find(*(Path(it) if it else None for it in named))
+        return [Path(it) if it else None for it in named]
 
 
 def usable_handles(setup: Setup, host: HostFiles) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from touba.documents.json_text import read_document
 from touba.host import secrets
 from touba.host.files import MANIFEST_NAME, RESOURCES_NAME, HostFiles, HostPaths, load_host
 from touba.host.resources import SQLITE_STORE
+from touba.host.triggers import source_kind, triggers_of
 from touba.scaffold.drafts import Change, Draft, summary
 from touba.scaffold.needs import Needs, needs_of
 from touba.scaffold.skeletons import Skeletons, skeletons_for
@@ -42,8 +43,9 @@ def bind(program: Program, folder: Path, *, widen: bool = False, store: bool = F
         needs = needs_of(program, host, stored=choices.chosen)
         unserved = [it for it in needs.tools if it.ref not in choices.chosen]
         skeletons = skeletons_for(unserved, program, host, folder)
+    manifest = _manifest(needs, _handlers(skeletons, choices), host, folder, widen)
     drafts = [
-        _manifest(needs, _handlers(skeletons, choices), host, folder, widen),
+        _with_triggers(manifest, program),
         _resources(needs, choices, host, folder, widen),
         *([_secret_sources(needs, host.paths.secrets)] if host.paths.secrets else []),
     ]
@@ -100,6 +102,16 @@ def _manifest(
         else:
             draft.require(ref, {"agent_secret_scopes": scope}, "agent_secret_scopes", handles)
     return draft
+
+
+def _with_triggers(manifest: Draft, program: Program) -> Draft:
+    """Each starts disabled, since it lets whoever reaches the server start runs."""
+    for trigger in (it for it in triggers_of(program) if not manifest.entry("triggers", it.ref)):
+        entry = {"enabled": False, "source": {"kind": source_kind(trigger)}}
+        if paths := {it.name: ".".join(["$", *it.path]) for it in trigger.payload_arguments}:
+            entry["payload"] = {"map": paths}
+        manifest.add("triggers", trigger.ref, entry, 'off until you set "enabled" to true')
+    return manifest
 
 
 def _resources(

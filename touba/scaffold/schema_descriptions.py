@@ -75,7 +75,7 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
     },
     ExternalWrite: {
         "retry_mode": "Only with `idempotency_key` is a write of unknown outcome sent again.",
-        "compensation": "Touba runs no compensations: a tool that has one is refused.",
+        "compensation": "Touba makes the call, and never runs its compensation.",
     },
     HostApprovalPolicy: {
         "role": "The role that the approver must state.",

@@ -131,7 +131,7 @@ def _lists(report: Report) -> Iterator[Section]:
         return title(ref, report)
 
     yield Section(
-        "Can read a partition and write where other principals read",
+        "Can read a partition, and write outside it",
         ("WHO", "READS", "WRITES"),
         [
             (titled(it.who), f"reads {titled(it.reads)}", f"writes {titled(it.writes)}")
