@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, Self
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Self
 
 import orjson
 from attrs import evolve
 
+from touba.air.check import Checked
 from touba.air.definitions import Agent, Callee
 from touba.air.refs import Ref
 from touba.air.values import TooLarge, weigh
@@ -19,6 +21,9 @@ from touba.runs.background import Job
 from touba.runs.envelope import request_json
 from touba.runtime.requests import RunOutcome, RunRequest
 from touba.trace.sink import Listener
+
+if TYPE_CHECKING:
+    from touba.providers.tool_catalogue import ToolCatalogue
 
 
 class Session:
@@ -33,8 +38,7 @@ class Session:
     def __init__(
         self, backend: Backend, request: RunRequest, listener: Listener | None, is_named: bool
     ) -> None:
-        # Only a program that opens a session pays for these imports.
-        from touba.providers.tool_catalogue import ToolCatalogue
+        # Only a program that opens a session pays for this import.
         from touba.runs.sqlite.sessions import open_session
 
         if backend.local is None:
@@ -43,15 +47,13 @@ class Session:
         self.run_id = request.run_id
         self._loop = backend.loop
         self._is_closed = False
+        self._is_heard = listener is not None
         state, engines = backend.local.state, backend.engines
         opening = open_session(
             state, engines, backend.checked, request, listener, is_named=is_named
         )
         self._session = self._loop.submit(opening).wait()
-        program = self._session.checked.program
-        agent = program.definitions[request.entry_ref]
-        assert isinstance(agent, Agent)
-        self._catalogue = ToolCatalogue(program, agent)
+        self._catalogue = _catalogue(self._session.checked, request.entry_ref)
 
     @property
     def tools(self) -> list[dict[str, Any]]:
@@ -94,10 +96,10 @@ class Session:
 
     def close(self) -> None:
         """Take no more calls. A stored session can be opened again by its `run_id`."""
-        if not self._is_closed:
-            self._is_closed = True
+        was_closed, self._is_closed = self._is_closed, True
+        if self._is_heard and not was_closed:
             with suppress(ToubaError):  # The Runtime was closed first.
-                self._loop.submit(self._session.close())
+                self._loop.submit(self._session.tell_ending())
 
     def __enter__(self) -> Self:
         return self
@@ -147,3 +149,13 @@ class Session:
             return outcome
         value = to_model(program, outcome.result, target.gives)
         return outcome if value is outcome.result else evolve(outcome, result=value)
+
+
+@lru_cache(maxsize=16)
+def _catalogue(checked: Checked, agent_ref: Ref) -> "ToolCatalogue":
+    """An application opens a session of one agent for each of its conversations."""
+    from touba.providers.tool_catalogue import ToolCatalogue
+
+    agent = checked.program.definitions[agent_ref]
+    assert isinstance(agent, Agent)
+    return ToolCatalogue(checked.program, agent)

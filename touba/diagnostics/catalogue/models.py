@@ -21,9 +21,9 @@ CODES: dict[str, Entry] = {
     ),
     "IntegrationExtraMissing": Entry(
         "setup",
-        "A module of `touba.integrations`, or `touba mcp serve`, needs a library that is not "
-        "installed. The error's help names the extra: `pydantic-ai`, `langchain`, `openai-agents` "
-        "or `mcp`.",
+        "A module of `touba.integrations`, `touba mcp serve` or `--otel` needs a library that is "
+        "not installed. The error's help names the extra: `pydantic-ai`, `langchain`, "
+        "`openai-agents`, `mcp` or `otel`.",
     ),
     "SecretValueInPrompt": Entry(
         "authority",

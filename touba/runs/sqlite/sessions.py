@@ -94,7 +94,7 @@ class LocalSession:
         async with self._in_use():
             return await self.current.undecided()
 
-    async def close(self) -> None:
+    async def tell_ending(self) -> None:
         if self._listener:
             self._listener((time.time(), *self.current.events()[-1][1:]), False)
 
@@ -142,7 +142,8 @@ class LocalSession:
             self.request, limits=no_higher(run.request.limits, self.request.limits)
         )
         self.current = self._load(self._store)
-        self._recorded_state = self._recorded_pending = None
+        is_new = not self.current.is_reopened and self.request.limits == run.request.limits
+        self._recorded_state, self._recorded_pending = ("idle", ()) if is_new else (None, None)
 
     def _load(self, store: FileStore | None) -> AgentSession:
         engine = self._engines.get(self.checked, is_stored=True)
