@@ -58,6 +58,8 @@ def _is_inert(node):
     match node:
         case ast.Expr(ast.Constant()) | ast.JoinedStr() | ast.Assert():
             return True
+        case ast.Assign(value=ast.Call(ast.Name("TypeVar"))):
+            return True
         case ast.Assign([ast.Name(name)]):
             return name[0].isupper() and not name.isupper()
     return False

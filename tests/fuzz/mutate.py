@@ -73,6 +73,8 @@ class Mutator:
             os._exit(KILLED)
 
     def pytest_runtestloop(self, session):
+        if session.testsfailed:
+            pytest.exit("some tests cannot be collected")
         session.config.pluginmanager.unregister(name="terminalreporter")
         gc.freeze()  # Or each child would copy every page that the collector visits.
         items = [it for it in session.items if not any(part in it.nodeid for part in LEFT_OUT)]
@@ -86,7 +88,7 @@ class Mutator:
         source = (ROOT / file).read_text(encoding="utf-8")
         has_passed, lines = run_forked(module, source, items, traced=True)
         if not has_passed:
-            raise SystemExit(f"{items[len(lines)].nodeid} fails with {file} unchanged")
+            pytest.exit(f"{items[len(lines)].nodeid} fails with {file} unchanged")
         lines_of = dict(zip(items, lines, strict=True))
         for mutant in mutants(source):
             self.tried += 1
@@ -144,7 +146,9 @@ def main(files):
     settings.load_profile("mutants")
     mutator = Mutator(files or list(TESTS_OF))
     folders = [str(ROOT / "tests" / it) for it in ("guard", "compiler", "runtime", "fuzz")]
-    pytest.main(["-qs", "--tb=no", "--assert=plain", "-pno:cacheprovider", *folders], [mutator])
+    options = ["-qs", "--tb=no", "--assert=plain", "-pno:cacheprovider"]
+    if status := pytest.main([*options, *folders], [mutator]):
+        return status
     explained = (ROOT / "tests/fuzz/harmless_mutants.txt").read_text(encoding="utf-8").splitlines()
     unexplained = [it for it in mutator.survivors if it not in explained]
     survived = f"{len(mutator.survivors)} survived"

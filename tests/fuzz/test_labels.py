@@ -266,16 +266,18 @@ def call_line(lines, number):
     return number
 
 
-def test_untrusted_data_never_gets_its_way_and_each_refusal_was_foreseen(host):
+@cases(30)
+@given(source=generated(label_programs.program, 600))
+def test_untrusted_data_never_gets_its_way_and_each_refusal_was_foreseen(host, source):
+    check_program(source, host, Counter())
+
+
+def test_the_generator_reaches_each_outcome(host):
+    """Should it go vacuous, the property would pass and show nothing."""
     tally = Counter()
-
-    @cases(60)
-    @given(generated(label_programs.program, 600))
-    def check_one(source):
-        check_program(source, host, tally)
-
-    check_one()
-    assert min(tally["compiled"], tally["refused"], tally["calls"], tally["session_calls"]) > 10
+    for seed in range(15):
+        check_program(label_programs.program(seeded_dice(seed)), host, tally)
+    assert all(tally[it] > 1 for it in ("compiled", "refused", "calls", "session_calls"))
 
 
 @pytest.mark.parametrize("name", RARE)

@@ -8,11 +8,12 @@ from tests.fuzz.stage import backend, binding, checked, host_of
 from touba.guard.admission import Guard
 from touba.guard.calls import Approval, Flow, ToolCall
 from touba.guard.decisions import Decision
-from touba.guard.verdicts import ApprovalNeeded, Permit
+from touba.guard.verdicts import ApprovalNeeded, Permit, Refusal
 
 NOTES, LOG = "memory:app/Notes", "memory:app/Log"
 PAY, CLERK, MAIL = "tool:app/Pay", "agent:app/Clerk", ("tool:app/Mail",)
 ARGUMENTS = {"account": "GB-1", "memo": "rent", "amount": 50}
+VERDICTS = {Permit: "permit", ApprovalNeeded: "ask"}
 WRITES_NOTES = "uses memory Notes write\nrequires memory_write"
 
 
@@ -46,7 +47,7 @@ def call(**changes):
 
 def verdict(guard, **changes):
     found = guard.admit(call(**changes), 0)
-    return {Permit: "permit", ApprovalNeeded: "ask"}.get(type(found)) or found.code
+    return found.code if isinstance(found, Refusal) else VERDICTS[type(found)]
 
 
 def approved(guard, decision=None, *, asked=(), **terms):
@@ -62,6 +63,7 @@ def test_a_per_memory_needs_its_key_and_tells_the_handler_the_partition():
     refusal = it.admit(call(principal={"team": "t"}), 0)
     assert (refusal.code, refusal.events[0][0]) == ("PrincipalMissing", "principal_refused")
     assert refusal.events[0][1]["key"] == "customer"
+    assert refusal.events[0][1]["runtime_error_code"] == "PrincipalMissing"
     for customer in ("c-1", "c-2"):
         permit = it.admit(call(principal={"customer": customer}), 0)
         sent = {b["resource_ref"]: b.get("partition") for b in permit.request["resource_bindings"]}

@@ -67,7 +67,7 @@ def test_a_protected_decision_shows_the_condition_and_the_three_ways_out():
     assert "can decide whether tool `Note` is called" in found.message
     assert found.related[-1].message == "it decides what runs here"
     ways = "`human.approve` with `when untrusted`.*`endorses`.*`Notes` as `untrusted`"
-    assert re.search(ways, found.help)
+    assert re.search(ways, found.help, re.DOTALL)
 
 
 def test_a_chain_deeper_than_the_stack_is_followed_and_shown_in_short():

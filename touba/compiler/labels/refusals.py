@@ -108,8 +108,8 @@ def _refusal(sink: Sink, steps: list[Label], program: Program) -> Diagnostic:
         message += f", which writes the clean memory `{memory}`"
         keep = f"declare the memory `{memory}` as `untrusted`"
     help = (
-        f"Have a person approve such a call of `{name_of(tool.ref)}`: {ask}. "
-        f"Or check the value in a function that `endorses` it. Or {keep}."
+        f"Let a person approve `{name_of(tool.ref)}`: {ask}.\n"
+        f"Or check the value in a function that `endorses` it.\nOr {keep}."
     )
     return Diagnostic(_CODE, message, Label(sink.span, here), tuple(steps), help)
 
@@ -121,6 +121,7 @@ def _stores_what_it_fetches(tool: Tool, span: Span, program: Program) -> Diagnos
         f"{title(tool.ref)} fetches untrusted data and writes the clean memory `{memory}`",
         Label(span, "no check of its arguments would see what it stores"),
         (Label(tool.span, "declared here"),),
-        f"Declare the memory `{memory}` as `untrusted`. Or, if the tool checks what it fetches, "
-        "say that it `endorses`. Or split it in two, so that a person can approve the write.",
+        f"Declare the memory `{memory}` as `untrusted`.\n"
+        "Or, if the tool checks what it fetches, say that it `endorses`.\n"
+        "Or split it in two, so that a person can approve the write.",
     )
