@@ -131,16 +131,6 @@ def test_for_follows_a_shared_memory_through_other_runs_and_says_so(tmp_path, na
     assert "through a shared memory, to 1 run" in answer["notes"][0]
 
 
-def test_an_approval_that_only_the_manifest_asks_for_is_not_all_clear():
-    def notes(**flag):
-        run = Run().tool("r", "Recall", read="F").start("p", "tool:desk/Pay")
-        run.emit("tool_binding_authorized", call_id="p", **flag).emit("call_completed", call_id="p")
-        return lineage(digest("F"), [run.trace()])["notes"]
-
-    assert notes() == []
-    assert "approval_policy" in notes(has_host_approvals=True)[0]
-
-
 def test_a_trace_in_a_folder_is_found_under_any_name_but_a_drafts(tmp_path):
     saved(tmp_path / "monday.trace", Run().tool("r", "Recall", read="F").trace())
     (tmp_path / ".5f3a.tmp").write_text('{"trace_protocol_version": "tou')

@@ -1,10 +1,12 @@
 """The readers, on real runs with customers, untrusted data, setbacks and sessions."""
 
 import json
+import shutil
 
 import pytest
 
 from tests.audit.traces import digest, touba
+from touba import Host, Runtime, compile
 from touba.audit.facts import facts_of
 from touba.audit.lineage import lineage
 from touba.audit.lines import render
@@ -214,3 +216,41 @@ def test_inspect_lists_a_hosts_sandboxes_paths_and_store_operations(project):
     assert (pay["sandbox"], pay["read_paths"]) == (True, ["prices"])
     assert ("sandbox" in read, read["operation"]) == (False, "get")
     assert resources[INBOX]["paths"] == ["mail"]
+
+
+def test_a_writer_that_the_store_names_but_no_trace_shows_is_pointed_out(pytestconfig, tmp_path):
+    shutil.copytree(pytestconfig.rootpath / "examples/customer_notes", tmp_path, dirs_exist_ok=True)
+    with Runtime(compile(tmp_path / "notes.tb"), Host(tmp_path)) as runtime:
+        first, _, brief = (
+            runtime.run(entry, inputs=inputs, principal=ANN, run_id=run_id).trace
+            for run_id, entry, inputs in (
+                ("first", "LogCall", {"note": "likes tea"}),
+                ("second", "LogCall", {"note": "green tea"}),
+                ("brief", "Brief", {"topic": "tea"}),
+            )
+        )
+    assert lineage(digest("likes tea"), [first, brief])["notes"] == []
+    [note] = lineage(digest("green tea"), [first, brief])["notes"]
+    assert note.endswith("1 run with no trace here: second")
+
+
+def test_skipping_a_call_that_only_the_manifest_holds_up_is_pointed_out(project):
+    project.strategy(
+        """
+        Fetch
+            with key as "F"
+            into found
+        if found != "F"
+            Save
+                with entry as "held up"
+        Fetch
+            with key as "later"
+        """,
+        header="uses Fetch\nuses Save\nmemory Ledger read\nmemory Ledger write",
+    )
+    project.bind("Fetch", "read")["memories"][0]["content"] = "result"
+    held = project.bind("Save", "write")
+    assert lineage(digest("F"), [project.run().trace])["notes"] == []
+    held["approval_policy"] = {}
+    [note] = lineage(digest("F"), [project.run().trace])["notes"]
+    assert "approval_policy" in note

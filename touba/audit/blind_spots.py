@@ -1,10 +1,11 @@
 """Why a fact's lineage may be incomplete. An answer without these would be a false all-clear."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from touba.audit.influence import Influence, Run, Step
 from touba.audit.lines import counted, pairs
 
+_MOST_NAMED = 5
 _FIX = 'give its manifest entry a "content" path'
 
 
@@ -15,6 +16,24 @@ def unlisted_runs(principal: Mapping[str, str], runs: set[Run], sharing: set[Run
         yield (
             f"it is also linked, through a shared memory, to {counted(len(sharing), 'run')} "
             f"not for {pairs(principal)}: leave out --for to list every step"
+        )
+
+
+def untraced_writers(
+    digest: str, influence: Influence, behind: Collection[Step], reached: Iterable[Step]
+) -> Iterator[str]:
+    """The bundled store knows who wrote each row, and so which origins have no trace here."""
+    named = {
+        run_id
+        for step in reached
+        for text, run_id in step.writers
+        if text == digest or step in behind
+    }
+    if missing := sorted(named - {run.run_id for run in influence.runs}):
+        some = ", ".join(missing[:_MOST_NAMED]) + (", …" if missing[_MOST_NAMED:] else "")
+        yield (
+            f"the store says that it, or a text behind it, was written by "
+            f"{counted(len(missing), 'run')} with no trace here: {some}"
         )
 
 

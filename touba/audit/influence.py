@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from hashlib import sha256
+from itertools import pairwise
 from typing import NamedTuple
 
 from attrs import Factory, define
@@ -93,6 +94,8 @@ class Step:
     """The sources of each untrusted argument."""
     is_confined: bool | None = None
     reported_sources: tuple[dict[str, str], ...] = ()
+    writers: tuple[tuple[str, str], ...] = ()
+    """The digest of each text that the bundled store gave it, and the run that wrote that."""
     uncertain: bool = False
     """Whether its writes only may have happened."""
     undigested: tuple[Undigested, ...] = ()
@@ -216,6 +219,7 @@ def _describe(step: Step, call: Call, trace: RecordedTrace, times: dict[int, flo
             {key: it.text(key) for key in _SOURCE_KEYS if it.text(key)}
             for it in by_kind["memory_provenance_observed"]
         )
+        step.writers = tuple(_writers(call)) if _is_of_the_store(by_kind) else ()
         step.uncertain = call.status != "completed"
     step.run.has_host_approvals |= any(
         it.payload.get("has_host_approvals") for it in by_kind["tool_binding_authorized"]
@@ -225,11 +229,23 @@ def _describe(step: Step, call: Call, trace: RecordedTrace, times: dict[int, flo
     step.undigested = tuple({*step.undigested, *_undigested(step, call, by_kind)})
 
 
+def _is_of_the_store(by_kind: dict[str, list[RecordedEvent]]) -> bool:
+    return any(it.text("handler_kind") == "store" for it in by_kind["tool_binding_authorized"])
+
+
+def _writers(call: Call) -> Iterator[tuple[str, str]]:
+    """A row's provenance is traced just before its digest."""
+    for source, row in pairwise(call.events):
+        is_read = (source.kind, source.text("operation")) == ("memory_provenance_observed", "read")
+        if is_read and row.text("digest") and source.text("source_ref").startswith("run:"):
+            yield bare_digest(row.text("digest")), source.text("source_ref").removeprefix("run:")
+
+
 def _undigested(
     step: Step, call: Call, by_kind: dict[str, list[RecordedEvent]]
 ) -> Iterator[Undigested]:
     # With a content path or the bundled store, no digest means that there was no text.
-    if any(it.text("handler_kind") == "store" for it in by_kind["tool_binding_authorized"]):
+    if _is_of_the_store(by_kind):
         return
     for event in by_kind["memory_access_authorized"]:
         memory_ref, is_read = event.text("memory_ref"), event.text("access") == "read"

@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import Factory, define, frozen
 
-from touba.audit.blind_spots import blind_spots, unlisted_runs
+from touba.audit.blind_spots import blind_spots, unlisted_runs, untraced_writers
 from touba.audit.influence import STEP_KINDS, Influence, Run, Step, Stored
 from touba.audit.lines import iso_time
 from touba.audit.seals import SealReport
@@ -120,13 +120,14 @@ def follow(
     for side, findings in (("origin", origins), ("impact", impact), ("refused", refused)):
         for number, finding in enumerate(findings, 1):
             finding.id = f"{side}-{number}"
+    reached = [it for it in back.seen | forward.seen if it.run in runs]
     notes = [
         *(seals.warnings if seals else ()),
         *notes,
         *unlisted_runs(principal, runs, back.sharing | forward.sharing),
+        *untraced_writers(digest, influence, back.seen, reached),
         *blind_spots(influence, runs, back.seen, forward.seen),
     ]
-    reached = [it for it in back.seen | forward.seen if it.run in runs]
     return Lineage(
         digest, origins, impact, refused, revoke, reached, len(runs), notes, principal, seals
     )

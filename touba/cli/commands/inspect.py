@@ -1,6 +1,7 @@
 """`touba inspect`."""
 
 import json
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -59,8 +60,11 @@ def inspect_command(
 
 def _summarise(file: Path, seals: "SealReport | None") -> "Summary | Listing":
     from touba.audit.summary import summarise
-    from touba.trace.reading import read_json, trace_from, trace_within
+    from touba.trace.reading import SEAL_LOG_NAME, read_json, trace_from, trace_within
 
+    if os.path.isdir(file) or file.name == SEAL_LOG_NAME:
+        help = "Name one trace. `touba lineage` and `touba seal check` take a whole folder."
+        raise ToubaError("AuditFileUnreadable", f"{file} is not a trace", help=help)
     if file.suffix.lower() == ".tb":
         return _program_listing(file, "source")
     value = read_json(file)
