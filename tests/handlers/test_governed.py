@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -66,6 +67,35 @@ def test_a_log_line_without_an_sdk_is_a_named_error(project, kind):
     result = project.run()
     assert result.reason == "ToolHandlerInvalidJson"
     assert "canary" not in f"{result.error} {result.trace}"
+
+
+@pytest.mark.parametrize(
+    "script, code",
+    [
+        ("exit 3", "ToolHandlerNonZeroExit"),
+        ("read line", "ToolHandlerProcessError"),
+        ("yes | tr -d '\\n'", "ToolHandlerOutputTooLarge"),
+        ("echo \"No module named 'touba'\" >&2; exit 1", "ToolHandlerSdkMissing"),
+    ],
+)
+def test_a_workers_fault_is_the_runs_reason(project, script, code):
+    project.source(DESK, FETCH_ONE)
+    handler = {"kind": "worker", "command": "sh", "args": ["-c", script]}
+    project.bind("Fetch", "read")["handler"] = handler
+    assert project.run().reason == code
+
+
+def test_a_function_that_hangs_is_refused_until_it_returns(project, monkeypatch):
+    monkeypatch.setattr("touba.dispatch.threads.MAX_HUNG", 1)
+    project.source(DESK, FETCH_ONE)
+    project.bind("Fetch", "read")["timeout_ms"] = 20
+    released = threading.Event()
+    with project.runtime(tools={"Fetch": lambda key: released.wait(60) and key}) as runtime:
+        reasons = [runtime.run().reason for _ in range(3)]
+        released.set()
+        while (last := runtime.run()).reason in reasons:  # Until its thread has returned.
+            pass
+    assert (reasons[0], reasons[2], last.value) == ("ToolHandlerTimeout", "ToolHandlerHung", "k")
 
 
 def test_a_stuck_function_does_not_keep_the_command_alive(project):

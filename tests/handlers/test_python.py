@@ -381,8 +381,9 @@ def test_a_reply_that_only_a_busy_loop_made_late_is_kept(bench):
     bench.function("""
         import asyncio, time
         async def run(key):
-            asyncio.get_running_loop().call_soon(time.sleep, 0.05)
-            return await asyncio.sleep(0.001, key)
+            reply = asyncio.Future()
+            reply.get_loop().call_soon(lambda: (time.sleep(0.05), reply.set_result(key)))
+            return await reply
     """)
     assert bench.value(timeout_ms=20) == "k"
 

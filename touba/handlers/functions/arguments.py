@@ -139,7 +139,7 @@ class _Preparers:
 
     def _of_record(self, record: Record, cls: type) -> Convert:
         @cache  # Worked out late, since records may be recursive or form long chains.
-        def plan() -> list[tuple[str, str, Convert, bool]]:
+        def converter() -> Convert:
             theirs = {it.key: it for it in fields_of(cls).values()} | fields_of(cls)
             steps = []
             for ours in record.fields:
@@ -149,10 +149,12 @@ class _Preparers:
                 steps.append(
                     (ours.name, field.key, self.of(ours.type, field.annotation), keeps_none)
                 )
-            return steps
+            if all(name == key and convert is unchanged for name, key, convert, _ in steps):
+                return unchanged
+            return lambda value: {
+                key: item
+                for name, key, convert, keeps_none in steps
+                if (item := convert(value[name])) is not None or keeps_none
+            }
 
-        return lambda value: {
-            key: item
-            for name, key, convert, keeps_none in plan()
-            if (item := convert(value[name])) is not None or keeps_none
-        }
+        return lambda value: converter()(value)
