@@ -43,11 +43,13 @@ def test_programs_compile_without_diagnostics(project, page):
 
 @pages
 def test_links_lead_somewhere(page):
-    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text()):
+    def is_broken(link):
         path, _, anchor = link.partition("#")
         target = page.parent / path if path else page
-        assert target.exists(), link
-        assert not anchor or anchor in anchors(target), link
+        return not target.exists() or (anchor and anchor not in anchors(target))
+
+    links = re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text())
+    assert not list(filter(is_broken, links))
 
 
 def test_the_readmes_refusal(project):
