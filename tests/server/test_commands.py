@@ -58,6 +58,10 @@ def test_a_server_that_cannot_start_says_why(shop, monkeypatch):
     assert refused(shop, "--trigger", "OnSale", **only) == (1, "TriggerDisabled")
     shop.sale |= {"enabled": True, "payload": {"map": {}}}
     assert refused(shop) == (1, "TriggerPayloadContractInvalid")
+    checked = CliRunner().invoke(
+        application("toubac", "check"), ["check", "desk.tb", "--host", "."]
+    )
+    assert checked.exit_code == 1 and "TriggerPayloadContractInvalid" in checked.output
     monkeypatch.setattr(package, "find_spec", lambda name: None)
     assert refused(shop) == (2, "ServerExtraMissing")
 

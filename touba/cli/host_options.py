@@ -53,6 +53,7 @@ def host_diagnostics(
     from touba.guard.preflight import preflight
     from touba.host.files import HostPaths, load_host
     from touba.host.matching import mismatches
+    from touba.host.triggers import trigger_diagnostics
     from touba.providers import binding_diagnostics
 
     paths = HostPaths.find(host, manifest, resources, secrets)
@@ -65,6 +66,7 @@ def host_diagnostics(
     return [
         *files.warnings,
         *mismatches(program, files),
+        *trigger_diagnostics(program, files),
         *binding_diagnostics(program, files),
         *preflight(program, files, time.time()),
         *check_host(check(program), files),
