@@ -296,11 +296,23 @@ def test_a_memory_in_postgresql_brings_its_secret(project, monkeypatch):
     assert bind(project).stdout == "No file was changed.\n"
 
 
+def test_widening_grants_the_dsn_of_a_memory_that_moved_to_postgresql(project, monkeypatch):
+    monkeypatch.setenv("NOTES_DSN", "dbname=never-opened")
+    project.source(NOTES.format(per=" per customer"))
+    bind(project)
+    resources = read(project, RESOURCES)
+    resources["resources"][LEDGER].update(provider="touba.postgres", secrets=["NOTES_DSN"])
+    del resources["resources"][LEDGER]["config"]
+    project.write(RESOURCES, resources)
+    assert [bind(project, *it).exit_code for it in ((), ("--widen",))] == [1, 0]
+    assert read(project, MANIFEST)["bindings"][FIND]["secrets"] == ["NOTES_DSN"]
+
+
 def test_a_trigger_gets_an_entry_that_only_needs_enabling(project):
     limits = "    limits\n        max_runs_per_day as 5\n        timeout_ms as 900\n"
     project.source(
         "module desk\nstrategy Main\n    takes item as Text\n    do\n        stop\n",
-        'trigger Sold\n    on request POST "/sales"\n    runs strategy Main\n',
+        'trigger Sold\n    on request POST "/sales"\n    runs strategy Main\n'
         f"    with item as payload.line.item\n{limits}",
     )
     assert "trigger:desk/Sold: off until" in bind(project).stdout

@@ -2,6 +2,7 @@ import json
 import re
 import textwrap
 from random import Random
+from typing import get_args
 
 import pytest
 from attrs import evolve
@@ -12,6 +13,7 @@ from tests.fuzz.profile import cases
 from touba.air.codec import encode
 from touba.air.refs import name_of
 from touba.compiler.access import compare, formats, report
+from touba.compiler.access.changes import Kind
 from touba.compiler.access.sections import change_sections, report_sections
 
 TOOLS = """
@@ -299,11 +301,29 @@ def test_the_command_still_prints_all_of_the_stored_sample(access):
     assert json.loads(done.stdout).items() >= stored.items()
 
 
-def test_the_examples_in_the_manual(access, tmp_path):
-    page = (ROOT / "docs/scopes.md").read_text()
-    [source] = re.findall(r"```touba\n(module .*?)```", page, re.S)
-    (tmp_path / "old.tb").write_text(source)
-    (tmp_path / "desk.tb").write_text(source)
-    assert access("desk.tb").stdout in page
-    (tmp_path / "desk.tb").write_text(source.replace("    human.approve\n", ""))
-    assert access("desk.tb", "--against", "old.tb").stdout in page
+def compared_sample(access, folder):
+    """The report of a program that uses every list, against a stricter version and host."""
+    source = (ROOT / "fixtures/formats/touba-air-tree-v1-optional.tb").read_text()
+    source += "memory Tips\ntool Tip\n    takes tip as Text\n    gives Text\n"
+    source += "    uses memory Tips append\n    requires memory_append\n"
+    source += "strategy Share\n    uses ReadMail\n    uses Tip\n    memory Inbox read\n"
+    source += "    memory Tips append\n    do\n        ReadMail\n        Tip\n"
+    source += '            with tip as "Be brief."\n'
+    for name, limit in (("old", 10), ("new", 100)):
+        (folder / name).mkdir()
+        (folder / name / "shop.tb").write_text(source.replace("100.00", f"{limit}.00"))
+        manifest = {"manifest_version": "touba-manifest-v1", "run_limits": {"max_steps": limit}}
+        (folder / name / "touba.manifest.json").write_text(json.dumps(manifest))
+    options = "--against old/shop.tb --host new --against-host old --format json"
+    return access("new/shop.tb", *options.split()).stdout
+
+
+def test_a_comparison_still_prints_all_of_its_stored_sample(access, tmp_path):
+    stored = json.loads((ROOT / "fixtures/formats/touba-access-v1-compared.json").read_text())
+    assert json.loads(compared_sample(access, tmp_path)).items() >= stored.items()
+    assert all(stored[key] for key in stored.keys() - {"unused_scopes"})
+
+
+def test_the_manual_explains_every_kind_of_change():
+    page = (ROOT / "docs/access.md").read_text()
+    assert [kind for kind in get_args(Kind) if f"`{kind}`" not in page] == []

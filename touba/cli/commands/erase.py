@@ -57,7 +57,7 @@ def _lines(place: BackendOptions, erased: dict[str, Any], is_done: bool) -> Iter
         yield f"  {_counted(len(erased['runs']), 'run')} in {place.state or '.touba/state.db'}"
     yield "Touba cannot erase these, so see to them yourself:"
     for ref in erased["not_erased"]["memories"]:
-        yield f"  memory {name_of(ref)}, which is on another backend or is shared"
+        yield f"  memory {name_of(ref)}, which is on another backend, or is shared"
     for run_id in erased["not_erased"]["runs"]:
         yield f"  a run on Temporal: {place.command('runs', 'delete', run_id)}"
     yield "  traces and seals, which name the principal"
