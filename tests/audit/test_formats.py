@@ -38,7 +38,7 @@ def test_the_store_the_sandbox_and_a_lifted_refusal_are_shown(pytestconfig, tmp_
     page = (tmp_path / "page.html").read_text()
     assert "Every handler ran in the sandbox (1 call)." in page
     assert "eva let it choose what Pay protects (account from memory Inbox)." in page
-    assert "untrusted account from memory Inbox" in touba("lineage", *MAIL, trace).stdout
+    assert "untrusted account and amount from memory Inbox" in touba("lineage", *MAIL, trace).stdout
 
 
 def only_keys_of(stored, value):

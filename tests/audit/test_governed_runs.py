@@ -121,7 +121,7 @@ def test_partitions_labels_and_their_refusals_are_shown(desk):
         "- recoveries continued=2 retried=0",
         "read Inbox for ann in the scope of Clerk",
         "untrusted result from memory Inbox",
-        "untrusted account from memory Inbox",
+        "untrusted account and decision to call from memory Inbox",
         "endorsed its result",
         "the agent went on after UntrustedFlowRefused",
     ):

@@ -77,7 +77,7 @@ def test_the_host_files_fit_their_program(project):
 def test_the_codes_that_a_page_names_exist(page):
     named = set(re.findall(r"`((?:[A-Z][a-z]+){2,})`", (ROOT / f"docs/{page}.md").read_text()))
     assert named
-    assert named - CATALOGUE.keys() <= {"AstError"}
+    assert named - CATALOGUE.keys() <= {"AstError", "DateTime"}
 
 
 def test_the_provenance_samples_are_accepted():

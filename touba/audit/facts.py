@@ -6,7 +6,7 @@ from typing import NamedTuple
 from touba.air.refs import name_of
 from touba.audit.calls import Call
 from touba.audit.decisions import Decision
-from touba.audit.lines import Style, duration, joined, labelled, listed, named
+from touba.audit.lines import Style, by_source, duration, from_sources, joined, labelled
 from touba.audit.refusals import refusals_of
 from touba.trace.reading import RecordedEvent
 
@@ -37,22 +37,19 @@ def facts_of(call: Call) -> Iterator[Fact]:
             yield Fact("bad", f"{earlier}refused: {said}")
 
 
-def _sources(refs: list[str]) -> str:
-    return labelled("from", listed(map(named, refs)))
-
-
 def _untrusted_inputs(event: RecordedEvent) -> Iterator[Fact]:
-    for argument, refs in event.lists("untrusted").items():
-        yield Fact("untrusted", f"untrusted {argument}", _sources(refs))
+    parts = event.lists("untrusted")
     if refs := event.texts("untrusted_decision"):
-        yield Fact("untrusted", "untrusted decision to call", _sources(refs))
+        parts["decision to call"] = refs
+    for names, sources in by_source(parts):
+        yield Fact("untrusted", f"untrusted {names}", sources)
 
 
 def _result(event: RecordedEvent) -> Fact:
     if event.payload.get("endorsed"):
         return Fact("untrusted", "endorsed its result")
     refs = event.texts("untrusted")
-    return Fact("untrusted", "untrusted result" if refs else "", _sources(refs))
+    return Fact("untrusted", "untrusted result" if refs else "", from_sources(refs))
 
 
 def _tool_approval(call: Call, event: RecordedEvent) -> Fact:

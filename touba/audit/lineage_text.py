@@ -9,13 +9,12 @@ from touba.audit.lineage import Finding, Lineage
 from touba.audit.lines import (
     Line,
     branch,
+    by_source,
     counted,
     heading,
     iso_time,
     joined,
     labelled,
-    listed,
-    named,
     pairs,
     plain,
     warnings,
@@ -94,11 +93,8 @@ def _details(finding: Finding) -> Iterator[Line]:
     wrote = "may have written" if step.uncertain else "wrote"
     yield from _contents(wrote, list(step.writes), finding.through)
     yield from _contents("refused", list(step.refused), finding.through)
-    for argument, refs in list((step.untrusted or {}).items())[:MOST_PER_STEP]:
-        yield [
-            ("untrusted", f"untrusted {argument}"),
-            ("faint", f" from {listed(map(named, refs))}"),
-        ]
+    for names, sources in by_source(step.untrusted or {})[:MOST_PER_STEP]:
+        yield [("untrusted", f"untrusted {names}"), ("faint", f" {sources}")]
     yield from _people_and_sources(step)
 
 

@@ -83,6 +83,18 @@ def listed(items: Iterable[str]) -> str:
     return joined(", ".join(others), last, by=" and ")
 
 
+def from_sources(refs: Iterable[str]) -> str:
+    return labelled("from", listed(map(named, refs)))
+
+
+def by_source(parts: Mapping[str, list[str]]) -> list[tuple[str, str]]:
+    """Such as ("account and amount", "from memory Inbox"), once for each set of sources."""
+    groups: dict[str, list[str]] = {}
+    for name, refs in parts.items():
+        groups.setdefault(from_sources(refs), []).append(name)
+    return [(listed(names), sources) for sources, names in groups.items()]
+
+
 def pairs(principal: Mapping[str, str], between: str = "=") -> str:
     return ", ".join(f"{key}{between}{value}" for key, value in principal.items())
 

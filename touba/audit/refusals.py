@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from touba.air.refs import name_of
 from touba.audit.calls import Call, is_refusal
-from touba.audit.lines import joined, labelled, listed, named
+from touba.audit.lines import by_source, joined, labelled, named
 from touba.diagnostics.catalogue import CATALOGUE
 from touba.trace.reading import RecordedEvent
 
@@ -114,9 +114,7 @@ def untrusted_parts(event: RecordedEvent) -> str:
     parts = event.lists("untrusted")
     if refs := event.texts("untrusted_decision"):
         parts["the decision to call"] = refs
-    return "; ".join(
-        joined(part, labelled("from", listed(map(named, refs)))) for part, refs in parts.items()
-    )
+    return "; ".join(joined(*group) for group in by_source(parts))
 
 
 def _explanation(call: Call, event: RecordedEvent, code: str) -> str:
