@@ -87,11 +87,12 @@ class Budget:
 
     def charge(self, journal: Journal, kind: str, position: str) -> None:
         """Pay for an effect before it happens. Which branch is refused is a matter of timing."""
-        if journal.has(kind, position):
+        if journal.is_replay and journal.has(kind, position):
             if code := journal.fact("refusal", position):
                 raise self.exceeded(code)
             return
-        self.check_time()
+        if self._is_timed:
+            self.check_time()
         for counter, code in _COUNTERS[kind]:
             if self.spent[counter] >= self._caps[code]:
                 journal.note("refusal", position, code)

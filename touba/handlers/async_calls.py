@@ -8,9 +8,9 @@ from time import monotonic
 from typing import Any
 
 from touba.dispatch.threads import DaemonThreads, captured, result_of, thread_owner
+from touba.dispatch.timeouts import Timeouts
 from touba.guard.verdicts import Permit
 from touba.handlers.functions.calling import Fault, ToolFunction
-from touba.handlers.timeouts import Timeouts
 
 
 class AsyncCall:
@@ -28,7 +28,9 @@ class AsyncCall:
         self._threads = threads
         self._work: set[asyncio.Future[Any]] = set()
 
-    async def run(self, timeouts: Timeouts, seconds: float, begun: Awaitable[Any] | None) -> None:
+    async def run(
+        self, timeouts: Timeouts[asyncio.Future[Any]], seconds: float, begun: Awaitable[Any] | None
+    ) -> None:
         """`begun` is what the function returned, if it has been called already."""
         # Among thousands of branches a first turn comes late, and that wait is not the function's.
         self.deadline, function, permit = monotonic() + seconds, self._function, self._permit

@@ -14,7 +14,7 @@ from pathlib import Path
 from time import monotonic
 
 from touba.dispatch.ports import KeepLocksUntil
-from touba.handlers.timeouts import Timeouts
+from touba.dispatch.timeouts import Timeouts, wake
 
 _CHUNK_BYTES = 65536
 _STDERR_TAIL_BYTES = 4096
@@ -43,7 +43,7 @@ class Child:
         self._unsent = memoryview(b"")
         self._close_when_sent = False
         self._waiter: asyncio.Future[bool | None] | None = None
-        self._timeouts = Timeouts()
+        self._timeouts = Timeouts(wake)
         self._process = self._spawn(argv, cwd, env, inherits)
         self.group = self._process.pid
         loop.add_reader(self._stdout, self.read_output)

@@ -9,12 +9,12 @@ from typing import Any
 
 from touba.dispatch.ports import HandlerFault, KeepLocksUntil
 from touba.dispatch.threads import MAX_HUNG, DaemonThreads, NoThread
+from touba.dispatch.timeouts import Timeouts, wake
 from touba.guard.verdicts import Permit
 from touba.handlers.async_calls import AsyncCall, if_still_running
 from touba.handlers.faults import handler_fault, timed_out, too_large
 from touba.handlers.functions.calling import Fault, ToolFunction, not_started
 from touba.handlers.functions.loading import MIN_IMPORT_SECONDS, slow_import
-from touba.handlers.timeouts import Timeouts
 
 _TIDY_SECONDS = 1
 
@@ -30,7 +30,7 @@ class PythonHandler:
         self._function: ToolFunction | None = None
         self._loading: asyncio.Task[ToolFunction | Fault] | None = None
         self._threads = DaemonThreads()
-        self._timeouts = Timeouts()
+        self._timeouts = Timeouts(wake)
         self._unawaited: set[asyncio.Task[Any]] = set()
         self._hung_tasks: set[asyncio.Task[Any]] = set()
 

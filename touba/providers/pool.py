@@ -14,6 +14,7 @@ from touba.air.definitions import Agent, Program
 from touba.air.refs import Ref, name_of
 from touba.diagnostics.faults import Failure
 from touba.dispatch.effects import ModelOutcome, ModelRequest, Turn
+from touba.dispatch.timeouts import Timeouts
 from touba.documents.leaks import holds_any
 from touba.host.files import HostFiles
 from touba.host.resources import Resource
@@ -56,6 +57,7 @@ class ModelPool:
         self._secrets = (*host.vault.values, *{it for it in keys if len(it) >= _SHORTEST_KEY})
         self._descriptions: dict[Ref, str] = {}
         self._observed_bytes = TurnFold(int, _with_bytes_of)
+        self._timeouts = Timeouts[asyncio.Timeout](lambda timeout: timeout.reschedule(0))
 
     def serves(self, agent_ref: Ref) -> bool:
         return agent_ref in self._bindings
@@ -72,12 +74,15 @@ class ModelPool:
             or (self._unsendable(request, cap) if is_screened else None)
             or await binding.provider.prepare()
         )
-        began = time.perf_counter()
+        began, timeout = time.monotonic(), asyncio.timeout(None)
         try:
-            async with asyncio.timeout(binding.timeout_ms / 1000):
+            async with timeout:
+                self._timeouts.watch(timeout, began + binding.timeout_ms / 1000)
                 reply = Reply(failure=refusal) if refusal else await binding.provider.reply(request)
         except TimeoutError:
             reply = _timed_out(binding, ref)
+        finally:
+            self._timeouts.forget(timeout)
         if is_screened:
             reply = self._screened(ref, reply, cap)
         failure, wait = _retry(binding, request, reply) if reply.failure else (None, None)
@@ -85,7 +90,7 @@ class ModelPool:
             time.time(),
             binding.name,
             binding.model,
-            round((time.perf_counter() - began) * 1000, 3),
+            round((time.monotonic() - began) * 1000, 3),
             reply.input_tokens,
             reply.output_tokens,
             reply.actions,
@@ -95,6 +100,7 @@ class ModelPool:
         )
 
     async def close(self) -> None:
+        self._timeouts.close()
         for binding in self._bindings.values():
             await binding.provider.close()
 

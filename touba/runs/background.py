@@ -14,6 +14,7 @@ from weakref import WeakKeyDictionary
 
 from touba.diagnostics import ToubaError
 from touba.dispatch.threads import HandlerLoop
+from touba.dispatch.timeouts import wake
 
 T = TypeVar("T")
 
@@ -125,7 +126,7 @@ class Job(Generic[T]):
         self._until_done.release()
         if waiter := self._waiter:
             with suppress(RuntimeError):  # Its loop has closed.
-                _post(waiter.get_loop(), partial(_wake, waiter))
+                _post(waiter.get_loop(), partial(wake, waiter))
 
     async def _done(self) -> None:
         # Set before the flag is read, as `_run` sets the flag before it reads this.
@@ -143,11 +144,6 @@ class Job(Generic[T]):
             self._loop.call_soon(self._cancel_once_started, reason)
         else:
             self.task.cancel(reason)
-
-
-def _wake(waiter: asyncio.Future[None]) -> None:
-    if not waiter.done():
-        waiter.set_result(None)
 
 
 class BackgroundLoop:

@@ -88,13 +88,14 @@ class LocalRuns:
         is_taken = is_named and self.state.exists
         if not (is_taken and await cancellation.after(self._is_taken(request.run_id))):
             engines = self._engines_for(Setup())
-            with engines.in_use(), ExitStack() as held:
+            with engines.in_use():
                 driver = self._driver(engines, checked, listener)
                 if not (self.state.is_named or driver.engine.needs_state):
                     return await self._run_unstored(driver, request, cancellation)
                 request = driver.engine.within_host_limits(request)
-                if store := await cancellation.after(driver.add(request, held)):
-                    return await driver.run(request, store, cancellation)
+                with ExitStack() as held:
+                    if store := await cancellation.after(driver.add(request, held)):
+                        return await driver.run(request, store, cancellation)
         asked = checked, request
         return await self._resume(request.run_id, request.limits, listener, cancellation, asked)
 

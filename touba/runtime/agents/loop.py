@@ -19,7 +19,6 @@ from touba.runtime.interpreter import human_input
 from touba.runtime.interpreter.frames import Frame
 from touba.runtime.interpreter.sources import Sources, TrackedValue, labels_in
 from touba.runtime.interpreter.typed import within_limits
-from touba.trace.events import payload
 
 _OUT_OF_STEPS = "AgentStepLimitExceeded"
 _TOO_MUCH_SEEN = "AgentProviderObservationsBudgetExceeded"
@@ -121,15 +120,17 @@ class AgentLoop:
         if is_new:
             run.budget.spent["token"] += outcome.input_tokens + outcome.output_tokens
         frame.branch.reach(outcome.ended_at)
-        details = payload(
-            agent_ref=self._agent.ref,
-            provider=outcome.provider,
-            model=outcome.model,
-            duration_ms=outcome.duration_ms,
-            input_tokens=outcome.input_tokens,
-            output_tokens=outcome.output_tokens,
-            runtime_error_code=outcome.failure and outcome.failure.code,
-        )
+        details = {
+            "agent_ref": self._agent.ref,
+            "provider": outcome.provider,
+            "duration_ms": outcome.duration_ms,
+            "input_tokens": outcome.input_tokens,
+            "output_tokens": outcome.output_tokens,
+        }
+        if outcome.model is not None:
+            details["model"] = outcome.model
+        if outcome.failure:
+            details["runtime_error_code"] = outcome.failure.code
         frame.emit("agent_model_called", details, frame.opening(position, [self._seen]))
         labels = labels_in(self._seen) if run.has_labels else ()
         self._seen = frozenset((position, *labels))
