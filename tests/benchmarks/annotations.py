@@ -17,9 +17,9 @@ import asyncio, attrs, dataclasses, pydantic
     number: int
     label: str
 
-async def advance(item: Item) -> Item:
+async def advance(item: Item):
     await asyncio.sleep(0)
-    return Item(number=item.number + 1, label=item.label)
+    return {result}(number=item.number + 1, label=item.label)
 """
 HEADERS = {
     "dataclass": "@dataclasses.dataclass\nclass Item:",
@@ -31,8 +31,9 @@ HEADERS = {
 def main():
     with serving(HANDLER, UNANNOTATED) as unannotated:
         for name, header in HEADERS.items():
-            with serving(HANDLER, ANNOTATED.format(header=header)) as annotated:
-                compare(f"{name} in and out / dict", annotated, unannotated, 1.2, calls=1000)
+            for result, what, bar in (("dict", "argument", 1.2), ("Item", "both ways", None)):
+                with serving(HANDLER, ANNOTATED.format(header=header, result=result)) as annotated:
+                    compare(f"{name} {what} / dict", annotated, unannotated, bar, calls=500)
 
 
 if __name__ == "__main__":

@@ -61,4 +61,5 @@ def compare(what, ours, base, bar, calls, rounds=41):
     pairs = [(ours(calls), base(calls)) for _ in range(rounds)]
     mine, other = (median(side) * 1e6 for side in zip(*pairs, strict=True))
     ratio = median(a / b for a, b in pairs)
-    print(f"{what}: {mine:.0f} µs / {other:.0f} µs = {ratio:.2f} (bar {bar})", flush=True)
+    beside = f" (bar {bar})" if bar else ""
+    print(f"{what}: {mine:.0f} µs / {other:.0f} µs = {ratio:.2f}{beside}", flush=True)

@@ -190,8 +190,8 @@ def _float(value: Any) -> Any:
 
 
 def _int(value: Any) -> Any:
-    is_whole = isinstance(value, Decimal) and value.is_finite() and value.adjusted() < 20
-    return int(value) if is_whole and value == int(value) else value
+    is_small = isinstance(value, Decimal) and value.is_finite() and value.adjusted() < 20
+    return int(value) if is_small and value == int(value) else value
 
 
 def _sorted(items: list[Any]) -> list[Any]:
