@@ -36,13 +36,21 @@ mutate: $(VENV)/.dev
 	python -m tests.fuzz.mutate
 
 # The peers get an environment of their own, and are measured beside us in one run.
-bench: .bench/.installed
-	.bench/bin/pip install --quiet --disable-pip-version-check --no-deps --force-reinstall .
-	.bench/bin/python tests/benchmarks/run.py $(ONLY)
+# AgentDojo needs older releases of the same libraries, so it gets another.
+BENCH := .bench/$(if $(filter injection,$(ONLY)),injection,peers)
+bench: $(BENCH)/.installed
+	$(BENCH)/bin/pip install --quiet --disable-pip-version-check --no-deps --force-reinstall .
+	PATH="$(CURDIR)/$(BENCH)/bin:$(CURDIR)/$(SERVICES)/bubblewrap/bin:$$PATH" \
+		python tests/benchmarks/run.py $(ONLY)
 
-.bench/.installed: pyproject.toml tests/benchmarks/requirements.txt
-	$(PYTHON) -m venv .bench
-	.bench/bin/pip install --quiet . --requirement tests/benchmarks/requirements.txt
+.bench/peers/.installed: pyproject.toml tests/benchmarks/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet ".[dev]" --requirement tests/benchmarks/requirements.txt
+	@touch $@
+
+.bench/injection/.installed: pyproject.toml tests/benchmarks/injection_suites/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet . --requirement tests/benchmarks/injection_suites/requirements.txt
 	@touch $@
 
 $(VENV)/.touba: pyproject.toml .ci/constraints.txt

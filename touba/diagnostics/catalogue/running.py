@@ -307,7 +307,10 @@ _BUSINESS = {
         "An expression failed (a zero divisor, an overflow, an unset parameter), or a result "
         "that the compiler could not check has the wrong type."
     ),
-    "DateValueInvalid": "`date(...)` was given text that is not a real day in the form YYYY-MM-DD.",
+    "DateValueInvalid": (
+        "`date(...)` was given text that is not a real day in the form YYYY-MM-DD, or `add_days` "
+        "went outside the years 1 to 9999."
+    ),
     "RecordValueInvalid": "A field of a `record` or `copy` breaks that field's constraints.",
     "EffectNotApplied": "An `external_write` handler's receipt says that nothing was written.",
     "AgentDecisionRequired": (
