@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[2]
 def in_a_process(shelf, *arguments):
     shelf.save()
     command = [sys.executable, "-m", "tests.memory.processes", *arguments]
-    path = os.pathsep.join([str(ROOT), *sys.path])
+    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)]))
     done = subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     return json.loads(done.stdout)

@@ -204,3 +204,12 @@ def test_a_write_that_waits_too_long_for_a_lock_is_never_made(shelf):
         database.execute("COMMIT")
     shelf.close()
     assert shelf.value("list") == ["first"]
+
+
+def test_erasing_with_a_wrong_host_folder_is_refused(sqlite):
+    (elsewhere := sqlite.root / "elsewhere").mkdir()
+    with (
+        touba.Runtime(sqlite.program(), touba.Host(elsewhere)) as runtime,
+        pytest.raises(touba.ToubaError, match="HostFolderNotFound"),
+    ):
+        runtime.erase({"customer": "ana"})

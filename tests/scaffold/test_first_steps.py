@@ -27,6 +27,6 @@ def test_a_misplaced_command_names_the_one_that_was_meant(typed, meant):
 
 @pytest.mark.parametrize("program", ["touba", "toubac"])
 def test_no_summary_is_cut_short(program):
-    commands = run(program, "--help").stdout.partition("Commands:")[2]
+    commands = run(program, "--help").stdout.partition("Show this message")[2]
     assert "compile" in commands
     assert "..." not in commands

@@ -108,8 +108,9 @@ def require_kind(trigger: Trigger, kind: Literal["schedule", "request"]) -> None
 
 def bind_trigger(trigger: Trigger, program: Program, host: HostFiles) -> BoundTrigger:
     if not is_enabled(trigger.ref, host):
-        entry = f'{{"enabled": true, "source": {{"kind": "{source_kind(trigger)}"}}}}'
-        help = f'Add "{trigger.ref}": {entry} to the manifest\'s "triggers".'
+        help = (
+            'Set its "enabled" to true in the manifest\'s "triggers". `touba bind` adds its entry.'
+        )
         raise ToubaError("TriggerDisabled", f"{trigger.ref} is not enabled", help=help)
     entry_read, found = _read_entry(trigger, program, host)
     raise_errors(found)

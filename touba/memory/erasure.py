@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from touba.air.definitions import Memory, Program, Tool
 from touba.air.refs import Ref
-from touba.host.files import HostFiles
+from touba.diagnostics import ToubaError
+from touba.host.files import RESOURCES_NAME, HostFiles
 from touba.host.handler_specs import StoreSpec
 from touba.host.resources import STORE_PROVIDERS
 from touba.memory.database import Attempt, Connection, Database
@@ -32,6 +33,9 @@ def erase(
     """Blocks, and raises ToubaError. After a fault or a kill, running it again finishes the job."""
     memories = [it for it in program.definitions.values() if isinstance(it, Memory)]
     theirs = [it for it in memories if it.per in principal]
+    if theirs and host.resources is None:  # A wrong folder would read as nothing to erase.
+        help = f"Name the folder that holds {RESOURCES_NAME}. Nothing was erased."
+        raise ToubaError("HostFolderNotFound", "the host has no resources file", help=help)
     stored: dict[Database, list[Memory]] = defaultdict(list)
     for memory in theirs:
         if _is_in_store(memory, host):
