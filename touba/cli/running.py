@@ -1,5 +1,6 @@
 """What `exec` and `resume` share: driving a run through its prompts, and reporting its end."""
 
+import gc
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -41,6 +42,8 @@ class RunCommand(NamedTuple):
     given_answer: Callable[[PersonRequest], str | None] = lambda request: None
 
     def run(self, step: Step) -> typer.Exit:
+        # Collecting Touba's own modules at exit would take a fifth of a short run's time.
+        gc.freeze()
         outcome, stored = self.drive(step)
         status = self.reporter.finish(outcome)
         self._say_what_next(outcome, stored)
