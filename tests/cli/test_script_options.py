@@ -11,6 +11,7 @@ from touba.cli.run_summary import run_summary
 from touba.cli.script_options import ScriptOptions
 from touba.runs.decision_provider import load_decision_provider
 from touba.runtime.requests import RunOutcome
+from touba.trace.writing import Trace
 
 ASKS_THEN_DELEGATES = """
 for turn in [1, 2]
@@ -79,6 +80,13 @@ def test_a_provider_that_cannot_be_used_is_named(project, name, text):
     with pytest.raises(touba.ToubaError, match="DecisionProviderInvalid") as caught:
         load_decision_provider(str(project.write(name, text)))
     assert "canary" not in str(caught.value)
+
+
+def test_the_summary_of_a_triggered_run_names_its_trigger():
+    about = {"trigger_ref": "trigger:desk/Nightly"}
+    events = [(0, "run_started", {}, {}), (0, "trigger_event_received", about, {})]
+    outcome = RunOutcome("r", "success", "completed", Trace({"run_id": "r"}, events))
+    assert run_summary(outcome, None)["trigger_ref"] == "trigger:desk/Nightly"
 
 
 def test_a_missing_grant_is_found_at_the_start_or_summarised(project):

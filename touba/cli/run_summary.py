@@ -19,6 +19,7 @@ _REFUSED_BY_A_PERSON = ("human_approval_rejected", "human_approval_expired")
 def run_summary(outcome: RunOutcome, trace_out: Path | None) -> dict[str, Any]:
     events, refusals = outcome.trace.events, _refusals(outcome)
     kinds = Counter(kind for _, kind, _, _ in events)
+    triggers = (it["trigger_ref"] for _, _, it, _ in events[:2] if "trigger_ref" in it)
     return {
         "schema_version": "touba-run-summary-v1",
         "run_id": outcome.run_id,
@@ -26,7 +27,7 @@ def run_summary(outcome: RunOutcome, trace_out: Path | None) -> dict[str, Any]:
         "entrypoint_ref": outcome.trace.run.get("entry_ref"),
         "started_at": iso_time(events[0][0]),
         "completed_at": None if outcome.pending else iso_time(events[-1][0]),
-        "trigger_ref": events[0][2].get("trigger_ref"),
+        "trigger_ref": next(triggers, None),
         "trace_ref": f"file:{trace_out}" if trace_out else f"trace:{outcome.run_id}",
         "approvals_pending": [it for it in pending_of(outcome) if it["kind"] == "approval"],
         "refusals": refusals,
