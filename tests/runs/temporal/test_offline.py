@@ -18,6 +18,7 @@ from touba.runs.temporal import Settings, connect, pages
 from touba.runs.temporal import effects as world
 from touba.runs.temporal.codec import Encryption
 from touba.runs.temporal.connection import client_config
+from touba.runs.temporal.messages import reply_to
 from touba.runs.temporal.workflow import RunWorkflow
 
 FORMATS = ROOT / "fixtures" / "formats"
@@ -26,8 +27,9 @@ PAUSED = "human_approval_pending"
 SAMPLE_KEY = "a sample key that protects nothing"
 
 
-def replay(sample="touba-run-v1"):
+def replay(sample="touba-run-v1", edit=lambda events: None):
     history = WorkflowHistory.from_json("sample", (FORMATS / f"{sample}.json").read_text())
+    edit(history.events)
     replayer = Replayer(workflows=[RunWorkflow], workflow_runner=UnsandboxedWorkflowRunner())
     asyncio.run(replayer.replay_workflow(history))
 
@@ -61,6 +63,21 @@ def test_a_replay_that_orders_branches_differently_stops_and_swaps_no_results(mo
     monkeypatch.setattr(world.ActivityEffects, "call_tool", late_for_the_first)
     with pytest.raises(Exception, match="the history has another call"):
         replay("touba-run-v1-branches")
+
+
+def test_a_replay_gives_no_agent_the_reply_to_anothers_request():
+    def stamp_replies(events, position=None):
+        scheduled = {it.event_id: it.activity_task_scheduled_event_attributes for it in events}
+        for done in (it.activity_task_completed_event_attributes for it in events):
+            task = scheduled.get(done.scheduled_event_id)
+            if task and task.activity_type.name == "touba-model":
+                own = json.loads(task.input.payloads[0].data)["request"]["position"]
+                reply = done.result.payloads[0]
+                reply.CopyFrom(reply_to(position or own, json.loads(reply.data)).payload)
+
+    replay("touba-run-v1-agents", stamp_replies)
+    with pytest.raises(Exception, match="the history has another call"):
+        replay("touba-run-v1-agents", lambda events: stamp_replies(events, "elsewhere"))
 
 
 def test_the_replay_notices_a_change_in_the_workflows_commands(monkeypatch):

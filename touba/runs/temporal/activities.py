@@ -37,6 +37,7 @@ from touba.runs.temporal.messages import (
     as_application_error,
     failure_of,
     pack,
+    reply_to,
     size_of,
     too_large,
     unpack,
@@ -123,17 +124,18 @@ class Activities:
         task = unpack(RecheckTask, message)
         async with self._serving(task.program) as engine:
             refused = await engine.effects.recheck(_tool_call(task.call), task.value, task.events)
-        return pack(RecheckReport(refused))
+        return reply_to(task.call["position"], RecheckReport(refused))
 
     @activity.defn(name="touba-model")
     async def call_model(self, message: RawValue) -> RawValue:
         task = unpack(ModelTask, message)
         async with self._serving(task.program) as engine:
             outcome = await engine.effects.call_model(task.request)
-        if size_of(packed := pack(outcome)) <= MAX_MESSAGE_BYTES:
+        position = task.request.position
+        if size_of(packed := reply_to(position, outcome)) <= MAX_MESSAGE_BYTES:
             return packed
         failure = failure_of(too_large(f"the reply to agent {name_of(task.request.agent_ref)}"))
-        return pack(evolve(outcome, actions=(), provider_state=None, failure=failure))
+        return reply_to(position, evolve(outcome, actions=(), provider_state=None, failure=failure))
 
     @activity.defn(name="touba-give-way")
     async def give_way(self, _: RawValue) -> None:

@@ -30,6 +30,7 @@ from touba.runs.temporal.messages import (
     ToolTask,
     failure_of,
     pack,
+    position_of,
     size_of,
     too_large,
     unpack,
@@ -110,7 +111,9 @@ class ActivityEffects:
         attempts = _Attempts(self.scheduler, f"a read by tool {name_of(call.tool_ref)}")
         task = RecheckTask(self._key, call._asdict(), value, events)
         try:
-            return unpack(RecheckReport, await attempts.repeat("touba-recheck", task)).refused
+            reply = await attempts.repeat("touba-recheck", task)
+            await self.require_own(call.position, [position_of(reply)])
+            return unpack(RecheckReport, reply).refused
         except ToubaError as error:
             return Recheck(failure_of(error), ())
 
@@ -121,9 +124,16 @@ class ActivityEffects:
         attempts = _Attempts(self.scheduler, f"a request of agent {name_of(request.agent_ref)}")
         try:
             reply = await attempts.repeat("touba-model", ModelTask(self._key, request))
+            await self.require_own(request.position, [position_of(reply)])
             return evolve(unpack(ModelOutcome, reply), ended_at=self.now())
         except ToubaError as error:
             return ModelOutcome(self.now(), "none", failure=failure_of(error))
+
+    async def require_own(self, position: str, replied_to: Iterable[str | None]) -> None:
+        """Temporal compares only the names of activities, so a replay could swap two branches."""
+        if any(it not in (None, position) for it in replied_to):
+            self.diverged_at = position
+            await asyncio.Future()  # Raising here would cancel the other branches' activities.
 
     def _tool(self, call: ToolCall) -> Tool:
         tool = self._program.definitions[call.tool_ref]
@@ -225,7 +235,9 @@ class _RemoteCall:
             if announced and lost.may_have_run:
                 await self._record(announced.events_if_lost, began_at, intent)
             raise
-        await self._require_own(report)
+        events = report.announcement.events_if_lost if report.announcement else report.events
+        call_ids = (own.get("call_id") for *_, own in events)
+        await self._effects.require_own(task.call["position"], call_ids)
         if report.announcement:
             self._announcement = report.announcement
             if announced:  # The two workers' host files differ.
@@ -237,14 +249,6 @@ class _RemoteCall:
         if report.outcome.failure and report.outcome.failure.code == TOO_LARGE:
             self.lost_a_reply = True
         return report.outcome
-
-    async def _require_own(self, report: ToolReport) -> None:
-        """Temporal compares only the names of activities, so a replay could swap two branches."""
-        events = report.announcement.events_if_lost if report.announcement else report.events
-        position = self._task.call["position"]
-        if any(own.get("call_id", position) != position for *_, own in events):
-            self._effects.diverged_at = position
-            await asyncio.Future()  # Raising here would cancel the other branches' activities.
 
     async def _record(
         self, events: Iterable[Any], began_at: float, dispatched: Intent | None

@@ -42,6 +42,7 @@ TOO_LARGE = "TemporalPayloadTooLarge"
 MAX_MESSAGE_BYTES = MIB
 MAX_AIR_BYTES = 3 * MIB // 2
 EVENTS_PER_QUERY = 500
+_POSITION = "touba-position"
 
 
 @frozen
@@ -206,6 +207,18 @@ def raw(json: bytes) -> RawValue:
 
 def pack(message: Any) -> RawValue:
     return raw(to_json(message))
+
+
+def reply_to(position: str, message: Any) -> RawValue:
+    """For a reply that does not otherwise say which effect it belongs to."""
+    reply = pack(message)
+    reply.payload.metadata[_POSITION] = position.encode()
+    return reply
+
+
+def position_of(reply: RawValue) -> str | None:
+    """None in a history that an earlier version wrote."""
+    return reply.payload.metadata.get(_POSITION, b"").decode() or None
 
 
 def unpack(shape: type[T], value: RawValue) -> T:
