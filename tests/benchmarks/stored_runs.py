@@ -1,9 +1,11 @@
 """What stored runs and listeners cost: `python -m tests.benchmarks.stored_runs [RUNS]`."""
 
 import asyncio
+import gc
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -12,7 +14,7 @@ from attrs import evolve
 from tests.project import DESK, Project
 from touba.runs.sqlite import run_rows
 
-CALLS, ROUNDS, WAITING = 3_000, 15, 20
+CALLS, ROUNDS, WAITING = 2_000, 21, 20
 PROGRAM = """
 skill Check
     takes item as Text
@@ -47,42 +49,56 @@ strategy Read
 """
 
 
-async def fetch(key):
+async def waits(key):
+    await asyncio.sleep(0.001)
+    return key
+
+
+async def yields(key):
     await asyncio.sleep(0)
     return key
 
 
-def cpu_seconds(work, *arguments, **options):
-    began = time.process_time()
+def seconds(clock, work, *arguments, **options):
+    began = clock()
     work(*arguments, **options)
-    return time.process_time() - began
+    return clock() - began
 
 
-def per_call(project, function, **options):
+cpu_seconds = partial(seconds, time.process_time)
+
+
+def per_call(project, clock, count, function, **options):
     """With `close`, so that the delivery of every event counts."""
 
     def read():
         with runtime:
-            assert runtime.run(inputs={"items": ["k"] * CALLS}).status == "success"
+            assert runtime.run(inputs={"items": ["k"] * count}).status == "success"
 
     runtime = project.runtime(tools={"Fetch": function}, **options)
-    return cpu_seconds(read) / CALLS
+    runtime.run(inputs={"items": ["k"]})
+    gc.collect()
+    return seconds(clock, read) / count
 
 
 def calls(project):
+    """Each round measures both ways in turn, so that a change in load meets both."""
     project.source(DESK, READS)
+    cpu, wall, stored = time.process_time, time.perf_counter, {"state": project.root / "calls.db"}
     kinds = {
-        "an async function that only yields": (fetch, {}),
-        "a plain function": (lambda key: key, {}),
-        "a plain function, journalled": (lambda key: key, {"state": project.root / "calls.db"}),
+        "an async function that waits 1 ms, wall time": (wall, CALLS // 10, waits, {}),
+        "a plain function, journalled": (cpu, CALLS, lambda key: key, stored),
+        "a plain function": (cpu, CALLS, lambda key: key, {}),
+        "an async function that only yields": (cpu, CALLS, yields, {}),
     }
-    for kind, (function, options) in kinds.items():
+    for kind, (*how, options) in kinds.items():
         variants = options, options | {"on_event": lambda event: None}
-        rounds = [[per_call(project, function, **it) for it in variants] for _ in range(ROUNDS)]
-        plain, heard = (min(column) * 1e6 for column in zip(*rounds, strict=True))
+        rounds = [[per_call(project, *how, **it) * 1e6 for it in variants] for _ in range(ROUNDS)]
+        plain = median(without for without, _ in rounds)
+        added = median(heard - without for without, heard in rounds)
         print(
             f"a call of {kind}: {plain:.1f} µs; a listener that does nothing adds "
-            f"{heard - plain:.1f} µs, or {heard / plain - 1:.1%} (bar: under 10%)"
+            f"{added:.1f} µs, or {added / plain:.1%} (bar: under 10%)"
         )
 
 
@@ -138,7 +154,7 @@ def main(most=100_000):
         calls(project)
         decisions(project)
         listing(project, most)
-    print("All figures are CPU time.")
+    print("Figures are CPU time, unless they say otherwise.")
 
 
 if __name__ == "__main__":

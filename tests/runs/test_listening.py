@@ -37,12 +37,16 @@ def test_a_function_that_raises_or_spoils_its_event_harms_nothing(project, caplo
     heard = []
 
     def rude(event):
+        for value in event["payload"].values():
+            if isinstance(value, list):
+                value.append("spoiled")
         event["payload"].clear()
         raise SystemExit("canary-31")
 
     with project.runtime(on_event=rude) as runtime:
         result = runtime.run(on_event=heard.append)
     assert (result.reason, heard) == ("human_approval_pending", result.trace["events"])
+    assert "spoiled" not in str(heard)
     assert len(caplog.records) == 1 and "canary-31" not in caplog.text
 
 

@@ -12,7 +12,7 @@ import orjson
 
 from touba.trace.events import Event
 from touba.trace.sink import Listener
-from touba.trace.writing import event_json
+from touba.trace.writing import EventCopier
 
 OnEvent = Callable[[dict[str, Any]], object]
 _Delivery = tuple[tuple[OnEvent, ...], str, int, Event]
@@ -98,10 +98,11 @@ class EventRelay:
             self._file.close()
 
     def _call(self, deliveries: Iterable[_Delivery]) -> None:
+        copy = EventCopier().copy
         for functions, run_id, index, event in deliveries:
             for function in functions:
                 try:
-                    function(event_json(run_id, index, event))
+                    function(copy(run_id, index, event))
                 except BaseException as error:
                     self._warn(error)
 

@@ -11,6 +11,7 @@ from attrs import frozen
 from touba.trace.events import CAPABILITY_PROFILE, TRACE_VERSION, Event
 
 _EVENTS_PER_CHUNK = 200
+_SCALARS = frozenset((str, int, float, bool, type(None)))
 _LINE = (
     b'{"event_id":"event:RUN:%d","run_id":"RUN","sequence_index":%d,"kind":"%b",'
     b'"observed_at":"%b","payload":{%b%b%b}}'
@@ -56,17 +57,50 @@ class Trace:
         return lines
 
 
+class EventCopier:
+    """Gives events as a trace would hold them, sharing nothing that can change with the run.
+
+    It remembers what the events have in common, so use one for a batch and then drop it.
+    """
+
+    def __init__(self) -> None:
+        self._nested: dict[int, tuple[Mapping[str, Any], bytes]] = {}
+        """By `id`: a shared part, which this keeps alive, and the JSON of its containers."""
+        self._at, self._at_text = -1.0, ""
+        self._own: Mapping[str, Any] | None = None
+        self._own_nested = b""
+
+    def copy(self, run_id: str, index: int, event: Event) -> dict[str, Any]:
+        at, kind, shared, own = event
+        if at != self._at:
+            self._at, self._at_text = at, _time_text(at).decode()
+        if own is not self._own:
+            self._own, self._own_nested = own, _nested_json(own)
+        if (known := self._nested.get(id(shared))) is None:
+            known = self._nested[id(shared)] = shared, _nested_json(shared)
+        payload = {**own, **shared}
+        if self._own_nested:
+            payload |= orjson.loads(self._own_nested)
+        if known[1]:
+            payload |= orjson.loads(known[1])
+        return {
+            "event_id": f"event:{run_id}:{index + 1}",
+            "run_id": run_id,
+            "sequence_index": index,
+            "kind": kind,
+            "observed_at": self._at_text,
+            "payload": payload,
+        }
+
+
 def event_json(run_id: str, index: int, event: Event) -> dict[str, Any]:
-    """One event as a trace would hold it. It shares nothing with the run."""
-    at, kind, shared, own = event
-    return {
-        "event_id": f"event:{run_id}:{index + 1}",
-        "run_id": run_id,
-        "sequence_index": index,
-        "kind": kind,
-        "observed_at": _time_text(at).decode(),
-        "payload": orjson.loads(orjson.dumps({**own, **shared})),
-    }
+    return EventCopier().copy(run_id, index, event)
+
+
+def _nested_json(part: Mapping[str, Any]) -> bytes:
+    if _SCALARS.issuperset(map(type, part.values())):
+        return b""
+    return orjson.dumps({key: it for key, it in part.items() if type(it) not in _SCALARS})
 
 
 def _time_text(at: float) -> bytes:
