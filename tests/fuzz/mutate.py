@@ -46,8 +46,10 @@ TESTS_OF = {
     "touba/runtime/agents/setbacks.py": ("test_setbacks", "test_uncertain_writes"),
 }
 # These start commands, which would read the module from disk, or they test only touba/host.
-LEFT_OUT = ("test_secrets", "test_host_files")
-SECONDS_FOR_A_TEST = 30
+LEFT_OUT = ("test_secrets", "test_host_files", "test_manual")
+CPU_SECONDS_FOR_A_TEST = 30
+SECONDS_FOR_A_TEST = 180
+"""Generous, or a busy machine would seem to kill mutants."""
 SURVIVED, KILLED = 0, 1
 
 
@@ -88,7 +90,8 @@ class Mutator:
         source = (ROOT / file).read_text(encoding="utf-8")
         has_passed, lines = run_forked(module, source, items, traced=True)
         if not has_passed:
-            pytest.exit(f"{items[len(lines)].nodeid} fails with {file} unchanged")
+            print(f"{items[len(lines)].nodeid} fails with {file} unchanged")
+            pytest.exit("no mutant can be judged")
         lines_of = dict(zip(items, lines, strict=True))
         for mutant in mutants(source):
             self.tried += 1
@@ -134,6 +137,7 @@ def _run(items, progress, traced_file):
         threading.settrace(trace)  # A Runtime runs on a thread of its own.
     for item, following in zip(items, [*items[1:], None], strict=True):
         signal.alarm(SECONDS_FOR_A_TEST)
+        signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS_FOR_A_TEST)
         item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
         os.write(progress, f"{' '.join(lines)}\n".encode())
         lines.clear()
