@@ -5,6 +5,8 @@ memory and stops at the first failure, so no file is ever changed. Exits 1 if a 
 that harmless_mutants.txt does not explain.
 """
 
+import ast
+import enum
 import gc
 import importlib
 import os
@@ -56,7 +58,10 @@ SURVIVED, KILLED = 0, 1
 def swap(module, tree):
     """Run the tree as the module, and update every name that was imported from it."""
     before = dict(vars(module))
-    exec(compile(tree, module.__file__, "exec"), vars(module))
+    # An enum stays, since other modules hold its members as default arguments.
+    enums = [name for name, it in before.items() if isinstance(it, enum.EnumType)]
+    body = [it for it in tree.body if getattr(it, "name", None) not in enums]
+    exec(compile(ast.Module(body, []), module.__file__, "exec"), vars(module))
     for other in [it for name, it in sys.modules.items() if name.startswith(("touba", "tests"))]:
         for name, value in list(vars(other).items()):
             if name in before and value is before[name] and not name.startswith("__"):
@@ -88,7 +93,7 @@ class Mutator:
     def mutate(self, file, items):
         module = importlib.import_module(file.removesuffix(".py").replace("/", "."))
         source = (ROOT / file).read_text(encoding="utf-8")
-        has_passed, lines = run_forked(module, source, items, traced=True)
+        has_passed, lines = run_forked(module, ast.parse(source), items, traced=True)
         if not has_passed:
             print(f"{items[len(lines)].nodeid} fails with {file} unchanged")
             pytest.exit("no mutant can be judged")
@@ -107,12 +112,12 @@ class Mutator:
         print(f"finished {file}: {self.tried} mutants so far", flush=True)
 
 
-def run_forked(module, code, items, *, traced=False):
+def run_forked(module, tree, items, *, traced=False):
     """Whether all passed; and for each test that did, the lines of the module that it ran."""
     reading, writing = os.pipe()
     if (child := os.fork()) == 0:
         try:
-            swap(module, code)
+            swap(module, tree)
             _run(items, writing, module.__file__ if traced else None)
             os._exit(SURVIVED)
         finally:

@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 
 from tests.fuzz.profile import cases, generated
@@ -150,3 +151,15 @@ def test_a_customer_sees_what_they_would_see_alone(case):
     together = zip(runs, observed(text, is_delegated, runs), strict=True)
     alone = observed(text, is_delegated, [it for it in runs if it[0] == customer])
     assert [seen for (whose, _), seen in together if whose == customer] == alone
+
+
+@pytest.mark.parametrize("passes_customer", [False, True])
+def test_a_pin_is_filled_in_and_any_other_value_is_refused(passes_customer):
+    """Were every call refused, the property would pass and show nothing."""
+    in_order = {"target_ref": "tool:desk/Orders", "arguments": ["w"]}
+    choices = [choose("Orders", word="w"), in_order, choose("Orders", word="w", buyer="b")]
+    choices += [choose("skill:desk/Fan", buyer=it) for it in "ab"]
+    [seen] = observed(source(passes_customer, False), False, [("a", choices)])
+    both, refused = ["x", "y"], "PrincipalMismatch"
+    expected = ["w", "w", refused, both, refused if passes_customer else both]
+    assert [it["code"] if isinstance(it, dict) else it for it in seen] == expected

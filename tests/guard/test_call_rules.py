@@ -142,6 +142,18 @@ def test_a_write_to_a_clean_memory_is_protected_unless_it_says_otherwise():
         assert verdict(it, flow=flow, principal=principal) == expected
 
 
+def test_a_bare_protects_holds_beside_one_that_names_parameters():
+    it = guard("protects account known\nprotects")
+    assert verdict(it, flow=Flow({}, MAIL)) == "UntrustedFlowRefused"
+    assert verdict(it, flow=Flow({"account": MAIL}), known=("account",)) == "UntrustedFlowRefused"
+
+
+def test_a_tool_may_store_what_it_fetches_only_if_it_endorses():
+    for word, expected in (("", "UntrustedFlowRefused"), ("endorses", "permit")):
+        it = guard(f"{WRITES_NOTES}\nuntrusted\n{word}", needs=[(NOTES, "write")])
+        assert verdict(it, principal={"customer": "c-1"}) == expected
+
+
 def test_a_refusal_and_a_request_name_only_what_is_protected():
     flow = Flow({"account": MAIL, "memo": MAIL}, MAIL)
     refusal = guard("protects account").admit(call(flow=flow), 0)

@@ -1,10 +1,14 @@
 """What counts as a value that the run already had."""
 
-import pytest
+import re
 
+import pytest
+from hypothesis import given
+
+from tests.fuzz.profile import cases, generated
 from tests.fuzz.stage import checked
 from touba.air.type_text import parse_type
-from touba.runtime.interpreter.known import KnownValues, leaves
+from touba.runtime.interpreter.known import MAX_KNOWN_CHARACTERS, KnownValues, leaves
 
 MAIL = 'Pay (GB-1), "bob@a.com" or jim.ann@a.com; Acme Ltd. owes 12.50 by\nMonday!'
 
@@ -24,7 +28,46 @@ def test_a_text_that_stands_alone_is_known(text):
 def test_a_part_of_a_word_is_not(text):
     known = KnownValues()
     known.add([MAIL, None])
-    assert not known.knows(text)
+    assert not known.knows(text) and not KnownValues(known).knows(text)
+
+
+def text_and_part(dice):
+    text = "".join(dice.pick("a b(a).'\n") for _ in range(dice.below(14)))
+    start = dice.below(len(text) + 1)
+    return text, text[start : start + dice.below(6)]
+
+
+@cases(200)
+@given(generated(text_and_part, 20))
+def test_a_part_is_known_only_where_it_stands_alone(case):
+    text, part = case
+    known = KnownValues()
+    known.add([text])
+    stands_alone = re.search(rf"(?<!\S)[(']*{re.escape(part)}[).']*(?!\S)", text)
+    if known.knows(part):
+        assert stands_alone
+    else:
+        assert part != text and not (stands_alone and re.fullmatch(r"\w(.*\w)?", part, re.DOTALL))
+
+
+@pytest.mark.parametrize(
+    ("text", "part", "is_known"),
+    [
+        ("a b(", "a b", False),
+        ("a b (", "a b", True),
+        ("xa b a", "a b", False),
+        ("x(a b a", "a b", False),
+        ("a aa a a", "a a a", False),
+        ("aa a a", "a a", True),
+        ("aaa aa aa", "aa aa", True),
+        ("aa  a  a", "a  a", True),
+        ("", "", True),
+    ],
+)
+def test_each_word_being_known_is_not_enough(text, part, is_known):
+    known = KnownValues()
+    known.add([text])
+    assert known.knows(part) is is_known
 
 
 @pytest.mark.parametrize(
@@ -52,8 +95,9 @@ def test_a_number_is_known_by_its_value(type_text, value, is_known):
 
 
 def test_past_its_bound_the_index_learns_nothing():
-    known = KnownValues(room=30)
-    known.add(["a" * 12, "b" * 12, "c"])
+    assert KnownValues().room == MAX_KNOWN_CHARACTERS == 2_097_152
+    known = KnownValues(room=29)
+    known.add(["c", "c", "a" * 12, "b" * 12])
     assert [known.knows(it) for it in ("a" * 12, "b" * 12, "c")] == [True, False, True]
 
 

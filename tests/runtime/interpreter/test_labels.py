@@ -4,10 +4,12 @@ import pytest
 
 from tests.project import Model, choose, events
 from tests.runtime.bank import ABSENT, FOR
+from touba.runtime.interpreter import labels
 
 READ = choose("ReadMail", text="Pay XX-6.")
 MAIL = ["tool:desk/ReadMail"]
 GO_ON = "on failure handler\n    continue\non failure authority\n    continue"
+FIND = 'tool Find\n    description "Find."\n    gives Text\n'
 CHECKED = """
 skill Checked
     description "The account in a mail, if it is one of ours."
@@ -77,3 +79,98 @@ def test_labels_and_known_values_survive_a_pause(bank):
         runtime.approve(paused.run_id, by="ana")
         assert runtime.resume(paused.run_id).value == "done"
     assert (bank.made("Pay"), bank.made("Note")) == (["XX-6", "GB-77"], [])
+
+
+def test_a_result_is_known_only_if_each_untrusted_argument_is_absent(bank):
+    find = f"{FIND}    takes hint as Optional of Text\n"
+    bank.write("protects account known", f"uses Find\n{GO_ON}", find)
+    bank.project.bind("Find", body="return 'GB-8' if value['present'] else 'GB-9'")
+    hints = [{"present": True, "value": "h"}, ABSENT]
+    bank.run(Model(READ, *(choose("Find", hint=it) for it in hints), pay("GB-8"), pay("GB-9")))
+    assert bank.made("Pay") == ["GB-9"]
+
+
+@pytest.mark.parametrize(
+    ("clauses", "is_known"),
+    [
+        ("", True),
+        ("untrusted\n    endorses", False),
+        ("uses memory Ledger write\n    requires memory_write", True),
+        ("uses memory Inbox write\n    requires memory_write", False),
+    ],
+)
+def test_a_result_is_known_only_if_its_tool_and_memories_are_clean(bank, clauses, is_known):
+    find = f"memory Inbox untrusted\n{FIND}    {clauses}\n"
+    bank.write("protects account known", f"uses Find\nmemory Inbox write\n{GO_ON}", find)
+    memory = "memory:desk/Inbox" if "Inbox" in clauses else "memory:desk/Ledger"
+    bank.project.bind(
+        "Find", *["write"] * ("write" in clauses), body="return 'GB-9'", memory=memory
+    )
+    bank.project.resources["memory:desk/Ledger"]["grants"] = ["memory.write"]
+    bank.run(Model(choose("Find"), READ, pay("GB-9")))
+    assert len(bank.project.calls("Find")) == 1 and bank.made("Pay") == ["GB-9"] * is_known
+
+
+def test_an_untrusted_parameter_labels_what_a_clean_model_passes(bank):
+    relay = """
+skill Relay
+    description "Give it back."
+    takes text as Text untrusted
+    gives Text
+    do
+        give text
+"""
+    bank.write("protects account", "uses Relay", relay)
+    result = bank.run(Model(choose("skill:desk/Relay", text="t"), pay("GB-1")))
+    [refusal] = events(result, "untrusted_flow_refused")
+    assert refusal["untrusted"] == {"account": ["skill:desk/Relay"]}
+
+
+def test_a_pinned_argument_is_clean_whatever_it_was_made_from(bank):
+    own = """
+skill Own
+    description "Pay the customer."
+    takes account as Text
+    gives Text
+    uses Pay
+    do
+        Pay
+            with account as account
+            with amount as 1
+"""
+    bank.write("pins account as customer\nprotects account", "uses Own", own)
+    result = bank.run(Model(READ, choose("skill:desk/Own", account="c-1")))
+    [paid] = [it for it in events(result, "call_completed") if it["target_ref"].endswith("/Pay")]
+    assert bank.made("Pay") == ["c-1"] and "untrusted" not in paid
+
+
+@pytest.mark.parametrize("clerk", ["", GO_ON])
+def test_a_skill_may_check_a_mail_and_keep_it_and_the_trace_says_so(bank, clerk):
+    keep = """
+skill Keep
+    description "Keep the account in the mail."
+    gives Text
+    uses Checked
+    uses Note
+    memory Ledger write
+    do
+        Checked
+            into text
+        Note
+"""
+    bank.write("", f"uses Keep\n{clerk}", CHECKED + keep)
+    result = bank.run(Model(choose("skill:desk/Keep")))
+    with bank.runtime() as runtime, runtime.session("Clerk", **FOR) as session:
+        assert session.call("Keep").status == "success"
+    assert bank.made("Note") == ["GB-1", "GB-1"]
+    endorsed = [it["target_ref"] for it in events(result, "call_completed") if it.get("endorsed")]
+    assert endorsed == ["skill:desk/Checked"]
+
+
+def test_a_program_with_no_untrusted_never_works_out_a_label(bank, monkeypatch):
+    bank.write("protects")
+    source = bank.project.root / "desk.tb"
+    source.write_text(source.read_text().replace("    untrusted\n", ""))
+    for name in ("declared", "inflow", "control_of", "known_arguments", "learn"):
+        monkeypatch.delattr(labels, name)
+    assert bank.run(Model(READ, pay("XX-6"))).status == "success"
