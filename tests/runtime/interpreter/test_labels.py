@@ -66,7 +66,8 @@ def test_an_endorsed_result_and_a_refused_read_leave_the_model_clean(bank):
 )
 def test_known_values_come_from_clean_inputs_and_clean_calls(bank, steps, account, is_paid):
     bank.write("protects account known", GO_ON)
-    bank.run(Model(*steps, pay(account)), question="Pay 'GB-5', please.")
+    result = bank.run(Model(*steps, pay(account)), question="Pay 'GB-5', please.")
+    assert events(result, "call_started")[-1].get("known", []) == ["account"] * is_paid
     assert bank.made("Pay") == [account] * is_paid
 
 
@@ -171,6 +172,6 @@ def test_a_program_with_no_untrusted_never_works_out_a_label(bank, monkeypatch):
     bank.write("protects")
     source = bank.project.root / "desk.tb"
     source.write_text(source.read_text().replace("    untrusted\n", ""))
-    for name in ("declared", "inflow", "control_of", "known_arguments", "learn"):
+    for name in ("declared", "inflow", "control_of", "learn"):
         monkeypatch.delattr(labels, name)
     assert bank.run(Model(READ, pay("XX-6"))).status == "success"

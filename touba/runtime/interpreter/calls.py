@@ -11,7 +11,7 @@ from touba.air.walk import inner_names
 from touba.diagnostics.faults import Fault, source_of
 from touba.dispatch.faults import ReplayRefused, Stopped
 from touba.dispatch.limits import MAX_CALL_DEPTH
-from touba.guard.calls import Flow, ToolCall
+from touba.guard.calls import ToolCall
 from touba.runtime.interpreter import labels
 from touba.runtime.interpreter.frames import Frame
 from touba.runtime.interpreter.sites import Site
@@ -41,7 +41,7 @@ async def call(frame: Frame, site: Site, position: str, arguments: Arguments) ->
     opening, inflow = frame.opening(position, arguments.sources.values()), labels.NO_INFLOW
     if has_labels:
         arguments = labels.declared(site, arguments)
-        inflow = labels.inflow(frame, arguments)
+        inflow = labels.inflow(frame, site, arguments)
     if branch.is_replaying and isinstance(target, Tool):
         branch.approach("tool", position)
     branch.emit("call_started", started, {**opening, **inflow.payload} if inflow.flow else opening)
@@ -107,8 +107,8 @@ def _failure_mode(caller: Callee, fault: Fault) -> str:
     return "fallback" if handler.fallback else "stop"
 
 
-def tool_call(
-    frame: Frame, tool: Tool, position: str, arguments: Arguments, flow: Flow | None
+def _tool_call(
+    frame: Frame, tool: Tool, position: str, arguments: Arguments, inflow: labels.Inflow
 ) -> ToolCall:
     request, agent = frame.run.request, frame.agent
     return ToolCall(
@@ -120,8 +120,8 @@ def tool_call(
         agent.position if agent else None,
         with_pins(tool, arguments.values, request.principal) if tool.pins else arguments.values,
         request.principal,
-        flow,
-        labels.known_arguments(frame, tool, arguments, flow) if flow else (),
+        inflow.flow,
+        inflow.known,
     )
 
 
@@ -133,14 +133,14 @@ async def _call_tool(
     opening: Mapping[str, Any],
     inflow: labels.Inflow,
 ) -> TrackedValue:
-    run, position, flow = frame.run, opening["call_id"], inflow.flow
-    request = tool_call(frame, tool, position, arguments, flow)
+    run, position = frame.run, opening["call_id"]
+    request = _tool_call(frame, tool, position, arguments, inflow)
     if tool.approval_when:
         frame.pass_gate(NOTHING.union(*arguments.sources.values()))
     value = await run.dispatcher.call(frame.branch, request, site.span, opening)
     sources = frozenset((position,))
     if run.has_labels:
-        labels.learn(frame, site, arguments, flow, value)
+        labels.learn(frame, site, arguments, inflow.flow, value)
         if frame.handlers:
             frame.may_fail_by(site.label)
         sources = sources.union(site.label, inflow.in_arguments)

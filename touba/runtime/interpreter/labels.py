@@ -1,10 +1,10 @@
 """How labels cross a call. A program that has none never comes here."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from touba.air.definitions import Parameter, Tool
+from touba.air.definitions import Parameter
 from touba.air.refs import OptionalType
 from touba.guard.calls import Flow
 from touba.runtime.interpreter.frames import Frame
@@ -39,15 +39,19 @@ class Inflow(NamedTuple):
     flow: Flow | None = None
     payload: Mapping[str, Any] = {}
     in_arguments: Sources = NOTHING
+    known: tuple[str, ...] = ()
 
 
 NO_INFLOW = Inflow()
 
 
-def inflow(frame: Frame, arguments: Arguments) -> Inflow:
+def inflow(frame: Frame, site: Site, arguments: Arguments) -> Inflow:
     labelled = [(name, labels_in(it)) for name, it in arguments.sources.items() if it]
     is_decided = frame.control or frame.outer_control or frame.fallback
-    return _inflow(control_of(frame) if is_decided else NOTHING, *labelled)
+    found = _inflow(control_of(frame) if is_decided else NOTHING, *labelled)
+    if site.takes_known and (known := tuple(_known_arguments(frame, site, arguments))):
+        return found._replace(payload={**found.payload, "known": known}, known=known)
+    return found
 
 
 @lru_cache(maxsize=1024)  # A program has few sets of labels, however many calls it makes.
@@ -59,22 +63,21 @@ def _inflow(decision: Sources, *labelled: tuple[str, Sources]) -> Inflow:
     return Inflow(flow, flow.as_payload(), NOTHING.union(*(labels for _, labels in labelled)))
 
 
+def _known_arguments(frame: Frame, site: Site, arguments: Arguments) -> Iterator[str]:
+    """The untrusted ones whose every leaf the run already had."""
+    known, program = frame.branch.known, frame.run.code.program
+    assert known is not None
+    for it in site.takes_known:
+        is_untrusted = labels_in(arguments.sources.get(it.name, NOTHING))
+        if is_untrusted and all(
+            map(known.knows, leaves(program, arguments.values[it.name], it.type))
+        ):
+            yield it.name
+
+
 def control_of(frame: Frame) -> Sources:
     """The labels that have a say in whether a call is made here."""
     return labels_in(frame.control).union(frame.outer_control, frame.fallback or ())
-
-
-def known_arguments(frame: Frame, tool: Tool, arguments: Arguments, flow: Flow) -> tuple[str, ...]:
-    if (known := frame.branch.known) is None:
-        return ()
-    wanted = {name for it in tool.protects if it.known for name in it.parameters}
-    program, values = frame.run.code.program, arguments.values
-    return tuple(
-        it.name
-        for it in tool.takes
-        if it.name in wanted and it.name in flow.arguments and it.name in values
-        if all(map(known.knows, leaves(program, values[it.name], it.type)))
-    )
 
 
 def learn(frame: Frame, site: Site, arguments: Arguments, flow: Flow | None, value: Any) -> None:

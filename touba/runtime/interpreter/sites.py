@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from touba.air.definitions import Callee, Function, Memory, Program, Skill, Tool
-from touba.air.labels import result_label
+from touba.air.definitions import Callee, Function, Memory, Parameter, Program, Skill, Tool
+from touba.air.labels import protected, result_label
 from touba.air.refs import Ref
 from touba.diagnostics import Span
 from touba.diagnostics.faults import source_of
@@ -32,11 +32,15 @@ class Site:
         self.endorses = isinstance(target, Tool | Function | Skill) and target.endorses
         self.untrusted_parameters = [it.name for it in target.takes if it.untrusted]
         self.pinned: frozenset[str] = frozenset()
+        self.takes_known: list[Parameter] = []
+        """The protected parameters that let a known value through."""
         self.label = NOTHING
         """What a tool's reply is labelled with, whatever its arguments."""
         self.is_clean_tool = False
         if isinstance(target, Tool):
             self.pinned = frozenset(pin.parameter for pin in target.pins)
+            known = protected(target, program).known
+            self.takes_known = [it for it in target.takes if it.name in known]
             self.label = untrusted(result_label(target, program))
             used = (program.definitions.get(need.ref) for need in target.memory_accesses)
             uses_untrusted = any(isinstance(it, Memory) and it.untrusted for it in used)
