@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.memory.shelves import NOTES
+from tests.memory.shelves import NOTES, call
 from tests.project import events
+from tests.runs.temporal.cluster import dev_server, wait_until
 
 ROOT = Path(__file__).parents[2]
 
@@ -123,3 +124,17 @@ def test_the_stored_sample_opens_whole(shelf):
     assert shelf.value("search", query="cafe") == []
     shelf.declare("")
     assert shelf.call("list", None).reason == "StoreMemoryMismatch"
+
+
+@pytest.mark.services
+def test_the_store_serves_runs_on_temporal(sqlite):
+    with (
+        dev_server(sqlite.root / "server.log") as address,
+        sqlite.runtime(temporal=address) as runtime,
+    ):
+        for who, run_id in (("ana", "first"), ("ana", "first"), ("bo", "second")):
+            call(runtime, "append", who, run_id, value=f"parcel zz{who}zz")
+        assert call(runtime, "search", query="parcel").value == ["parcel zzanazz"]
+        wait_until(lambda: not runtime.runs("running"))
+        assert runtime.erase({"customer": "ana"})["rows"] == {NOTES: 1}
+    assert b"zzanazz" not in sqlite.stored_bytes()

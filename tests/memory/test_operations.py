@@ -99,6 +99,14 @@ def test_limit_is_20_unless_it_is_given(shelf):
             assert done.value == [f"note {number}" for number in range(20)]
 
 
+def test_an_absent_optional_limit_is_20(shelf):
+    shelf.source(source().replace("limit as Int", "limit as Optional of Int"))
+    for number in range(25):
+        shelf.value("append", value=f"note {number}")
+    limits = ({"present": False}, {"present": True, "value": 22})
+    assert [len(shelf.value("list", limit=it)) for it in limits] == [20, 22]
+
+
 def test_a_record_comes_back_whole_and_is_found_by_its_values(shelf):
     shelf.declare(value="Ticket", declarations=TICKET)
     ticket = {"title": "Lost box", "state": "in-progress", "cost": "12.50", "tags": ["urgent"]}
