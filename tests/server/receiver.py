@@ -29,3 +29,12 @@ def receiver(answer):
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+@contextmanager
+def refusing_proxy(monkeypatch):
+    """The environment's proxy, which no call to loopback may use."""
+    with receiver(lambda *_: (502, None)) as url:
+        monkeypatch.setenv("http_proxy", url)
+        monkeypatch.setenv("no_proxy", "")
+        yield

@@ -113,6 +113,8 @@ def test_each_route_needs_its_right_and_a_revocation_holds_at_once(shop):
         403,
         403,
     ]
+    for path in ("/v1/runs?limit=0", "/v1/requests?limit=0"):
+        assert server.get(path, None).status_code == 401
     assert [server.get(it, None).status_code for it in ("/healthz", "/openapi.json")] == [200, 200]
     revoke_token(shop.root, "eye")
     assert server.get(run, "eye").status_code == 401
@@ -154,7 +156,7 @@ def test_bad_requests_get_a_refusal_that_says_why(shop):
     assert send(json.dumps(note), "text/plain") == (415, "HttpContentTypeUnsupported")
     for query in ("limit=0", "limit=1001", "limit=x", "status=done", "for=customer"):
         assert refusal(server.get(f"/v1/runs?{query}")) == (400, "HttpRequestInvalid")
-    assert refusal(server.get("/v1/nothing")) == (404, "RouteNotFound")
+    assert refusal(server.get("/v1/nothing")) == (404, "TriggerRouteNotFound")
 
     named = note | {"run_id": "job-1"}
     assert [server.post("/v1/runs", named, "app").status_code for _ in range(2)] == [202, 202]
@@ -210,6 +212,22 @@ def test_events_stream_while_the_run_goes_and_resume_across_a_pause(shop):
     assert after[0][1]["kind"] == "human_approval_approved"
     bad = server.get(f"/v1/runs/{run_id}/events", headers={"last-event-id": "-1"})
     assert refusal(bad) == (400, "HttpRequestInvalid")
+
+
+def test_a_revocation_ends_an_open_stream(shop):
+    shop.project.bind("Log", body=HELD)
+    server = shop.serve()
+    path = f"/v1/runs/{server.start('Note', line='A')}/events"
+    token = {"authorization": f"Bearer {shop.tokens['app']}"}
+    with server.http.stream("GET", path, headers=token) as stream:
+        lines = []
+        for line in stream.iter_lines():
+            lines.append(line)
+            if '"call_started"' in line:
+                revoke_token(shop.root, "app")
+                shop.release()
+    kinds = [it["kind"] for _, it in parse_events(lines)]
+    assert "call_started" in kinds and "run_completed" not in kinds
 
 
 def test_the_events_of_parallel_branches_stream_in_the_traces_order(shop, monkeypatch):

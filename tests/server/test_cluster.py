@@ -81,7 +81,7 @@ def test_two_servers_share_events_quotas_schedules_and_requests(shop, address, m
 def test_a_full_queue_turns_new_events_away_until_it_has_room(shop, address):  # noqa: F811
     shop.project.bind("Log", body=HELD)
     place = "--temporal", address, "--task-queue", uuid.uuid4().hex
-    _, server = shop.spawn("--max-queued", "2", place=place)
+    _, server = shop.spawn("--queue-max-entries", "2", place=place)
     ids = (uuid.uuid4().hex for _ in count())
     assert server.event(first := next(ids)).status_code == 202
     [full] = eventually(lambda: [it for it in [server.event(next(ids))] if it.status_code != 202])

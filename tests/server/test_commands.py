@@ -43,6 +43,7 @@ def test_a_server_that_cannot_start_says_why(shop, monkeypatch):
     assert refused(shop, "--auth-token-env", "BLANK") == unguarded
     assert refused(shop, "--signature-secret-env", "NOT_SET_AT_ALL") == unguarded
     assert refused(shop, "--state", "desk.tb") == (1, "StateInvalid")
+    assert refused(shop, "--state", ".") == (1, "StateInvalid")
     assert refused(shop, "--traces", "desk.tb") == (1, "OutputWriteFailed")
     for options in (
         ("--oidc-issuer", "https://login.test"),

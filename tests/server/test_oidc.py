@@ -4,7 +4,7 @@ import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
-from tests.server.receiver import receiver
+from tests.server.receiver import receiver, refusing_proxy
 from tests.server.shop import APPROVE, refusal
 from touba.diagnostics import ToubaError
 from touba.server import oidc
@@ -43,9 +43,8 @@ class Issuer:
 @pytest.fixture
 def issuer(monkeypatch):
     monkeypatch.setattr(oidc, "FETCH_PAUSE_SECONDS", 0)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
     made = Issuer()
-    with receiver(made.answer) as made.url:
+    with receiver(made.answer) as made.url, refusing_proxy(monkeypatch):
         yield made
 
 

@@ -6,7 +6,7 @@ import pytest
 from standardwebhooks import Webhook
 from typer.testing import CliRunner
 
-from tests.server.receiver import receiver
+from tests.server.receiver import receiver, refusing_proxy
 from tests.server.shop import APPROVE, HELD, SHOP, eventually, refusal
 from touba.cli import application
 from touba.diagnostics import ToubaError
@@ -124,14 +124,13 @@ def test_a_schedule_that_is_never_due_is_refused(shop, schedule):
 
 
 def test_a_notice_is_signed_holds_no_value_and_is_sent_until_it_is_taken(shop, monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
     heard = []
 
     def answer(path, headers, body):
         heard.append((headers, body))
         return (500 if len(heard) < 3 else 204), None
 
-    with receiver(answer) as url:
+    with receiver(answer) as url, refusing_proxy(monkeypatch):
         run_id, request = shop.serve().refund("order-5521")
         server = shop.serve(notify_url=url)
         eventually(lambda: len(heard) == 3)

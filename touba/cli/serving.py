@@ -25,15 +25,13 @@ if TYPE_CHECKING:
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
-def _count(help: str, *names: str) -> Any:
-    return typer.Option(*names, min=1, max=10**9, metavar="N", help=help)
+def _count(help: str) -> Any:
+    return typer.Option(min=1, max=10**9, metavar="N", help=help)
 
 
-_QUEUED = "Runs that are accepted and have not yet ended or paused."
 Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")]
 MaxRunning = Annotated[int, _count("Runs in progress at one time.")]
-MaxQueued = Annotated[int, _count(_QUEUED)]
-QueueMaxEntries = Annotated[int, _count(_QUEUED, "--queue-max-entries")]
+QueueMaxEntries = Annotated[int, _count("Accepted runs that have not yet ended or paused.")]
 MaxAttempts = Annotated[int, _count("Tries of a run that a handler or a model fails.")]
 MaxEvents = Annotated[int | None, _count("Exit once this many events have been run.")]
 TokenVariable = Annotated[
@@ -46,10 +44,7 @@ SignatureVariable = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="The variable that holds the key which signs webhooks."),
 ]
-Traces = Annotated[
-    Path | None,
-    typer.Option("--traces", "--trace-dir", metavar="DIR", help="Write each run's trace here."),
-]
+Traces = Annotated[Path | None, typer.Option(metavar="DIR", help="Write each run's trace here.")]
 SealKey = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Seal each of those traces with this key.")
 ]
@@ -76,7 +71,8 @@ def serve_until_stopped(
         note("Stopping once the runs in progress end. A second signal kills this process.")
 
     if settings.seal_key and not settings.traces:
-        raise ToubaError("ArgumentsInvalid", "--seal-key needs --traces DIR")
+        help = f"Name one with {'--traces' if settings.people else '--trace-dir'}."
+        raise ToubaError("ArgumentsInvalid", "--seal-key needs a folder for traces", help=help)
     loop = BackgroundLoop()
     with _logging_to_stderr():
         job = loop.submit(Server(checked, setup, place, settings).run(announce))

@@ -1,6 +1,8 @@
 """Who sent a request, and whether they may."""
 
-from starlette.requests import Request
+from typing import Any
+
+from fastapi import Depends, Request
 
 from touba.diagnostics import ToubaError
 from touba.server.bodies import bearer_token
@@ -16,6 +18,14 @@ class Access:
     def __init__(self, people: People, issuer: Issuer | None) -> None:
         self._people = people
         self._issuer = issuer
+
+    def needing(self, *any_of: Right) -> Any:
+        """The sender, as a route's dependency: it is checked before the query is."""
+
+        async def sender(request: Request) -> Person:
+            return await self.sender(request, *any_of)
+
+        return Depends(sender)
 
     async def sender(self, request: Request, *any_of: Right) -> Person:
         token = bearer_token(request)

@@ -4,6 +4,8 @@ import socket
 from ipaddress import ip_address
 from urllib.parse import SplitResult, urlsplit
 
+import httpx
+
 from touba.diagnostics import ToubaError
 
 
@@ -43,6 +45,12 @@ def require_private_url(option: str, url: str) -> None:
     require_url(option, url)
     if not is_private_url(url):
         raise ToubaError("ArgumentsInvalid", f"{option} must use https, unless it is on loopback")
+
+
+def client_for(url: str) -> httpx.AsyncClient:
+    """A proxy that the environment names has a loopback of its own, and would see plain HTTP."""
+    direct = httpx.AsyncHTTPTransport() if is_loopback(urlsplit(url).hostname) else None
+    return httpx.AsyncClient(timeout=None, transport=direct)
 
 
 def bound_socket(address: str, port: int) -> socket.socket:

@@ -98,8 +98,6 @@ async def _refuse(request: Request, error: Exception) -> Response:
         return refusal(ToubaError(INVALID, f"`{first['loc'][-1]}`: {first['msg']}"))
     if isinstance(error, ToubaError):
         return refusal(error)
-    if request.scope["path"].startswith("/v1/"):
-        return refusal(ToubaError("RouteNotFound", "the API has no such method and path"))
     return refusal(route_not_found())
 
 

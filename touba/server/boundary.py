@@ -1,7 +1,5 @@
 """What every request passes first: where it came from, and how a refusal is answered."""
 
-import logging
-import traceback
 from urllib.parse import SplitResult
 
 from starlette.datastructures import Headers
@@ -10,12 +8,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from touba.diagnostics import ToubaError
 from touba.server.addresses import is_loopback, split_url
+from touba.server.faults import log_fault
 from touba.server.refusals import refusal
 
 _ALWAYS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
 _DEFAULT_PORTS = {"http": 80, "https": 443}
-
-_log = logging.getLogger("touba")
 
 
 class Boundary:
@@ -75,14 +72,3 @@ class Boundary:
 
 def _origin(url: SplitResult) -> tuple[str, str | None, int]:
     return url.scheme, url.hostname, url.port or _DEFAULT_PORTS[url.scheme]
-
-
-def log_fault(what: str, error: BaseException) -> None:
-    """An unexpected exception's text may hold a secret, so only its kind and place are logged."""
-    if isinstance(error, ToubaError):
-        _log.warning("%s failed. %s", what, error)
-    else:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        _log.error(
-            "%s raised %s at %s:%s.", what, type(error).__name__, place.filename, place.lineno
-        )

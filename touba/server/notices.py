@@ -16,7 +16,7 @@ from standardwebhooks import Webhook
 from touba.diagnostics import ToubaError
 from touba.dispatch.effects import PersonRequest
 from touba.documents.files import read_text
-from touba.server.addresses import require_url
+from touba.server.addresses import client_for, require_url
 from touba.trace.events import iso_time
 
 SECRET_VARIABLE = "TOUBA_NOTIFY_SECRET"
@@ -37,7 +37,7 @@ class Notifier:
         self._url = url
         self._inbox_url = inbox_url.rstrip("/")
         self._signer = Webhook(_secret(secret_file))
-        self._client = httpx.AsyncClient(timeout=None)
+        self._client = client_for(url)
 
     async def send(self, run_id: str, request: PersonRequest) -> bool:
         """Whether the receiver took it."""
@@ -48,11 +48,8 @@ class Notifier:
             "timestamp": iso_time(request.created_at),
             "data": data,
         }
-        body, notice_id, now = (
-            orjson.dumps(notice),
-            f"notice-{request.request_id}",
-            int(time.time()),
-        )
+        body, now = orjson.dumps(notice), int(time.time())
+        notice_id = f"notice-{request.request_id}"
         signature = self._signer.sign(notice_id, datetime.fromtimestamp(now, UTC), body.decode())
         headers = {
             "content-type": "application/json",

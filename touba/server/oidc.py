@@ -9,7 +9,7 @@ import httpx
 import jwt
 
 from touba.diagnostics import ToubaError
-from touba.server.addresses import is_private_url, require_private_url
+from touba.server.addresses import client_for, is_private_url, require_private_url
 from touba.server.people import RIGHTS, Person, is_name
 
 # Only signatures by a private key. A shared secret would let any verifier issue tokens.
@@ -93,7 +93,7 @@ class Issuer:
     async def _fetch(self) -> None:
         started_at = time.monotonic()
         try:
-            async with asyncio.timeout(10), httpx.AsyncClient() as client:
+            async with asyncio.timeout(10), client_for(self._url) as client:
                 discovery = f"{self._url.rstrip('/')}/.well-known/openid-configuration"
                 settings = (await client.get(discovery)).raise_for_status().json()
                 if settings["issuer"] != self._url or not is_private_url(settings["jwks_uri"]):

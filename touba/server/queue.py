@@ -1,33 +1,27 @@
 """Moving the runs of a state file: what is queued, decided, past a deadline or interrupted."""
 
 import asyncio
-import time
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable
-from functools import partial
 
 from attrs import define
 
 from touba.air.check import Checked
 from touba.diagnostics import ToubaError
 from touba.diagnostics.catalogue import CATALOGUE
-from touba.runs.records import RunQuestion, Submitted
+from touba.runs.records import Submitted
 from touba.runs.service import SHUTDOWN, RunService
 from touba.runs.sqlite.local import LocalRuns
 from touba.runtime.requests import RunOutcome, RunRequest
-from touba.server.boundary import log_fault
-from touba.server.events import Events
-from touba.server.notices import MAX_PAUSE_SECONDS, Notifier
+from touba.server.chores import growing_pause, keep_notifying, keep_polling, keep_schedule
+from touba.server.faults import log_fault
+from touba.server.notices import Notifier
 from touba.server.progress import Progress
 from touba.server.reports import Reports
 from touba.server.runner import POLL_SECONDS, Schedules, queue_full
-from touba.server.schedules import LATE_SECONDS, Timetable, sleep_until
 from touba.server.settings import GRACE_SECONDS, Bounds
 from touba.trace.events import Event
 
-FIRST_PAUSE_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 30.0
-_NOTICES_AT_ONCE = 50
 # Another process has deleted the run, or is driving it.
 _NOT_OURS = ("RunNotFound", "RunErased", "RunBusy")
 
@@ -72,10 +66,10 @@ class RunQueue:
     async def start(self, schedules: Schedules) -> None:
         await self._runs.state.read(lambda _: None)  # So that an unusable file is refused now.
         await self._enter_resumable()
-        chores = [_polling("Looking for runs", self._enter_resumable)]
-        chores += (self._keep_schedule(*it) for it in schedules)
+        chores = [keep_polling("Looking for runs", self._enter_resumable)]
+        chores += (keep_schedule(self, *it) for it in schedules)
         if self._notifier:
-            chores.append(_polling("Sending notices", partial(self._notify, self._notifier, {})))
+            chores.append(keep_notifying(self._runs, self._notifier))
         self._chores = [asyncio.create_task(it) for it in chores]
 
     async def accept(self, request: RunRequest) -> Submitted:
@@ -165,12 +159,12 @@ class RunQueue:
             is_ours = not turns.was_woken and getattr(error, "code", "") not in _NOT_OURS
             needs_another = is_ours and not turns.must_retry
             if turns.pauses == 0 and needs_another:
-                log_fault(f"Starting run {run_id}, which will be tried again,", error)
+                log_fault(f"Run {run_id} will be tried again, since its turn", error)
         finally:
             turns.progress = None
             progress.announce()
         if needs_another:
-            pause = _pause(turns.pauses, _LONGEST_PAUSE_SECONDS)
+            pause = growing_pause(turns.pauses, _LONGEST_PAUSE_SECONDS)
             asyncio.get_running_loop().call_later(pause, self._line_up, run_id)
             turns.pauses += 1
         else:
@@ -198,50 +192,3 @@ class RunQueue:
             turns.attempts += 1
             turns.must_retry = True
         return turns.must_retry or state == "interrupted"
-
-    async def _keep_schedule(self, events: Events, timetable: Timetable) -> None:
-        due: int | None = 0
-        while due := timetable.next_after(max(time.time(), due or 0)):
-            await sleep_until(due)
-            try:
-                if time.time() - due < LATE_SECONDS and events.is_enabled():
-                    await self.accept(events.scheduled(due))
-            except Exception as error:
-                if getattr(error, "code", "") != "TriggerRateLimited":
-                    log_fault(f"Starting {events.bound.ref}", error)
-
-    async def _notify(self, notifier: Notifier, failed: dict[str, tuple[int, float]]) -> None:
-        """`failed` has, for each notice that was not delivered, how often, and its next time."""
-
-        async def send(asked: RunQuestion) -> None:
-            run_id, request = asked.run.run_id, asked.question.request
-            failures, due = failed.get(request.request_id, (0, 0))
-            if time.monotonic() < due:
-                return
-            if await notifier.send(run_id, request):
-                await self._runs.mark_notified(run_id, request.request_id)
-            else:
-                due = time.monotonic() + _pause(failures, MAX_PAUSE_SECONDS)
-                failed[request.request_id] = failures + 1, due
-
-        found = await self._runs.unnotified(_NOTICES_AT_ONCE)
-        for gone in failed.keys() - {it.question.request.request_id for it in found}:
-            del failed[gone]
-        await asyncio.gather(*map(send, found))
-
-
-def _pause(earlier_pauses: int, longest: float) -> float:
-    return min(FIRST_PAUSE_SECONDS * 2.0 ** min(earlier_pauses, 20), longest)
-
-
-async def _polling(what: str, look: Callable[[], Awaitable[None]]) -> None:
-    has_failed = False
-    while True:
-        await asyncio.sleep(POLL_SECONDS)
-        try:
-            await look()
-            has_failed = False
-        except Exception as error:
-            if not has_failed:
-                log_fault(what, error)
-            has_failed = True

@@ -24,7 +24,7 @@ _CODES_OF_STATUS = {
         *("ForeignOrigin", "HumanApprovalRoleRequired", "HumanApprovalSignerConflict"),
         "TokenRightMissing",
     ),
-    404: ("RequestNotFound", "RouteNotFound", "RunNotFound", "TriggerRouteNotFound"),
+    404: ("RequestNotFound", "RunNotFound", "TriggerRouteNotFound"),
     408: ("HttpBodyTooSlow",),
     409: (
         *("HumanApprovalExpired", "RequestAlreadyDecided", "RunBusy", "RunConflict", "RunErased"),

@@ -1,5 +1,6 @@
 """`/v1/runs`: starting runs, and reading them."""
 
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Request, Response
@@ -10,7 +11,7 @@ from touba.air.definitions import Strategy
 from touba.air.refs import Ref, module_of, name_of
 from touba.diagnostics import ToubaError
 from touba.runs.envelope import result_json, summary_json
-from touba.runs.records import Page, RunQuery, RunState
+from touba.runs.records import Page, RunQuery, RunState, RunSummary
 from touba.runtime.requests import run_request
 from touba.server import schemas
 from touba.server.access import Access
@@ -39,7 +40,7 @@ def page_response(name: str, items: list[dict[str, Any]], page: Page[Any]) -> Re
 
 def run_routes(checked: Checked, runner: Runner, access: Access, streams: Streams) -> APIRouter:
     router = APIRouter(prefix="/v1/runs", tags=["runs"])
-    entries = _entries(checked)
+    entries, readers = _entries(checked), [access.needing("run", "audit")]
 
     @router.post("", **documented("`run`", schemas.AcceptedRun, schemas.NewRun, 202))
     async def start_run(request: Request) -> Response:
@@ -60,32 +61,25 @@ def run_routes(checked: Checked, runner: Runner, access: Access, streams: Stream
         await runner.accept(run)
         return json_response({"run_id": run.run_id}, 202, location=f"runs/{run.run_id}")
 
-    @router.get("", **documented(_READERS, schemas.Runs))
+    @router.get("", dependencies=readers, **documented(_READERS, schemas.Runs))
     async def list_runs(
-        request: Request,
         status: RunState | None = None,
         principal: Annotated[list[str] | None, Query(alias="for", description="KEY=VALUE")] = None,
         limit: Limit = 50,
         after: After = None,
     ) -> Response:
-        await access.sender(request, "run", "audit")
-        page = await runner.service.runs(
-            RunQuery(status, _principal(principal or []), limit, after)
-        )
-        return page_response(
-            "runs", [summary_json(it) | {"status": it.state} for it in page.items], page
-        )
+        query = RunQuery(status, _principal(principal or []), limit, after)
+        page = await runner.service.runs(query)
+        return page_response("runs", [_listed(it) for it in page.items], page)
 
-    @router.get("/{run_id}", **documented(_READERS, schemas.Run))
-    async def show_run(request: Request, run_id: str) -> Response:
-        await access.sender(request, "run", "audit")
+    @router.get("/{run_id}", dependencies=readers, **documented(_READERS, schemas.Run))
+    async def show_run(run_id: str) -> Response:
         if outcome := await runner.outcome(run_id):
             return json_response(result_json(outcome))
         return json_response({"schema_version": "touba-run-result-v1", "run_id": run_id} | _RUNNING)
 
-    @router.get("/{run_id}/trace", **documented(_READERS, None))
-    async def show_trace(request: Request, run_id: str) -> Response:
-        await access.sender(request, "run", "audit")
+    @router.get("/{run_id}/trace", dependencies=readers, **documented(_READERS, None))
+    async def show_trace(run_id: str) -> Response:
         if outcome := await runner.outcome(run_id):
             return StreamingResponse(outcome.trace.chunks(), media_type="application/json")
         raise ToubaError("RunBusy", "a run has a trace once it ends or pauses; follow its events")
@@ -94,8 +88,8 @@ def run_routes(checked: Checked, runner: Runner, access: Access, streams: Stream
     async def follow_events(
         request: Request, run_id: str, last_event_id: Annotated[str | None, Header()] = None
     ) -> Response:
-        await access.sender(request, "run", "audit")
-        return await streams.response(run_id, last_event_id)
+        admit = partial(access.sender, request, "run", "audit")
+        return await streams.response(run_id, last_event_id, admit)
 
     return router
 
@@ -104,6 +98,12 @@ class _EventStream(Response):
     """Tells OpenAPI the media type."""
 
     media_type = "text/event-stream"
+
+
+def _listed(run: RunSummary) -> dict[str, Any]:
+    listed = summary_json(run)
+    listed["status"] = listed.pop("state")
+    return listed
 
 
 def _entries(checked: Checked) -> dict[str | None, Ref]:

@@ -79,7 +79,9 @@ class ListedRun(AcceptedRun):
     entry_ref: str
     started_at: str
     reason: str | None = None
+    initiator: str | None = None
     principal: dict[str, str] = {}
+    trigger_ref: str | None = None
 
 
 class _Page(BaseModel):
@@ -115,13 +117,13 @@ class Requests(_Page):
 
 
 def documented(
-    needs: str | None,
+    needs: str,
     gives: type[BaseModel] | None,
     takes: type[_Body] | None = None,
     status: int = 200,
 ) -> dict[str, Any]:
     """Options for a route. It reads its own body, since FastAPI would read one of any size."""
-    extra: dict[str, Any] = {"security": [{"token": []}]} if needs else {}
+    extra: dict[str, Any] = {"security": [{"token": []}]}
     if takes:
         extra["requestBody"] = {
             "content": {"application/json": {"schema": takes.model_json_schema()}}
@@ -129,10 +131,9 @@ def documented(
     responses: dict[int | str, Any] = {"default": {"model": Refusal, "description": "A refusal."}}
     if gives:
         responses[status] = {"model": gives}
-    description = needs and f"Needs the right {needs}."
     return {
         "status_code": status,
         "responses": responses,
         "openapi_extra": extra,
-        "description": description,
+        "description": f"Needs the right {needs}.",
     }

@@ -133,7 +133,7 @@ class Server:
     @property
     def _notify_secret(self) -> Path | None:
         place = self._place
-        return place.with_name(f"{place.name}-notify-secret") if isinstance(place, Path) else None
+        return Path(f"{place}-notify-secret") if isinstance(place, Path) else None
 
     def _engines(self) -> Engines:
         settings = self._settings

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 
 import orjson
@@ -24,6 +24,9 @@ _SEND_SECONDS = 30
 _PAUSE_MARK = "-pause"
 _EVENT_ID = re.compile(rf"([0-9]{{1,15}})({_PAUSE_MARK})?")
 
+Admit = Callable[[], Awaitable[object]]
+"""Raises unless the reader's token holds now."""
+
 
 class Streams:
     def __init__(self, runner: Runner) -> None:
@@ -35,7 +38,8 @@ class Streams:
         """Clients reconnect with `Last-Event-ID`, and miss nothing."""
         self._is_closed = True
 
-    async def response(self, run_id: str, last_event_id: str | None) -> Response:
+    async def response(self, run_id: str, last_event_id: str | None, admit: Admit) -> Response:
+        await admit()
         seen = _EVENT_ID.fullmatch(last_event_id or "")
         if last_event_id and not seen:
             raise ToubaError(INVALID, "Last-Event-ID is not the id of one of these events")
@@ -45,12 +49,14 @@ class Streams:
         first = int(seen[1]) + (not seen[2]) if seen else 0
         if outcome and last_event_id == _id(outcome, len(outcome.trace.events) - 1):
             first = len(outcome.trace.events)
-        return _Counted(self, self._events(run_id, first))
+        return _Counted(self, self._events(run_id, first, admit))
 
     def count(self, change: int) -> None:
         self._open += change
 
-    async def _events(self, run_id: str, index: int) -> AsyncIterator[ServerSentEvent]:
+    async def _events(
+        self, run_id: str, index: int, admit: Admit
+    ) -> AsyncIterator[ServerSentEvent]:
         while True:
             progress = self._runner.progress(run_id)
             if progress and index < len(progress.events):
@@ -64,6 +70,10 @@ class Streams:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(POLL_SECONDS):
                         await (progress.changed() if progress else asyncio.Future())
+                try:
+                    await admit()
+                except ToubaError:
+                    return  # The reader learns why when it connects again.
         for at, event in enumerate(outcome.trace.events[index:], index):
             yield _message(run_id, at, event, _id(outcome, at))
 

@@ -57,7 +57,9 @@ def routes_of(triggers: Iterable[Events]) -> Routes:
 
 
 def route_not_found() -> ToubaError:
-    return ToubaError("TriggerRouteNotFound", "no enabled trigger has this method and path")
+    return ToubaError(
+        "TriggerRouteNotFound", "no route or enabled trigger has this method and path"
+    )
 
 
 def require_token(request: Request, token: bytes | None) -> None:

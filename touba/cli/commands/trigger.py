@@ -59,7 +59,6 @@ def serve_command(
     queue: StateByAnotherName = None,
     effect_journal: StateByAnotherName = None,
     queue_max_entries: serving.QueueMaxEntries = MAX_QUEUED,
-    max_running: serving.MaxRunning = 1,
     max_attempts: serving.MaxAttempts = 3,
     max_events: serving.MaxEvents = None,
     auth_token_env: serving.TokenVariable = None,
@@ -70,7 +69,7 @@ def serve_command(
             metavar="NAME", help="The variable that holds the token of /_touba/approvals."
         ),
     ] = None,
-    traces: serving.Traces = None,
+    trace_dir: serving.Traces = None,
     seal_key: serving.SealKey = None,
     resources: ResourcesOption = None,
     secrets: SecretsOption = None,
@@ -96,8 +95,8 @@ def serve_command(
                 secret_in(signature_secret_env, "--signature-secret-env"),
                 secret_in(management_token_env, "--management-token-env"),
             ),
-            bounds=Bounds(max_running, queue_max_entries, max_attempts),
-            traces=traces,
+            bounds=Bounds(max_running=1, max_queued=queue_max_entries, max_attempts=max_attempts),
+            traces=trace_dir,
             seal_key=seal_key,
             only_trigger=trigger,
             max_events=max_events,
@@ -141,10 +140,8 @@ def run_command(
     require_extra()
     from touba.cli.scheduled_runs import ScheduledRuns
 
-    reporter, name = (
-        Reporter(output if max_runs == 1 else "result", trace_out, seal_key),
-        new_run_id(),
-    )
+    reporter = Reporter(output if max_runs == 1 else "result", trace_out, seal_key)
+    name = new_run_id()
     limits = Limits(
         max_run_ms=max_run_ms,
         max_steps=max_steps,

@@ -12,13 +12,13 @@ _EXPLANATIONS = {
     ),
     "ServerBusy": (
         "The server has as many runs queued, or event streams open, as it allows (503). Send the "
-        "request again after the time in `Retry-After`. `--max-queued` raises the first bound."
+        "request again after the time in `Retry-After`. `--queue-max-entries` raises the first "
+        "bound."
     ),
     "ServerFault": (
         "The server met a fault of its own (500), whose kind is in its log. The request may have "
         "taken effect, so send it again only with the same run id or event id."
     ),
-    "RouteNotFound": "The API has no such path or method (404). `/openapi.json` lists them all.",
     "ForeignOrigin": (
         "The request's `Host` or `Origin` is not the server's own, as when another site's page "
         "sends it (403). Behind a proxy, name the address that people use with `--public-url`."
@@ -77,7 +77,10 @@ _EXPLANATIONS = {
         "proxy, needs a token or a signature. Put the secret in an environment variable, and name "
         "that with `--auth-token-env` or `--signature-secret-env`."
     ),
-    "TriggerRouteNotFound": "No enabled trigger has this method and path (404).",
+    "TriggerRouteNotFound": (
+        "Neither an enabled trigger nor the server itself has this method and path (404). "
+        "`/openapi.json` lists those that `touba serve` has."
+    ),
     "TriggerUnauthorized": (
         "The trigger token is missing or wrong (401). Send it as `Authorization: Bearer`, or in "
         "`x-touba-trigger-token`."
