@@ -428,3 +428,21 @@ def test_repeating_an_idempotent_write_settles_its_doubt(bank, project):
         assert [it["status"] for it in runtime.runs()] == ["idle"]
     first, second = events(session, "effect_dispatched")
     assert (first["effect_id"], second["attempt_index"]) == (second["effect_id"], 2)
+
+
+def test_repeating_a_call_that_waits_spends_no_more_of_the_budget(bank):
+    bank.write("human.approve")
+    limits = touba.Limits(max_steps=1, max_tool_calls=1)
+    with bank.runtime() as runtime:
+        reasons = [chat(runtime, limits=limits).call("Pay", LARGE).reason for _ in range(3)]
+        runtime.approve("chat", by="ana")
+        reasons += [chat(runtime).call("Pay", LARGE).reason for _ in range(2)]
+    assert reasons == [*[PENDING] * 3, "completed", "StepBudgetExceeded"]
+
+
+def test_a_limit_that_another_opening_lowers_holds_at_once(bank):
+    bank.write()
+    with bank.runtime() as runtime, chat(runtime) as session:
+        session.call("Lookup", {"key": "k"})
+        chat(runtime, limits=touba.Limits(max_tool_calls=1)).close()
+        assert session.call("Lookup", {"key": "k"}).reason == "ToolCallBudgetExceeded"

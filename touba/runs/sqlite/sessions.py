@@ -16,6 +16,7 @@ from touba.air.definitions import Agent
 from touba.air.refs import Ref, kind_of
 from touba.diagnostics import ToubaError
 from touba.dispatch.effects import PersonRequest, to_json
+from touba.dispatch.entries import parse_entry
 from touba.guard.calls import ToolCall
 from touba.guard.verdicts import ApprovalNeeded
 from touba.runs.engines import CurrentEffects, Engines
@@ -38,7 +39,10 @@ if TYPE_CHECKING:
     from touba.runs.sqlite.database import Database
 
 _PAUSE_SECONDS = 0.005
-_LAST_ROW = "SELECT max(id) FROM journal WHERE id BETWEEN ? AND ?"
+_VERSION = (
+    "SELECT request, active_ms, (SELECT max(id) FROM journal WHERE id BETWEEN ? AND ?) "
+    "FROM runs WHERE number = ? AND run_id = ?"
+)
 
 
 class LocalSession:
@@ -59,11 +63,12 @@ class LocalSession:
         self.request = request
         self._state, self._engines, self._listener, self._number = state, engines, listener, number
         self._store: FileStore | None = None
-        self._last_row: object = None
-        """Of the journal when this last held the lock. Another means that someone else wrote."""
+        self._version: object = None
+        """Of the run when this last held the lock. Another means that someone else wrote."""
         self._recorded_state: RunState | None = None
         self._recorded_pending: Sequence[PersonRequest] | None = None
-        self._calls = 0
+        self._users = self._calls = 0
+        """Users include those that still wait for the lock."""
         self._turn = asyncio.Lock()
         self._held = ExitStack()
 
@@ -104,16 +109,25 @@ class LocalSession:
             if self._number is None:
                 yield
                 return
-            async with self._turn:
-                if not self._calls:
-                    await self._take_lock(self._number)
-                self._calls += 1
+            await self._enter(self._number)
             try:
                 yield
-            finally:
-                cancellation = Cancellation()
-                await cancellation.after(self._leave(self._number))
-                cancellation.release()
+            except BaseException:
+                await self._leave_even_if_cancelled(self._number)
+                raise
+            # Alone it cannot be cancelled while it waits for its turn, so it needs no task.
+            await (self._leave if self._users == 1 else self._leave_even_if_cancelled)(self._number)
+
+    async def _enter(self, number: int) -> None:
+        self._users += 1
+        try:
+            async with self._turn:
+                if not self._calls:
+                    await self._take_lock(number)
+                self._calls += 1
+        except BaseException:
+            self._users -= 1
+            raise
 
     async def _take_lock(self, number: int) -> None:
         give_up_at = time.monotonic() + BUSY_SECONDS
@@ -130,20 +144,25 @@ class LocalSession:
             self._held = held.pop_all()
 
     def _catch_up(self, database: "Database", number: int) -> None:
-        if self._store and database.execute(_LAST_ROW, *id_range(number)) == self._last_row:
+        version = self._read_version(database, number)
+        if self._store and version == self._version:
             return
-        run = run_rows.find(database, self.request.run_id)
-        if run is None or run.number != number:
+        if not version:
             run_rows.refuse_if_erased(database, self.request.run_id)
             raise run_not_found(self.request.run_id, str(self._state.path))
+        [(request, active_ms, _)] = version
+        if differs := request != to_json(self.request):
+            limits = no_higher(parse_entry(RunRequest, request).limits, self.request.limits)
+            self.request = evolve(self.request, limits=limits)
+        self._store = None  # If what follows fails, the next call must try it again.
         secrets = self._engines.host.vault.values
-        self._store = FileStore(database, self._state, number, run.active_ms, secrets)
-        self.request = evolve(
-            self.request, limits=no_higher(run.request.limits, self.request.limits)
-        )
-        self.current = self._load(self._store)
-        is_new = not self.current.is_reopened and self.request.limits == run.request.limits
+        store = FileStore(database, self._state, number, active_ms, secrets)
+        self.current, self._store = self._load(store), store
+        is_new = not (self.current.is_reopened or differs)
         self._recorded_state, self._recorded_pending = ("idle", ()) if is_new else (None, None)
+
+    def _read_version(self, database: "Database", number: int) -> list[Any]:
+        return database.execute(_VERSION, *id_range(number), number, self.request.run_id)
 
     def _load(self, store: FileStore | None) -> AgentSession:
         engine = self._engines.get(self.checked, is_stored=True)
@@ -154,9 +173,15 @@ class LocalSession:
         )
         return AgentSession(engine.interpreter, request, effects, store, self._listener, earlier_ms)
 
+    async def _leave_even_if_cancelled(self, number: int) -> None:
+        cancellation = Cancellation()
+        await cancellation.after(self._leave(number))
+        cancellation.release()
+
     async def _leave(self, number: int) -> None:
         async with self._turn:
             self._calls -= 1
+            self._users -= 1
             if self._calls:
                 await self._record_state(number)
                 return
@@ -165,9 +190,7 @@ class LocalSession:
                 assert store
                 await store.flush()
                 await self._record_state(number)
-                self._last_row = await self._state.read(
-                    lambda it: it.execute(_LAST_ROW, *id_range(number))
-                )
+                self._version = await self._state.read(lambda it: self._read_version(it, number))
                 self._store = store
 
     async def _record_state(self, number: int) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from hashlib import sha256
 from operator import itemgetter
 from typing import Any, NamedTuple
-from weakref import WeakValueDictionary
 
 import orjson
 
@@ -69,7 +68,7 @@ class AgentSession:
         self._outside = self._frame(Step("", "", ()))
         self.seen = Seen(self._outside, code.known_at_start(request, agent), self._journal)
         self._steps = Steps(store)
-        self._turns = WeakValueDictionary[tuple[str, str], asyncio.Lock]()
+        self._under_way: dict[tuple[str, str], asyncio.Event] = {}
         for step in self._steps.all:
             self.seen.restore(step)
             self._run.budget.steps = max(self._run.budget.steps, step.steps_spent)
@@ -113,11 +112,16 @@ class AgentSession:
             return await self._refuse(target_ref, refusal)
         if not call_id:
             return await self._take(choice, None)
-        caller_id = _digest(ascii(call_id))
-        async with self._turns.setdefault((choice.digest, caller_id), asyncio.Lock()):
-            if done := self._steps.remembered(choice.digest, caller_id):
-                return self._outcome(Ending(done.value, done.failure))
-            return await self._take(choice, caller_id)
+        key = choice.digest, _digest(ascii(call_id))
+        while twin := self._under_way.get(key):
+            await twin.wait()
+        if done := self._steps.remembered(*key):
+            return self._outcome(Ending(done.value, done.failure))
+        self._under_way[key] = asyncio.Event()
+        try:
+            return await self._take(choice, key[1])
+        finally:
+            self._under_way.pop(key).set()
 
     async def requests_before(
         self, target_ref: Ref | None, written: Any, would_ask: Callable[[ToolCall], bool]
@@ -175,7 +179,7 @@ class AgentSession:
         frame, ending = self._frame(step, opened), Ending()
         frame.branch.known = self.seen.known_to_a_call()
         try:
-            ending = await self._attempt(frame, step.position, choice)
+            ending = await self._attempt(frame, step, choice)
         finally:  # A cancelled call stays open.
             self._settle(opened, frame, ending)
         # The model must not see a label that a power cut could then remove.
@@ -188,11 +192,13 @@ class AgentSession:
             step.inputs = dict(self.seen.inputs)
         return self._steps.add(step)
 
-    async def _attempt(self, frame: Frame, position: str, choice: _Choice) -> Ending:
+    async def _attempt(self, frame: Frame, step: Step, choice: _Choice) -> Ending:
+        position = step.position
         causes: set[str] = set()
         frame.handlers = (causes,) if self._run.has_labels else ()
         try:
-            await self._run.budget.count_step()
+            if not step.steps_spent:  # Asking again after a pause is the same step.
+                await self._run.budget.count_step()
             arguments = _chosen(frame, choice.values)
             value, sources = await call_chosen(frame, position, choice.target, arguments)
             within_limits(value, None)
