@@ -446,3 +446,34 @@ def test_a_limit_that_another_opening_lowers_holds_at_once(bank):
         session.call("Lookup", {"key": "k"})
         chat(runtime, limits=touba.Limits(max_tool_calls=1)).close()
         assert session.call("Lookup", {"key": "k"}).reason == "ToolCallBudgetExceeded"
+
+
+def test_a_grant_that_is_withdrawn_is_gone_for_an_open_session(bank, project):
+    bank.write()
+    with bank.runtime() as runtime, runtime.session("Clerk", **FOR) as session:
+        bank.bindings["Note"]["memories"] = []
+        project.save()
+        runtime.reload(touba.Host(project.root))
+        assert session.call("Note", {"text": "n"}).reason == "MemoryNotGrantedToBinding"
+
+
+def test_a_secret_enters_no_skill_and_no_error(bank, project, monkeypatch):
+    monkeypatch.setenv("TOKEN", "tok-4471-canary")
+    more = """
+skill Complain
+    description "Fail."
+    takes start as Text, rest as Text
+    gives Text
+    do
+        fail start ++ rest
+"""
+    bank.write("secrets TOKEN\nrequires secret_read", "uses Complain", more)
+    bank.bindings["Pay"].update(secrets=["TOKEN"], grants=["secret_read"])
+    with bank.runtime() as runtime, chat(runtime) as session:
+        whole, joined, plain = (
+            session.call("Complain", {"start": start, "rest": rest})
+            for start, rest in [("tok-4471-canary", ""), ("tok-4471", "-canary"), ("N", "o.")]
+        )
+    assert (whole.reason, joined.reason) == ("SecretValueInToolArguments", "ProgramFailed")
+    assert "canary" not in f"{whole.error}{joined.error}{joined.error.help}"
+    assert plain.error.message == "No."

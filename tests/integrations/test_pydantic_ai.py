@@ -85,3 +85,8 @@ def test_a_missing_extra_is_named(monkeypatch, module, library, extra):
     with pytest.raises(touba.ToubaError, match="IntegrationExtraMissing") as raised:
         import_module(f"touba.integrations.{module}")
     assert f"touba[{extra}]" in raised.value.help
+
+
+def test_what_is_no_session_is_named(opened):
+    with pytest.raises(touba.ToubaError, match=r"`session` must be .* not Runtime"):
+        toolset(opened["runtime"])

@@ -245,3 +245,13 @@ def test_a_failed_import_says_why_and_writes_nothing(tmp_path, command, options,
     assert caught.value.code == "McpImportFailed"
     assert "canary" not in str(caught.value)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_name_is_not_changed_by_another_tools_spelling_of_it():
+    keys = ("pageSize", "page_size")
+    listings = [
+        Listing(f"t{n}", "", record(page=record(**{it: TEXT}))) for n, it in enumerate(keys)
+    ]
+    found, _ = compiled(listings)
+    names = [it["handler"].get("names") for it in found.bindings.values()]
+    assert names == [{"page_size": "pageSize"}, None]

@@ -10,6 +10,7 @@ from attrs import evolve
 
 from touba.air.check import Checked
 from touba.air.definitions import Agent, Callee
+from touba.air.optionals import to_model
 from touba.air.refs import Ref
 from touba.air.values import TooLarge, weigh
 from touba.api import arguments as checks
@@ -140,8 +141,6 @@ class Session:
         return self._catalogue.call(name, {}).target_ref, given
 
     async def _call(self, ref: Ref | None, arguments: Any, call_id: str | None) -> RunOutcome:
-        from touba.providers.optionals import to_model
-
         outcome = await self._session.call(ref, arguments, call_id)
         program = self._catalogue.program
         target = program.definitions.get(ref or "")

@@ -1,9 +1,18 @@
-"""What the adapters share: a session's result as text for a model."""
+"""What the adapters share."""
+
+from typing import Any
 
 import orjson
 
+from touba.api.arguments import require
 from touba.api.result import Result
+from touba.api.session import Session
 from touba.diagnostics import ToubaError
+
+
+def offered(session: Session) -> list[dict[str, Any]]:
+    require("session", session, Session, "what `Runtime.session` gives")
+    return session.tools
 
 
 def succeeded(result: Result) -> bool:

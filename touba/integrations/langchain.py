@@ -7,7 +7,13 @@ from typing import Any
 
 from touba.api.result import Result
 from touba.api.session import Session
-from touba.integrations._results import missing_extra, model_text, pause_details, succeeded
+from touba.integrations._results import (
+    missing_extra,
+    model_text,
+    offered,
+    pause_details,
+    succeeded,
+)
 
 try:
     from langchain_core.tools import BaseTool, ToolException
@@ -28,12 +34,12 @@ def tools(session: Session) -> list[BaseTool]:
     return [
         _SessionTool(
             name=it["name"],
-            description=it["description"] or "",
+            description=it["description"],
             args_schema=it["parameters"],
             handle_tool_error=True,
             session=session,
         )
-        for it in session.tools
+        for it in offered(session)
     ]
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from touba.api.session import Session
-from touba.integrations._results import missing_extra, model_text, succeeded
+from touba.integrations._results import missing_extra, model_text, offered, succeeded
 from touba.providers.replies import MALFORMED, NOT_JSON, parse
 
 try:
@@ -17,7 +17,7 @@ __all__ = ["tools"]
 
 def tools(session: Session) -> list[Tool]:
     """A call that needs a person ends the run, and stands in its `interruptions`."""
-    return [_tool(session, **it) for it in session.tools]
+    return [_tool(session, **it) for it in offered(session)]
 
 
 def _tool(session: Session, name: str, description: str, parameters: dict[str, Any]) -> Tool:
@@ -34,7 +34,7 @@ def _tool(session: Session, name: str, description: str, parameters: dict[str, A
 
     return FunctionTool(
         name,
-        description or "",
+        description,
         parameters,
         invoke,
         # A strict schema cannot hold a Map or a Json, and the session checks every argument.

@@ -3,7 +3,13 @@
 from typing import Any
 
 from touba.api.session import Session
-from touba.integrations._results import missing_extra, model_text, pause_details, succeeded
+from touba.integrations._results import (
+    missing_extra,
+    model_text,
+    offered,
+    pause_details,
+    succeeded,
+)
 
 try:
     from pydantic_ai import ApprovalRequired, RunContext, ToolDefinition
@@ -39,7 +45,7 @@ class _SessionToolset(AbstractToolset[Any]):
                 max_retries=_RETRIES_AFTER_BROKEN_JSON,
                 args_validator=_ANY_OBJECT,
             )
-            for it in session.tools
+            for it in offered(session)
         }
 
     @property

@@ -5,10 +5,10 @@ from typing import Any
 import orjson
 
 from touba.air.definitions import Agent, Callee
+from touba.air.optionals import to_model
 from touba.air.refs import TEXT, name_of
 from touba.dispatch.effects import ModelRequest, Observation, Turn
 from touba.providers.dialect import Conversation, Exchange, Message, Result
-from touba.providers.optionals import to_model
 from touba.providers.tool_catalogue import Tool, ToolCatalogue
 
 _DATA = (

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from touba.air.definitions import Constraints, Field, Parameter, Program, Record
+from touba.air.optionals import nullable
 from touba.air.refs import (
     BOOLEAN,
     DATE,
@@ -61,12 +62,6 @@ def closed(properties: dict[str, Schema]) -> Schema:
         "required": list(properties),
         "additionalProperties": False,
     }
-
-
-def nullable(type_ref: TypeRef) -> TypeRef | None:
-    """The T of an Optional that a model writes as T or null. A nested one needs its long form."""
-    item = inside(OptionalType, type_ref)
-    return None if inside(OptionalType, item) else item
 
 
 class SchemaWriter:

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from touba.air.capabilities import catalogue
 from touba.air.definitions import Agent, Callee, Parameter, Program
+from touba.air.optionals import from_model, object_from_model
 from touba.air.principals import open_parameters
 from touba.air.refs import TEXT, ListType, MapType, OptionalType, Ref, TypeRef, module_of, name_of
 from touba.air.types import inside, record_of
 from touba.dispatch.effects import Action
-from touba.providers.optionals import from_model, object_from_model
 from touba.providers.replies import malformed, parse, storable
 from touba.providers.schemas import Schema, SchemaWriter, closed, result_parameter
 

@@ -31,8 +31,7 @@ def draft(listings: Sequence[Listing], module: Module, handler: dict[str, Any]) 
         for it in listings
         if not _is_bindable(it.name)
     ]
-    names = Spellings()
-    tools = [_tool(name, it, module, names, handler) for name, it in named]
+    tools = [_tool(name, it, module, handler) for name, it in named]
     return draft_of(module, tools, _HEADER, reports)
 
 
@@ -40,9 +39,8 @@ def _is_bindable(name: str) -> bool:
     return bool(name.strip()) and "\0" not in name
 
 
-def _tool(
-    name: str, listing: Listing, module: Module, names: Spellings, handler: dict[str, Any]
-) -> ImportedTool:
+def _tool(name: str, listing: Listing, module: Module, handler: dict[str, Any]) -> ImportedTool:
+    names = Spellings()
     tool = ImportedTool(
         name,
         # A model cannot be offered a tool that has no description.

@@ -23,7 +23,7 @@ _RANGE = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 
 
 class Spellings:
-    """One Touba name for each of the server's, so that a flat table maps both ways."""
+    """One Touba name for each of a tool's, so that its binding's flat table maps both ways."""
 
     def __init__(self) -> None:
         self.theirs: dict[str, str] = {}

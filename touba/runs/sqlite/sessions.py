@@ -155,8 +155,7 @@ class LocalSession:
             limits = no_higher(parse_entry(RunRequest, request).limits, self.request.limits)
             self.request = evolve(self.request, limits=limits)
         self._store = None  # If what follows fails, the next call must try it again.
-        secrets = self._engines.host.vault.values
-        store = FileStore(database, self._state, number, active_ms, secrets)
+        store = FileStore(database, self._state, number, active_ms, self._secrets())
         self.current, self._store = self._load(store), store
         is_new = not (self.current.is_reopened or differs)
         self._recorded_state, self._recorded_pending = ("idle", ()) if is_new else (None, None)
@@ -167,11 +166,18 @@ class LocalSession:
     def _load(self, store: FileStore | None) -> AgentSession:
         engine = self._engines.get(self.checked, is_stored=True)
         effects = CurrentEffects(self._engines, self.checked, engine)
-        request, earlier_ms = (
+        return AgentSession(
+            engine.interpreter,
             engine.within_host_limits(self.request),
+            effects,
+            store,
+            self._secrets,
+            self._listener,
             store.earlier_ms if store else 0,
         )
-        return AgentSession(engine.interpreter, request, effects, store, self._listener, earlier_ms)
+
+    def _secrets(self) -> Sequence[str]:
+        return self._engines.host.vault.values
 
     async def _leave_even_if_cancelled(self, number: int) -> None:
         cancellation = Cancellation()

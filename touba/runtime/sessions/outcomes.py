@@ -8,6 +8,7 @@ from attrs import evolve
 
 from touba.diagnostics.faults import Failure, Fault
 from touba.dispatch.effects import PersonRequest
+from touba.documents.leaks import holds_any
 from touba.runtime.agents.setbacks import as_heard
 from touba.runtime.entry import pending_reason
 from touba.runtime.requests import Status
@@ -32,8 +33,10 @@ class Ending(NamedTuple):
         return "success", "completed"
 
 
-def for_caller(fault: Fault) -> Failure:
+def for_caller(fault: Fault, secrets: Sequence[str]) -> Failure:
     """Its message is fit for a model, and its help is for the programmer."""
+    if holds_any(fault.message, secrets):
+        return Failure(fault.code, "its text holds a secret, so it is not shown")
     heard = as_heard(fault)
     is_told = heard.message == fault.message or fault.code == "ProgramFailed"
     detail = [] if is_told else [f"{fault.message[:1].upper()}{fault.message[1:]}."]

@@ -10,7 +10,7 @@ import orjson
 
 from touba.air.capabilities import catalogue
 from touba.air.definitions import Agent, Callee, Tool
-from touba.air.refs import Ref
+from touba.air.refs import Ref, name_of
 from touba.diagnostics import ToubaError
 from touba.diagnostics.faults import Failure, Fault
 from touba.dispatch.budget import yield_to_loop
@@ -18,6 +18,7 @@ from touba.dispatch.effects import PersonRequest
 from touba.dispatch.faults import Paused, ReplayRefused, Stopped
 from touba.dispatch.journal import Journal
 from touba.dispatch.ports import Effects, Store
+from touba.documents.leaks import holds_any
 from touba.guard.calls import ToolCall
 from touba.runtime.agents.choices import call_chosen, checked_choice, trace_refusal
 from touba.runtime.agents.setbacks import as_heard
@@ -51,12 +52,14 @@ class AgentSession:
         request: RunRequest,
         effects: Effects,
         store: Store | None,
-        listener: Listener | None = None,
-        elapsed_ms: float = 0,
+        secrets: Callable[[], Sequence[str]],
+        listener: Listener | None,
+        elapsed_ms: float,
     ) -> None:
         agent = code.program.definitions[request.entry_ref]
         assert isinstance(agent, Agent)
         self._agent, self._effects, self._listener = agent, effects, listener
+        self._secrets = secrets
         self._capabilities = catalogue(code.program, agent)
         self._journal = Journal(effects, store, EventSink())
         self.is_reopened = self._journal.is_replay
@@ -145,6 +148,10 @@ class AgentSession:
         target, (values, _) = checked_choice(
             self._outside, self._capabilities, target_ref, written, NOTHING
         )
+        # The guard refuses a tool's. Any other could give it back, to be stored as its result.
+        if not isinstance(target, Tool) and holds_any([*values.values()], self._secrets()):
+            message = f"the arguments of {name_of(target.ref)} are refused: one is a secret"
+            raise Fault("SecretValueInToolArguments", message)
         return _Choice(target, values, _digest([target.ref, values]))
 
     async def _refuse(self, target_ref: Ref | None, refusal: Fault) -> RunOutcome:
@@ -155,7 +162,7 @@ class AgentSession:
         self._steps.close(opened)
         self._steps.keep(step)
         await opened.flush()
-        return self._outcome(Ending(failure=for_caller(refusal)))
+        return self._outcome(Ending(failure=for_caller(refusal, self._secrets())))
 
     async def _notice_rejections(self, target: Callee) -> None:
         """A rejection counts at once, whether or not the model ever repeats that call."""
@@ -208,11 +215,12 @@ class AgentSession:
         except Stopped as stopped:
             return Ending(None, as_heard(stopped), (position, *causes), is_final=True)
         except ReplayRefused as refusal:
-            return Ending(failure=for_caller(refusal))
+            return Ending(failure=for_caller(refusal, self._secrets()))
         except Fault as fault:
             trace_spent_budget(frame, fault)
             has_acted = fault.may_have_acted or fault.written != "nothing"
-            return Ending(None, for_caller(fault), (position, *causes), is_final=has_acted)
+            failure = for_caller(fault, self._secrets())
+            return Ending(None, failure, (position, *causes), is_final=has_acted)
         except ToubaError as error:  # The journal cannot be kept or replayed.
             return Ending(failure=Failure(error.code, error.message, error.help))
 

@@ -6,7 +6,12 @@ from typing import Any
 from touba.air.definitions import Program
 from touba.air.refs import JSON, ListType, MapType, OptionalType, TypeRef
 from touba.air.types import inside, record_of
-from touba.providers.schemas import nullable
+
+
+def nullable(type_ref: TypeRef) -> TypeRef | None:
+    """The T of an Optional that a model writes as T or null. A nested one needs its long form."""
+    item = inside(OptionalType, type_ref)
+    return None if inside(OptionalType, item) else item
 
 
 def to_model(program: Program, value: Any, type_ref: TypeRef | None) -> Any:
