@@ -254,3 +254,14 @@ def test_skipping_a_call_that_only_the_manifest_holds_up_is_pointed_out(project)
     held["approval_policy"] = {}
     [note] = lineage(digest("F"), [project.run().trace])["notes"]
     assert "approval_policy" in note
+
+
+def test_an_untrusted_argument_that_passed_as_known_says_so(desk, project):
+    desk().close()
+    project.source(SOURCE.replace("protects account", "protects account known"))
+    with project.runtime() as runtime, runtime.session("Clerk", principal=ANN) as session:
+        session.call(*READ)
+        assert session.call("Pay", {"account": "ann"}).status == "success"
+        summary = summarise(trace_from(session.trace))
+    assert "known account" in render(summary_lines(summary))
+    assert summary.to_json()["calls"][-1]["known"] == ["account"]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from touba.air.refs import name_of
 from touba.audit.calls import Call
 from touba.audit.decisions import Decision
-from touba.audit.lines import Style, by_source, duration, from_sources, joined, labelled
+from touba.audit.lines import Style, by_source, duration, from_sources, joined, labelled, listed
 from touba.audit.refusals import refusals_of
 from touba.trace.reading import RecordedEvent
 
@@ -43,6 +43,10 @@ def _untrusted_inputs(event: RecordedEvent) -> Iterator[Fact]:
         parts["decision to call"] = refs
     for names, sources in by_source(parts):
         yield Fact("untrusted", f"untrusted {names}", sources)
+    if known := event.texts("known"):
+        yield Fact(
+            "untrusted", f"known {listed(known)}", "(the run also had it from a clean source)"
+        )
 
 
 def _result(event: RecordedEvent) -> Fact:

@@ -194,6 +194,7 @@ def _labels_json(call: Call) -> dict[str, Any]:
     labels = {
         "untrusted": first.lists("untrusted"),
         "untrusted_decision": first.texts("untrusted_decision"),
+        "known": first.texts("known"),
         "untrusted_result": last.texts("untrusted"),
         "endorsed": bool(last.payload.get("endorsed")),
     }
