@@ -102,6 +102,8 @@ CASES = {
     ),
     "crash": (line("crash"), failed("UnhandledHandlerError")),
     "not JSON back": (line("not json"), failed("UnhandledHandlerError")),
+    "NaN back": (line("not finite"), failed("UnhandledHandlerError")),
+    "null back": (line(value=[None]), ok([None])),
     "not JSON": ("{", failed("InvalidHandlerJson")),
     "no object": ("[]", failed("InvalidHandlerRequest")),
     "unknown key": (line(constructor=1), failed("InvalidHandlerRequest")),

@@ -39,6 +39,8 @@ async function run({ request, context }) {
       return createToolResult(1, { compensationReceipt: request.value });
     case "not json":
       return 1n;
+    case "not finite":
+      return { mean: [0 / 0] };
   }
   throw new Error("hunter2");
 }

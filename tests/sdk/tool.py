@@ -40,6 +40,8 @@ async def run(request, context):
             return create_tool_result(1, compensation_receipt=request["value"])
         case "not json":
             return {1}
+        case "not finite":
+            return {"mean": [float("nan")]}
     raise KeyError("hunter2")
 
 

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta, timezone
@@ -159,6 +160,7 @@ CONVERTED = [
     (TEXT, UUID, str(UUID(int=7)), UUID(int=7)),
     (TEXT, Path, "a/b", Path("a/b")),
     (TEXT, ByValue, "small", ByValue.S),
+    (f"map:{DATE}", dict[int, date], {"7": "2031-04-09"}, {7: DAY}),
     (SIZE, ByValue, "very-large", ByValue.XL),
     (SIZE, ByName, "small", ByName.SMALL),
     (SIZE, Swapped, "small", Swapped.very_large),
@@ -245,6 +247,39 @@ def test_an_argument_that_cannot_be_built_starts_nothing_and_is_not_shown():
 def test_any_real_number_is_a_result():
     reply = call(lambda it: [Fraction(1, 4)], TEXT, "list:builtin:Float", "")
     assert json.loads(reply)["value"] == [0.25]
+
+
+@pytest.mark.parametrize(
+    "gives, returned",
+    [
+        (JSON, float("nan")),
+        (JSON, {"means": (None, Dog("Rex", float("inf")))}),
+        (f"map:{JSON}", {"mean": [float("-inf")]}),
+        (f"list:optional:{JSON}", deque([float("nan")])),
+    ],
+)
+def test_a_number_that_is_not_finite_never_becomes_null(gives, returned):
+    fault = call(lambda it: returned, TEXT, gives, "")
+    assert fault.code == "ToolHandlerInvalidResponse" and "NaN or an infinity" in fault.message
+
+
+def test_a_real_null_passes_beside_other_values():
+    returned = deque([None, 1.5, UUID(int=0), ByName.SMALL, DAY])
+    wanted = [None, 1.5, str(UUID(int=0)), 0, "2031-04-09"]
+    assert json.loads(call(lambda it: returned, TEXT, JSON, ""))["value"] == wanted
+
+
+@pytest.mark.parametrize("cls", [ByName, Enum("Plain", {"SMALL": 7})])
+def test_a_text_reaches_an_enum_by_member_name(cls):
+    assert received(TEXT, cls, "SMALL")[0] is cls.SMALL
+
+
+def test_a_decimal_reaches_an_int_only_if_it_is_whole():
+    def work(it: int):
+        return repr(it)
+
+    assert json.loads(call(work, "builtin:Decimal", TEXT, "2.00"))["value"] == "2"
+    assert call(work, "builtin:Decimal", TEXT, "2.50").started is False
 
 
 def test_a_result_that_holds_itself_is_a_named_error():

@@ -80,6 +80,12 @@ def enum_pairs(declared: DeclaredEnum, cls: type[Enum]) -> Iterable[tuple[str, E
             yield form, member
 
 
+def _whole(text: str) -> int:
+    if (number := Decimal(text)) != int(number):
+        raise ValueError("it has a fraction")
+    return int(number)
+
+
 def _is_optional_form(cls: type) -> bool:
     return "present" in fields_of(cls) and fields_of(cls).keys() <= {"present", "value"}
 
@@ -115,7 +121,7 @@ class _Preparers:
             return lambda value: item(value["value"]) if value["present"] else None
         options = members(annotation)
         if type_ref is DECIMAL and str not in options and Decimal not in options:
-            return float if float in options else unchanged
+            return float if float in options else _whole if int in options else unchanged
         prepared = (self._of_member(type_ref, it) for it in options)
         return next((it for it in prepared if it is not unchanged), unchanged)
 
@@ -126,8 +132,9 @@ class _Preparers:
             return item if item is unchanged else lambda value: [item(it) for it in value]
         if isinstance(type_ref, MapType) and len(parts) == 2 and is_plain_mapping(cls):
             item = self.of(type_ref.item, parts[1])
-            if item is not unchanged:
-                return lambda value: {key: item(it) for key, it in value.items()}
+            as_key: Convert = int if parts[0] is int else unchanged
+            if item is not unchanged or as_key is not unchanged:
+                return lambda value: {as_key(key): item(it) for key, it in value.items()}
         if (enum := enum_of(self._program, type_ref)) and issubclass(cls, Enum):
             return dict(enum_pairs(enum, cls)).__getitem__
         record = record_of(self._program, type_ref)

@@ -1,11 +1,13 @@
 """From what a function returns to the JSON form of the type that its tool gives."""
 
+from collections import deque
 from collections.abc import Collection, Mapping, Set
 from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
 from functools import cache, lru_cache
+from math import isfinite
 from numbers import Integral, Real
 from pathlib import PurePath
 from typing import Any, NoReturn
@@ -36,6 +38,7 @@ from touba.handlers.functions.arguments import Convert, enum_pairs, unchanged
 
 _ONLY_JSON = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME
 _ABSENT = {"present": False}
+_ALWAYS_FINITE = {str, int, bool, type(None)}
 
 
 class NotJson(TypeError):
@@ -63,21 +66,32 @@ class ReplyEncoder:
         self._program = program
         self._declared: dict[DeclaredType, Convert] = {}
         self._convert = self._of(gives, says_none=admits_none(annotation))
+        types = types_within(program, gives)
         # orjson would write None and a Python enum without complaint, but not in Touba's form.
         self._always_converts = any(
-            type(it) is OptionalType or enum_of(program, it) for it in types_within(program, gives)
+            type(it) is OptionalType or enum_of(program, it) for it in types
         )
+        self._holds_json = JSON in types
 
     def encode(self, reply: dict[str, Any]) -> bytes:
         """Raises NotJson."""
+        line = self._encode(reply)
+        # orjson writes NaN as null, which the guard refuses in every type but Json.
+        if self._holds_json and b"null" in line and not _is_finite(self._converted(reply)):
+            raise NotJson("NaN or an infinity")
+        return line
+
+    def _converted(self, reply: dict[str, Any]) -> dict[str, Any]:
+        return {**reply, "value": self._convert(reply["value"])} if reply["ok"] else reply
+
+    def _encode(self, reply: dict[str, Any]) -> bytes:
         if not self._always_converts:
             try:
                 return orjson.dumps(reply, _refuse, _ONLY_JSON)
             except orjson.JSONEncodeError:
                 self._always_converts = True  # A function tends to return the same classes.
         try:
-            converted = {**reply, "value": self._convert(reply["value"])} if reply["ok"] else reply
-            return orjson.dumps(converted, _plain, _ONLY_JSON)
+            return orjson.dumps(self._converted(reply), _plain, _ONLY_JSON)
         except Exception as error:
             if isinstance(error.__cause__, NotJson):
                 raise error.__cause__ from None
@@ -194,6 +208,23 @@ def _int(value: Any) -> Any:
     return int(value) if is_small and value == int(value) else value
 
 
+def _is_finite(value: Any) -> bool:
+    """Whether each number in it is. It has been encoded, so it does not hold itself."""
+    pending = [value]
+    while pending:
+        if type(it := pending.pop()) in _ALWAYS_FINITE:
+            continue
+        if isinstance(it, float):
+            if not isfinite(it):
+                return False
+        elif isinstance(it, dict | list | tuple):
+            pending += it.values() if isinstance(it, dict) else it
+        else:
+            with suppress(NotJson):  # orjson wrote it unaided, as it does a UUID.
+                pending.append(it.value if isinstance(it, Enum) else _plain(it))
+    return True
+
+
 def _sorted(items: list[Any]) -> list[Any]:
     """A set's own order would differ from one process to the next."""
     with suppress(TypeError):
@@ -215,6 +246,8 @@ def _plain(value: Any) -> Any:
         return str(value)
     if isinstance(value, Set):
         return _sorted(list(value))
+    if isinstance(value, deque):
+        return list(value)
     return dict(value) if isinstance(value, Mapping) else _refuse(value)
 
 

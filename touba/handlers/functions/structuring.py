@@ -34,6 +34,7 @@ _JSON_CLASSES = (str, int, float, bool, NoneType, list, dict)
 def builder(annotation: Any) -> Callable[[Any], Any]:
     """Raises if cattrs cannot read the annotation."""
     converter = Converter(detailed_validation=False, structure_fallback_factory=lambda _: _same)
+    converter.register_structure_hook(Enum, _member)
     # The guard has checked these, and cattrs would turn any value at all into a str or a bool.
     for scalar in (str, int, float, bool):
         converter.register_structure_hook(scalar, _same)
@@ -99,7 +100,14 @@ def _attributes(cls: Any) -> list["attrs.Attribute[Any]"]:
 def _same(value: Any, annotation: Any) -> Any:
     # cattrs finds this hook for an enum that is also a str or an int.
     is_enum = isinstance(annotation, type) and issubclass(annotation, Enum)
-    return annotation(value) if is_enum else value
+    return _member(value, annotation) if is_enum else value
+
+
+def _member(value: Any, cls: type[Enum]) -> Enum:
+    try:
+        return cls(value)
+    except ValueError:
+        return cls[value]
 
 
 def _first_that_fits(converter: Converter, value: Any, options: list[Any]) -> Any:

@@ -28,9 +28,17 @@ async function* linesOf(stream) {
   yield pending;
 }
 
+function finite(key, value) {
+  if (typeof value === "number" && !Number.isFinite(value)) {
+    throw new TypeError("NaN and the infinities have no JSON form");
+  }
+  return value;
+}
+
 function lineOf(reply) {
   try {
-    return `${JSON.stringify(reply)}\n`;
+    const text = JSON.stringify(reply); // It writes NaN as null. A replacer would slow every reply.
+    return `${text.includes("null") ? JSON.stringify(reply, finite) : text}\n`;
   } catch (error) {
     return lineOf(failureReply(error));
   }
