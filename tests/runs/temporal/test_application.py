@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from contextvars import ContextVar
 from hashlib import sha256
 
 import pytest
@@ -63,6 +64,14 @@ def test_events_arrive_as_the_run_works_and_a_failed_call_is_retried(project, ad
     first_start = [it["kind"] for it in failed.trace["events"]]
     assert heard[: len(first_start)] == first_start
     assert [heard.count(it) for it in ("run_started", "run_completed")] == [1, 2]
+
+
+def test_no_callers_context_variables_reach_a_worker(project, address, run):
+    desk(project, READ_THEN_WRITE)
+    tenant = ContextVar("tenant", default="nobody")
+    with project.runtime(temporal=address, tools={"Fetch": lambda key: tenant.get()}) as runtime:
+        tenant.set("north")
+        assert runtime.run(inputs={"key": "k"}).value == "nobody"
 
 
 def test_a_principal_travels_with_its_run(project, address, run):

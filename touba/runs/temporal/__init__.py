@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from contextvars import Context
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -50,7 +51,10 @@ async def for_application(
     from touba.runs.temporal.worker import serve
 
     stop = asyncio.Event()
-    serving = asyncio.create_task(serve(service.connection, engines, DEFAULT_MAX_CALLS, stop))
+    # Or the handlers of every later run would see the first caller's context variables.
+    serving = asyncio.create_task(
+        serve(service.connection, engines, DEFAULT_MAX_CALLS, stop), context=Context()
+    )
     try:
         yield service
     finally:
