@@ -69,8 +69,11 @@ def test_one_that_the_program_puts_together_fails_the_run(project, monkeypatch, 
         assert SECRET.encode() not in stored(project)
 
 
-def test_the_trace_of_the_refusal_does_not_hold_the_id(project, monkeypatch):
+@pytest.mark.parametrize("other_fault", [(), ("--entry", "Absent")])
+def test_the_trace_of_the_refusal_does_not_hold_the_id(project, monkeypatch, other_fault):
     desk(project, monkeypatch, 'give "plain"')
-    done = project.exec("--run-id", SECRET, "--trace-out", "t.json", "--output", "json")
+    done = project.exec(
+        "--run-id", SECRET, "--trace-out", "t.json", "--output", "json", *other_fault
+    )
     assert done.returncode == 1
     assert SECRET not in done.stdout + done.stderr + (project.root / "t.json").read_text()

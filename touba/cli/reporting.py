@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -52,7 +52,10 @@ class Reporter:
         seal_key: Path | None,
         *,
         run_began: bool = False,
+        secrets: Callable[[], Sequence[str]] = tuple,
     ) -> None:
+        """`secrets` are kept out of the trace of a run that could not start."""
+        self.secrets = secrets
         self._write = trace_writer(trace_out, seal_key)
         self.private = [seal_key.absolute()] if seal_key else []
         self.run_began = run_began

@@ -13,6 +13,7 @@ from touba.cli.driving import Step, drive
 from touba.cli.reporting import Reporter
 from touba.diagnostics import ToubaError, printable
 from touba.dispatch.effects import PersonRequest
+from touba.documents.leaks import holds_any
 from touba.runs.decisions import answered
 from touba.runs.records import RunDetails
 from touba.runs.service import RunService
@@ -109,8 +110,8 @@ def admitting(reporter: Reporter, run_id: str, stage: str) -> Iterator[None]:
         yield
     except ToubaError as error:
         status = 2 if stage == "air" else exit_status(error)
-        # The secret may be in the id itself.
-        shown_id = new_run_id() if error.code == "SecretValueInState" else printable(run_id)
+        is_secret = error.code == "SecretValueInState" or holds_any(run_id, reporter.secrets())
+        shown_id = new_run_id() if is_secret else printable(run_id)
         stage = _STAGE_OF_CODE.get(error.code, stage)
         raise reporter.refuse(shown_id, stage, error, status) from None
 

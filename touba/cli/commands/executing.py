@@ -53,7 +53,8 @@ def exec_command(
     Exits 0 on success, 1 on a failure or refusal, 2 on bad usage or an invalid program, 3 when
     waiting for a person, 4 when stopped and 5 when cancelled.
     """
-    reporter = Reporter(output, trace_out, seal_key)
+    setup = Setup.of(host, manifest, resources, place.secrets)
+    reporter = Reporter(output, trace_out, seal_key, secrets=setup.known_secrets)
     name = new_run_id() if run_id is None else run_id
     limits = Limits(
         max_run_ms=max_run_ms,
@@ -71,7 +72,6 @@ def exec_command(
         decisions = option.json_option("agent-decisions", agent_decisions_json, agent_decisions)
         principal, limits = option.principal_of(whom), script.limits(limits)
         place = place._replace(state=script.state(place.state))
-        setup = Setup.of(host, manifest, resources, place.secrets)
         setup = setup.with_model(model, base_url, agent_decision_provider)
     with admitting(reporter, name, "air"):
         checked = open_program(program)
