@@ -60,8 +60,9 @@ def test_strange_text_is_taken_or_refused_with_our_own_error(project):
                 for value in BAD_TEXT:
                     try:
                         function(**{**good, name: value})
-                    except touba.ToubaError:
+                    except touba.ToubaError as error:
                         refused += 1
+                        assert "\ud800" not in error.message, (function, name)
     assert refused > 200
 
 

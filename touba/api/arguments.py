@@ -16,6 +16,17 @@ def require(name: str, value: object, kind: type, in_words: str) -> None:
         raise invalid(f"`{name}` must be {in_words}, not {type(value).__name__}")
 
 
+def text(name: str, value: object) -> None:
+    require(name, value, str, "text")
+    if str(value).encode(errors="replace").decode() != str(value):
+        raise invalid(f"`{name}` is not valid Unicode")
+
+
+def optional_text(name: str, value: object) -> None:
+    if value is not None:
+        text(name, value)
+
+
 def optional(name: str, value: object, kind: type, in_words: str) -> None:
     if value is not None:
         require(name, value, kind, in_words)

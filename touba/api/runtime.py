@@ -139,10 +139,10 @@ class Runtime:
 
         The `run_id` of a stored session reopens it, with its labels, budget and decisions.
         """
-        arguments.require("agent", agent, str, "a name")
+        arguments.text("agent", agent)
         arguments.optional("limits", limits, Limits, "a `touba.Limits`")
-        arguments.optional("initiator", initiator, str, "text")
-        arguments.optional("run_id", run_id, str, "text")
+        arguments.optional_text("initiator", initiator)
+        arguments.optional_text("run_id", run_id)
         request = self._backend.requests.session(
             agent,
             inputs=inputs,
@@ -195,8 +195,8 @@ class Runtime:
         by: str | None = None,
     ) -> None:
         """Record what happened to a write in doubt. If it was applied, `value` is its result."""
-        arguments.require("run_id", run_id, str, "text")
-        arguments.optional("call_id", call_id, str, "text")
+        arguments.text("run_id", run_id)
+        arguments.optional_text("call_id", call_id)
         arguments.require("applied", applied, bool, "True or False")
         if value is not None and not applied:
             raise arguments.invalid("a write that was not applied has no `value`")
@@ -212,7 +212,7 @@ class Runtime:
         limit: int | None = None,
     ) -> list[dict[str, Any]]:
         """The stored runs, newest first."""
-        arguments.optional("status", status, str, "text")
+        arguments.optional_text("status", status)
         states: tuple[RunState, ...] = get_args(RunState)
         state = next((it for it in states if it == status), None)
         if status is not None and state is None:
@@ -228,7 +228,7 @@ class Runtime:
 
     def delete(self, run_id: str) -> None:
         """Remove a stored run. Its id is then free."""
-        arguments.require("run_id", run_id, str, "text")
+        arguments.text("run_id", run_id)
         self._backend.ask(lambda it: it.delete(run_id)).wait()
 
     def erase(self, principal: Mapping[str, str], *, dry_run: bool = False) -> dict[str, Any]:
@@ -270,10 +270,10 @@ class Runtime:
         principal: Mapping[str, str] | None,
         on_event: OnEvent | None,
     ) -> Job[RunOutcome]:
-        arguments.optional("entry", entry, str, "a name")
+        arguments.optional_text("entry", entry)
         arguments.optional("limits", limits, Limits, "a `touba.Limits`")
-        arguments.optional("initiator", initiator, str, "text")
-        arguments.optional("run_id", run_id, str, "text")
+        arguments.optional_text("initiator", initiator)
+        arguments.optional_text("run_id", run_id)
         checked, is_named = self._backend.checked, run_id is not None
         request = self._backend.requests.run(
             entry=entry,
@@ -290,15 +290,15 @@ class Runtime:
     def _resume(
         self, run_id: str, limits: Limits | None, retry: bool, on_event: OnEvent | None
     ) -> Job[RunOutcome]:
-        arguments.require("run_id", run_id, str, "text")
+        arguments.text("run_id", run_id)
         arguments.optional("limits", limits, Limits, "a `touba.Limits`")
         arguments.require("retry", retry, bool, "True or False")
         listener = self._listener(run_id, on_event)
         return self._backend.ask(lambda it: it.resume(run_id, limits, listener, retry=retry))
 
     def _decide(self, run_id: str, request_id: str | None, decision: Decision) -> None:
-        arguments.require("run_id", run_id, str, "text")
-        arguments.optional("request_id", request_id, str, "text")
+        arguments.text("run_id", run_id)
+        arguments.optional_text("request_id", request_id)
         self._backend.ask(lambda it: it.decide(run_id, request_id, decision)).wait()
 
     def _listener(self, run_id: str, on_event: OnEvent | None) -> Listener | None:
