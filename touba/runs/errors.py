@@ -4,15 +4,16 @@ from touba.diagnostics import ToubaError
 
 
 def run_not_found(run_id: str, place: str) -> ToubaError:
-    help = "`touba runs` lists the runs. Pass the --state or --temporal that started it."
+    help = (
+        "`touba runs` lists the runs. Pass the --state or --temporal that started it. "
+        "With neither, only a run that can pause or write externally is kept."
+    )
     return ToubaError("RunNotFound", f"there is no run `{run_id}` in {place}", help=help)
 
 
 def run_conflict(run_id: str, difference: str) -> ToubaError:
     """`difference` is such as "another program"."""
-    help = (
-        f"Choose a new id, or go on with it: `touba resume {run_id}`, or `Runtime.resume`."
-    )
+    help = f"Choose a new id, or go on with it: `touba resume {run_id}`, or `Runtime.resume`."
     return ToubaError("RunConflict", f"run `{run_id}` was started with {difference}", help=help)
 
 

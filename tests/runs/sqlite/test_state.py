@@ -1,5 +1,6 @@
 """The state file: what it holds, who can read it, and what happens when it cannot be used."""
 
+import asyncio
 import json
 import os
 import sqlite3
@@ -23,7 +24,7 @@ from tests.runs.sqlite.stories import (
     resume,
     tools,
 )
-from touba.runs.sqlite import state
+from touba.runs.sqlite import driver, state
 from touba.runs.sqlite.database import Database
 
 STATE = ".touba/state.db"
@@ -209,6 +210,25 @@ def test_a_locked_file_holds_up_only_the_runs_that_need_it(project, monkeypatch)
             assert met_the_lock.wait(60)
             assert (runtime.run(run_id="unstored").value, stored.done()) == ("done", False)
         assert stored.result().pending
+
+
+def test_a_cancelled_run_does_not_outwait_a_lock(project, monkeypatch):
+    gated(project)
+    monkeypatch.setattr(state, "BUSY_SECONDS", 3600)
+    monkeypatch.setattr(driver, "_PATIENCE_SECONDS", 0)
+
+    async def cancelled(work):
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(work, 0.05)
+
+    with project.runtime() as runtime:
+        runtime.run(run_id="r")
+        with closing(sqlite3.connect(STATE)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            asyncio.run(cancelled(runtime.run_async()))
+            asyncio.run(cancelled(runtime.resume_async("r")))
+        assert [it["status"] for it in runtime.runs()] == ["waiting"]
+        assert runtime.resume("r").pending
 
 
 def test_a_file_that_stays_locked_is_named(project, monkeypatch):

@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_PATIENCE_SECONDS = 3
+
 
 class Cancellation:
     """Holds a cancellation back while the state is read or written, so that it ends the run itself.
@@ -49,6 +51,23 @@ class Cancellation:
             except asyncio.CancelledError as cancelled:
                 self._held = cancelled
                 _current_task().uncancel()
+        return task.result()
+
+    async def before_start(self, work: Coroutine[Any, Any, T]) -> T:
+        """Like `after`, but nothing is at stake yet, so a cancellation outwaits no locked file."""
+        task = asyncio.create_task(work)
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as cancelled:
+            self._held = cancelled
+            _current_task().uncancel()
+            await self.after(asyncio.wait([task], timeout=_PATIENCE_SECONDS))
+            if task.cancel():
+                await self.after(asyncio.wait([task]))
+        if task.cancelled():
+            message = "the run was cancelled while it waited for the state file"
+            help = "It is as it was. See whether another program keeps the file locked."
+            raise ToubaError("StateUnavailable", message, help=help)
         return task.result()
 
     def release(self) -> None:

@@ -86,7 +86,7 @@ class LocalRuns:
     ) -> RunOutcome:
         cancellation = Cancellation()
         is_taken = is_named and self.state.exists
-        if not (is_taken and await cancellation.after(self._is_taken(request.run_id))):
+        if not (is_taken and await cancellation.before_start(self._is_taken(request.run_id))):
             engines = self._engines_for(Setup())
             with engines.in_use():
                 driver = self._driver(engines, checked, listener)
@@ -94,7 +94,7 @@ class LocalRuns:
                     return await self._run_unstored(driver, request, cancellation)
                 request = driver.engine.within_host_limits(request)
                 with ExitStack() as held:
-                    if store := await cancellation.after(driver.add(request, held)):
+                    if store := await cancellation.before_start(driver.add(request, held)):
                         return await driver.run(request, store, cancellation)
         asked = checked, request
         return await self._resume(request.run_id, request.limits, listener, cancellation, asked)
@@ -283,7 +283,7 @@ class LocalRuns:
             return await self.state.read(lambda it: run_rows.outcome(it, run))
 
         with ExitStack() as held:
-            taken = await cancellation.after(take_up())
+            taken = await cancellation.before_start(take_up())
             if isinstance(taken, RunOutcome):
                 return taken
             driver, request, store = taken
