@@ -26,6 +26,26 @@ def test_tools_share_a_server_only_when_their_secrets_are_the_same(bench):
     assert pid(bench) == pid(bench, tool="Other") != pid(bench, secrets={"KEY": "s3"})
 
 
+def test_a_server_waits_to_start_while_descriptors_are_short(bench, monkeypatch):
+    script = """read line; echo 1 >began; until [ -e go ]; do sleep 0.01; done; echo 1 >ended"""
+    bench.script("process", script, "sh", "tool.sh")
+
+    async def both():
+        holder = asyncio.create_task(bench.call(tool="Holder"))
+        await bench.appears("began")
+        monkeypatch.setattr("touba.handlers.room._has_descriptors", asked)
+        bench.spec = BARE
+        return (await asyncio.gather(bench.call(), holder))[0]
+
+    def asked():
+        answers.append((bench.folder / "ended").exists())
+        bench.write("go", "")
+        return answers[-1]
+
+    answers = []
+    assert json.loads(bench.run(both()))["ok"] and answers == [False, True]
+
+
 def test_an_external_write_gets_a_receipt_and_the_server_its_id(bench):
     effect = {"effect_id": "effect:7", "request_digest": "d"}
     reply = bench.reply(effect=effect)

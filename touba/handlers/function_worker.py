@@ -100,6 +100,6 @@ class FunctionWorkerHandler(WorkerHandler):
         message, help = printable(str(message)), printable(str(help))
         if denial := child.denial():
             code, help = denial.code, str(denial.help)
-        elif code == "ToolHandlerProcessError":
+        elif code != "ToolHandlerInvalidResponse":
             help = f"{help} {self._launcher.denial_advice(child)}".rstrip()
         return HandlerFault(code, message, help=help, started=started is not False)

@@ -44,12 +44,17 @@ class McpServers:
             await asyncio.to_thread(_import_sdk)  # It takes most of a second.
             self._has_sdk = True
         key, connect = _reached(spec, secrets) if spec.url else self._started(spec, secrets, tool)
-        server = self._current.get(key)
-        if server is None or not server.takes_calls():
+
+        def is_serving() -> bool:
+            return key in self._current and self._current[key].takes_calls()
+
+        if not is_serving():
+            await self._launcher.room.wait(unless=is_serving)
+        if not is_serving():
             self._alive = {it for it in self._alive if not it.session.done()}
-            server = self._current[key] = connect()
-            self._alive.add(server)
-        return server
+            self._current[key] = connect()
+            self._alive.add(self._current[key])
+        return self._current[key]
 
     async def close(self) -> None:
         await asyncio.gather(*(server.close() for server in self._alive))

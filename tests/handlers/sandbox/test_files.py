@@ -92,6 +92,10 @@ def test_a_function_sees_its_whole_package_and_no_other_module(desk):
     assert desk.answers("list|.", "write|shop/tools.py") == ["data shop", "EROFS"]
 
 
+def test_home_is_the_private_tmp(desk):
+    assert desk.answers("variable|HOME") == ["/tmp"]
+
+
 def test_tmp_is_private_and_writable(desk):
     name = f"/tmp/{desk.root.name}-{os.getpid()}"
     assert desk.answers(f"write|{name}", f"read|{name}") == ["done", "written"]

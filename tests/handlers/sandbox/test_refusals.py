@@ -145,10 +145,31 @@ def test_a_denial_names_what_to_add_and_shows_no_stderr(desk, way):
 
 
 @services
+def test_a_writable_folder_that_takes_no_new_file_is_named(desk):
+    desk.allow("filesystem_write", write_paths=["."])
+    assert f"Nothing can be added to, removed from or renamed in {desk.root}," in told(
+        desk.run("write|new.txt")
+    )
+    (desk.root / "out").mkdir()
+    assert desk.answers("write|out/new.txt") == ["done"]
+
+
+@services
+def test_a_function_that_hides_the_cause_still_gets_advice(desk):
+    source = "import sqlite3\ndef act(key): sqlite3.connect(key).execute('create table t (x)')"
+    desk.project.write("probe.py", source)
+    desk.project.write("data/empty.db", "")
+    assert desk.run("data/empty.db").reason == "ToolHandlerSandboxAccessDenied"
+    assert "It runs in a sandbox" in told(desk.run("elsewhere.db"))
+
+
+@services
 def test_a_module_out_of_sight_is_explained_and_can_be_listed(desk):
     desk.project.write("tools.py", "from probe import act")
     desk.fetch["handler"]["function"] = "tools:act"
-    assert "`code_paths`" in told(desk.run("thread"))
+    result = desk.run("thread")
+    assert result.reason == "ToolHandlerSandboxAccessDenied"
+    assert "no module `probe`" in told(result) and "`code_paths`" in told(result)
     desk.allow(code_paths=["probe.py"])
     assert desk.answers("thread") == ["done"]
 

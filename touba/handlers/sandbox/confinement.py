@@ -191,7 +191,8 @@ class View:
             platform.machine(), network=it.network, sockets=sockets, processes=it.processes
         )
         settings = {name: text for name, text in inherited.items() if name not in ("TEMP", "TMP")}
-        settings |= {"TMPDIR": "/tmp", "PYTHONDONTWRITEBYTECODE": "1"}
+        # With no HOME and no /etc/passwd, a library that looks for its settings would crash.
+        settings |= {"HOME": "/tmp", "TMPDIR": "/tmp", "PYTHONDONTWRITEBYTECODE": "1"}
         with open(os.memfd_create("seccomp"), "r+b", buffering=0) as file:
             file.write(program)
             file.seek(0)
@@ -222,7 +223,8 @@ class View:
 
     def denial(self, stderr: bytes) -> HandlerFault | None:
         it = self._confinement
-        return denials.denial(stderr, self._is_out_of_sight, it.network, it.processes)
+        closed = [at for at in self._mounts.listed_folders if self._modes.at(at) == "write"]
+        return denials.denial(stderr, self._is_out_of_sight, closed, it.network, it.processes)
 
     def setup_fault(self, stderr: bytes) -> HandlerFault:
         return denials.setup_fault(stderr)
