@@ -45,6 +45,9 @@ def test_a_generation_that_failed_is_asked_for_again(desk, server, no_back_off, 
         (400, {"message": "prompt is too long: 250123 tokens"}, "too long for the model's context"),
         (400, {"message": "You have reached your specified API usage limits."}, "spend limit"),
         (429, {"details": {"error_code": "contract_spend_limit_reached"}}, "spend limit"),
+        (400, {"message": "The input token count (12) exceeds the maximum"}, "too long"),
+        (400, {"message": "the request exceeds the available context size"}, "too long"),
+        (400, {"message": "API key not valid."}, "Check the API key"),
         (402, {}, "billing"),
         (400, {"message": "To use function tools, use /v1/responses."}, '"api": "responses"'),
         (400, {"message": "gemma does not support tools"}, '"output": "json_schema"'),
@@ -54,8 +57,12 @@ def test_a_generation_that_failed_is_asked_for_again(desk, server, no_back_off, 
 )
 def test_a_lasting_error_names_its_own_cause(status, error, told):
     error = error | {"message": f"{error.get('message')} canary"}
-    in_a_200 = error_in_reply("it", {"error": {"code": status} | error})
-    for reply in (refusal("it", status, {}, {"error": error}), in_a_200):
+    for reply in (
+        refusal("it", status, {}, {"error": error}),
+        refusal("it", status, {}, [{"error": error}]),
+        error_in_reply("it", {"error": {"code": status} | error}),
+        error_in_reply("it", {"object": "error", "code": str(status)} | error),
+    ):
         said = f"{reply.failure.message} {reply.failure.help}"
         assert told in said and "canary" not in said and reply.retry_after is None
         assert ("json_schema" in said) == ("json_schema" in told)

@@ -35,6 +35,7 @@ def thinking(words):
         ("<think>\nhm\n</think>\n\nTen.", "Ten."),
         ("hm, the template opened this\n</think>\n\nTen.", "Ten."),
         ("[THINK]hm[/THINK]Ten.", "Ten."),
+        ("<think>hm</think>\n<think>and more</think>Ten.", "Ten."),
         ([{"type": "reasoning", "text": "hm"}, {"type": "text", "text": "Ten."}], "Ten."),
         ("Write <think> and\n</think> around it.", "Write <think> and\n</think> around it."),
         ("<think>hm, and no end", "second try"),

@@ -139,6 +139,7 @@ def test_the_last_step_offers_only_the_answer(desk, server):
         ("Map of Optional of Int", '{"a b": null}', {"a b": {"present": False}}),
         ("Verdict", 'So:\n```json\n{"amount": 1}\n```\nBye.', {"amount": 1, "note": UNSET}),
         ("Optional of Text", "Run ```[1]``` now", {"present": True, "value": "Run ```[1]``` now"}),
+        ("List of Int", "So:\r\n```JSON\r\n[1]\r\n```", [1]),
         ("Optional of Int", "null", {"present": False}),
         ("List of Float", "```json\n[1, 1" + "0" * 30 + "]\n```", [1.0, 1e30]),
         ("Verdict", '{"amount": 1}', {"amount": 1, "note": {"present": False}}),

@@ -13,11 +13,14 @@ from touba.providers.dialect import Call, Generation, Message
 from touba.providers.replies import NOT_JSON, UNREADABLE, malformed, parse, storable
 from touba.providers.tool_catalogue import ToolCatalogue
 
-_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
+_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _THOUGHT_MARKS = (
     *((f"<{it}>", f"</{it}>") for it in ("think", "thinking", "thought")),
     ("[THINK]", "[/THINK]"),
+)
+_THOUGHT = re.compile(
+    "|".join(rf"\s*{re.escape(a)}.*?(?:{re.escape(b)}|\Z)\s*" for a, b in _THOUGHT_MARKS), re.DOTALL
 )
 _SPOILT = {
     "truncated": Action(
@@ -102,11 +105,15 @@ def _written(catalogue: ToolCatalogue, text: str, as_json: bool) -> Action:
 
 def _without_thoughts(text: str) -> str:
     """Some servers leave a model's thoughts in front of its answer."""
+    start = 0
+    while thought := _THOUGHT.match(text, start):
+        start = thought.end()
+    if start:
+        return text[start:]
     for opening, closing in _THOUGHT_MARKS:
         thoughts, closed, rest = text.partition(closing)
         # A chat template may have written the opening mark itself, in the prompt.
-        began_earlier = opening not in thoughts and (thoughts[-1:] == "\n" or rest[:2] == "\n\n")
-        if thoughts.lstrip().startswith(opening) or (closed and began_earlier):
+        if closed and opening not in thoughts and (thoughts[-1:] == "\n" or rest[:2] == "\n\n"):
             return rest.lstrip()
     return text
 
@@ -119,6 +126,6 @@ def _json_in(text: str, *, amid_prose: bool) -> Any:
     """Amid prose, only one fenced object or list counts: of two, nobody knows which was meant."""
     value = parse(_unfenced(text))
     if value is UNREADABLE and amid_prose and text.count("```") == 2:
-        inner = parse(text.split("```")[1].removeprefix("json"))
+        inner = parse(_unfenced(text[text.index("```") : text.rindex("```") + 3]))
         return inner if type(inner) in (dict, list) else value
     return value

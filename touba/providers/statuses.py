@@ -1,6 +1,7 @@
 """A server's error as a failure. Its text may echo a key or a prompt, so none of it is kept."""
 
 import math
+import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -24,6 +25,9 @@ class _Cause(NamedTuple):
 
 
 _BILLING = "Check the account's plan, billing and spend limit."
+_CHECK_THE_KEY = (
+    'Check the API key. A server at a base URL gets only the one in the binding\'s "secrets".'
+)
 _PASS_LESS = "Pass less to the agent, or lower --max-observation-bytes."
 _CAUSES = (
     _Cause("the quota is spent", _BILLING, ("insufficient_quota", "billing_error")),
@@ -37,7 +41,10 @@ _CAUSES = (
         "the prompt is too long for the model's context",
         f"{_PASS_LESS} A local server can be given a larger context.",
         ("context_length_exceeded", "exceed_context_size_error"),
-        ("prompt is too long", "context length", "context window", "context limit"),
+        (
+            *("prompt is too long", "input token count"),
+            *("context length", "context window", "context limit", "context size"),
+        ),
     ),
     _Cause(
         "the vendor's content filter withheld it",
@@ -45,6 +52,7 @@ _CAUSES = (
         ("content_filter", "policy_violation", "bio_policy"),
         code=REFUSED,
     ),
+    _Cause("the API key is not valid", _CHECK_THE_KEY, phrases=("api key not valid",)),
     _Cause("it has no such model", "Check the model's name.", ("model_not_found",)),
     _Cause(
         "this model needs the Responses API",
@@ -71,13 +79,14 @@ _CAUSES = (
 )
 _PASSING = (408, 409, 429)
 _HELP_BY_STATUS = {
-    401: 'Check the API key. A server at a base URL gets only the one in the binding\'s "secrets".',
+    401: _CHECK_THE_KEY,
     402: _BILLING,
     403: "Check that the API key may use this model.",
     404: "Check the model's name, and the base URL: it ends in /v1 for openai, not for anthropic.",
     413: _PASS_LESS,
     429: "Run fewer branches at once, or raise the account's rate limit.",
 }
+_ERROR_STATUS = re.compile(r"[45][0-9][0-9]")
 _STATUS_BY_WORD = {"rate_limit": 429, "authentication": 401, "permission": 403, "invalid": 400}
 
 
@@ -90,12 +99,15 @@ def error_in_reply(who: str, body: Any) -> Reply | None:
     match body:
         case {"error": dict() | str() as found} if found:
             error = _error_of(body)
+        case {"object": "error"}:
+            error = body
         case {"choices": [{"error": dict() | str() as found} as choice, *_]} if found:
             error = _error_of(choice)
         case _:
             return None
-    status = error.get("code")
-    if type(status) is not int or not 400 <= status < 600:
+    if _ERROR_STATUS.fullmatch(code := str(error.get("code"))):
+        status = int(code)
+    else:
         words = " ".join(_words(error))
         status = next((it for word, it in _STATUS_BY_WORD.items() if word in words), 500)
     return _failed(f"{who} replied with an error like HTTP status {status}", status, {}, error)
@@ -107,6 +119,8 @@ def wants_new_limit_name(status: int, body: object) -> bool:
 
 
 def _error_of(body: object) -> dict[str, Any]:
+    if isinstance(body, list) and body:  # As Gemini sends it.
+        body = body[0]
     error = body.get("error", body) if isinstance(body, dict) else body
     return error if isinstance(error, dict) else {"message": error}
 
