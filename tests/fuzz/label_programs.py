@@ -3,6 +3,7 @@
 Every named value is a Text, and every declaration takes `a` and `b`, so any can call any later one.
 """
 
+import re
 from textwrap import indent
 
 TOOLS = {
@@ -49,6 +50,26 @@ def with_tools(*declarations):
     item_signature = SIGNATURE.replace("a as Text, b as Text", "item as Text")
     tools.append(under("tool PayItem", item_signature, "protects item"))
     return _DATA + "\n".join([*tools, *declarations]) + "\n"
+
+
+def written_out(case):
+    """The source of a case in label_cases.txt."""
+
+    def call(found):
+        margin, name, argument, into, mark = found.groups("")
+        clauses = [f"with a as {argument}", 'with b as "x"' * (name != "SideOf")]
+        return indent(under(name + mark, *clauses, into and f"into {into}"), margin)
+
+    declarations = []
+    for text in re.split(r"\n(?=\w)", case.strip()):
+        header, body = text.split("\n", 1)
+        used = set(re.findall(r"(?m)^ +(?:fallback |parallel )?([A-Z]\w*)", body))
+        clauses = [SIGNATURE, *(f"uses {it}" for it in sorted(used) if "function" not in header)]
+        clauses += ['responsibility "Anything."'] * header.startswith("agent")
+        body = re.sub(r"(?m)^( +)([A-Z]\w*)\((.*)\)(?: -> (\w+))?(  #!)?$", call, body)
+        declarations.append(f"{under(header, *clauses)}\n{body}")
+    main = declarations.pop().replace("b as Text\n    gives Text", "b as Text untrusted", 1)
+    return with_tools(*declarations, main)
 
 
 def program(dice):

@@ -24,8 +24,9 @@ from tests.fuzz.mutants import mutants
 ROOT = Path(__file__).parents[2]
 GUARD_TESTS = ("tests/guard/",)
 SCOPE_TESTS = ("test_scope_inference", "test_the_compiler_agrees", "tests/compiler/test_render")
-INFERENCE_TESTS = ("tests/compiler/labels/", "labels.tb", "tests/fuzz/test_labels")
-LABEL_TESTS = ("interpreter/test_labels", "interpreter/test_known", "tests/fuzz/test_labels")
+FLOW_TESTS = ("test_a_program_that_is_seldom", "test_untrusted_data_never")
+INFERENCE_TESTS = ("tests/compiler/labels/", "labels.tb", *FLOW_TESTS)
+LABEL_TESTS = ("interpreter/test_labels", "interpreter/test_known", *FLOW_TESTS)
 
 
 def modules(folder):
@@ -41,11 +42,11 @@ TESTS_OF = {
     **dict.fromkeys(modules("touba/compiler/labels"), INFERENCE_TESTS),
     "touba/air/labels.py": (*GUARD_TESTS, *INFERENCE_TESTS),
     "touba/air/principals.py": (*GUARD_TESTS, "test_tenants", "tests/runtime/test_requests"),
-    "touba/runtime/interpreter/known.py": LABEL_TESTS,
+    "touba/runtime/interpreter/known.py": ("interpreter/test_known",),
     "touba/runtime/interpreter/labels.py": LABEL_TESTS,
-    "touba/runtime/interpreter/sites.py": (*LABEL_TESTS, "tests/runtime/test_"),
+    "touba/runtime/interpreter/sites.py": LABEL_TESTS,
     "touba/runtime/interpreter/sources.py": LABEL_TESTS,
-    "touba/runtime/agents/setbacks.py": ("test_setbacks", "test_uncertain_writes"),
+    "touba/runtime/agents/setbacks.py": ("test_setback", "test_uncertain_writes"),
 }
 # These start commands, which would read the module from disk, or they test only touba/host.
 LEFT_OUT = ("test_secrets", "test_host_files", "test_manual")

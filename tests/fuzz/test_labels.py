@@ -9,6 +9,7 @@ import re
 import zlib
 from collections import Counter
 from itertools import permutations, takewhile
+from pathlib import Path
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -32,68 +33,8 @@ BARE = ("Close", "Note")
 MEMORIES = {"Recall": ("Inbox", "read"), "File": ("Inbox", "write"), "Note": ("Notes", "write")}
 NAMES = [*label_programs.TOOLS, "PayItem", "Index"]
 
-MAIN = "strategy Main\n    takes a as Text, b as Text untrusted\n"
-RARE = {
-    "a failure that an agent goes on after can only cut its protected calls short": """\
-skill Both
-    description "Fetch, then close."
-    takes a as Text, b as Text
-    gives Text
-    uses Fetch
-    uses Close
-    do
-        Fetch
-            with a as "x"
-            with b as a
-        Close
-        give "closed"
-agent Clerk
-    responsibility "Anything."
-    takes a as Text, b as Text
-    gives Text
-    uses Both
-    callable_by strategy Main
-    on failure handler
-        continue
-{main}    uses Clerk
-    do
-        Clerk
-            with a as a
-            with b as a
-""",
-    "the moment of a failure chooses a fallback's argument": """\
-skill Try
-    gives Text
-    uses Fetch
-    uses PayItem
-    on failure handler
-        fallback PayItem
-    do
-        for item in split("abcdefghijkl", "")
-            Fetch
-                with a as item
-                with b as item
-        give "none failed"
-{main}    uses Try
-    do
-        Try
-""",
-    "a `parallel` over clean values stays clean under a condition": """\
-{main}    uses Pay
-    do
-        if b != ""
-            parallel Pay
-                each item in ["x"]
-                with a as item
-                with b as item
-                max_concurrency 1
-                max_items 1
-                into receipts
-            Pay
-                with a as join(receipts, "")
-                with b as b
-""",
-}
+_, *_CASES = Path(__file__).with_name("label_cases.txt").read_text().split("\n=== ")
+CASES = dict(it.split("\n", 1) for it in _CASES)
 
 
 @pytest.fixture(scope="module")
@@ -236,6 +177,7 @@ def refused_lines(result):
 
 
 def check_program(source, host, tally):
+    """Gives the lines of the calls that do not compile."""
     found = compilation(source)
     errors = [it for it in found.diagnostics if it.severity == "error"]
     assert {it.code for it in errors} <= {"UntrustedFlow"}
@@ -257,6 +199,7 @@ def check_program(source, host, tally):
     assert refused <= foreseen, source
     tally.update(compiled=not errors, calls=sum(len(it.calls) for it in runs))
     tally.update(refused=sum(len(events(it.result, "untrusted_flow_refused")) for it in runs))
+    return foreseen
 
 
 def call_line(lines, number):
@@ -280,11 +223,13 @@ def test_the_generator_reaches_each_outcome(host):
     assert all(tally[it] > 1 for it in ("compiled", "refused", "calls", "session_calls"))
 
 
-@pytest.mark.parametrize("name", RARE)
+@pytest.mark.parametrize("name", CASES)
 def test_a_program_that_is_seldom_generated(host, name):
-    tally = Counter()
-    check_program(label_programs.with_tools(RARE[name].format(main=MAIN)), host, tally)
-    assert tally["refused"] or tally["calls"]
+    source, tally = label_programs.written_out(CASES[name]), Counter()
+    lines = source.splitlines()
+    marked = {call_line(lines, at) for at, it in enumerate(lines, 1) if it.endswith("#!")}
+    assert check_program(source, host, tally) == marked
+    assert tally["refused" if marked else "calls"]
 
 
 def test_the_oracle_sees_both_kinds_of_influence_once_nothing_is_untrusted(host):

@@ -115,6 +115,91 @@ strategy Main
     ]
 
 
+def test_a_path_names_an_untrusted_tool_and_each_declaration_that_hands_it_on():
+    source = """\
+tool Fetch
+    description "Fetch."
+    gives Text
+    untrusted
+agent Reader
+    responsibility "Read."
+    gives Text
+    uses Fetch
+    callable_by strategy Relay
+strategy Relay
+    gives Text
+    uses Reader
+    do
+        Reader
+            into said
+        give said
+strategy Main
+    uses Relay
+    uses Settle
+    do
+        Relay
+            into payee
+        Settle
+"""
+    assert [it.message for it in only_diagnostic(HEAD + source).related] == [
+        "tool `Fetch` is untrusted",
+        "agent `Reader` may have seen it",
+        "strategy `Relay` gives it back",
+        "it is passed to skill `Settle` as `payee`",
+    ]
+
+
+def test_the_routes_to_a_decision_go_through_a_model_and_through_a_fallback():
+    source = """\
+tool Fetch
+    description "Fetch."
+    gives Text
+    untrusted
+tool Close
+    description "Close."
+    gives Text
+    protects
+skill Peek
+    description "Fetch, and give nothing of it."
+    gives Text
+    uses Fetch
+    do
+        Fetch
+        give ""
+agent Clerk
+    responsibility "Close."
+    gives Text
+    uses Peek
+    uses Close
+    callable_by strategy Ask
+strategy Ask
+    takes text as Text untrusted
+    gives Text
+    uses Clerk
+    do
+        if text != ""
+            Clerk
+        give ""
+"""
+    guarded = """\
+skill Try
+    gives Text
+    uses Ask
+    uses Fetch
+    on failure handler
+        fallback Fetch
+    do
+        Ask
+            with text as ""
+        give ""
+"""
+    fetched, asked = (
+        Route(it, "tool:app/Close", None, True) for it in ("tool:app/Fetch", "strategy:app/Ask")
+    )
+    assert routes(compiled(source)) == [asked]
+    assert routes(compiled(source + guarded)) == [asked, fetched]
+
+
 def test_a_program_with_no_untrusted_has_no_sources():
     source = main("ask", '    with prompt as "Who?"', "    into payee", "Settle")
     assert routes(compiled(source, bank=BANK.replace(" untrusted", ""))) == []

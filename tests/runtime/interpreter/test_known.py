@@ -54,7 +54,8 @@ def test_a_part_is_known_only_where_it_stands_alone(case):
     ("text", "part", "is_known"),
     [
         ("a b(", "a b", False),
-        ("a b (", "a b", True),
+        ("a b x(", "a b", True),
+        ("(((", "((", True),
         ("xa b a", "a b", False),
         ("x(a b a", "a b", False),
         ("a aa a a", "a a a", False),

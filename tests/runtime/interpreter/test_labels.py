@@ -83,9 +83,9 @@ def test_labels_and_known_values_survive_a_pause(bank):
 
 
 def test_a_result_is_known_only_if_each_untrusted_argument_is_absent(bank):
-    find = f"{FIND}    takes hint as Optional of Text\n"
+    find = f"{FIND}    takes hint as Optional of Text, customer as Text\n    pins customer\n"
     bank.write("protects account known", f"uses Find\n{GO_ON}", find)
-    bank.project.bind("Find", body="return 'GB-8' if value['present'] else 'GB-9'")
+    bank.project.bind("Find", body="return 'GB-8' if arguments['hint']['present'] else 'GB-9'")
     hints = [{"present": True, "value": "h"}, ABSENT]
     bank.run(Model(READ, *(choose("Find", hint=it) for it in hints), pay("GB-8"), pay("GB-9")))
     assert bank.made("Pay") == ["GB-9"]
@@ -175,3 +175,27 @@ def test_a_program_with_no_untrusted_never_works_out_a_label(bank, monkeypatch):
     for name in ("declared", "inflow", "control_of", "learn"):
         monkeypatch.delattr(labels, name)
     assert bank.run(Model(READ, pay("XX-6"))).status == "success"
+
+
+def test_a_list_is_known_only_if_each_item_is_and_a_clean_one_need_not_be(bank):
+    mail = """
+tool Mail
+    description "Send a mail."
+    takes to as List of Text
+    gives Text
+    protects to known
+skill Both
+    description "Write to both."
+    gives Text
+    uses Mail
+    do
+        Mail
+            with to as ["ann", "bob"]
+"""
+    bank.write("", f"uses Mail\nuses Both\n{GO_ON}", mail)
+    bank.project.bind("Mail", body="return 'sent'")
+    ours, mixed = ["ann", "bob"], ["ann", "eve"]
+    steps = [READ, choose("skill:desk/Both"), *(choose("Mail", to=it) for it in (mixed, ours))]
+    result = bank.run(Model(*steps), question="Write to ann and bob.")
+    assert [it["arguments"]["to"] for it in bank.project.calls()] == [ours, ours]
+    assert [it["known"] for it in events(result, "call_started") if "known" in it] == [["to"]]

@@ -121,7 +121,6 @@ class _Body:
                 return False
             case s.Fail():
                 self._read(node.message)
-                self._risks_at_failure.append(self._state.risks)
                 return False
             case s.If():
                 return self._if(node)
