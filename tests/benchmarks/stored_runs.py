@@ -142,9 +142,12 @@ def listing(project, most):
             fill(runtime, count)
             assert len(runtime.runs("waiting")) == WAITING
             cost = median(cpu_seconds(runtime.runs, "waiting") for _ in range(9))
+            deleting = median(cpu_seconds(runtime.delete, f"past-{it}") for it in range(9))
         print(f"runs(status=...) finds {WAITING} among {count:,}: {cost * 1e3:.2f} ms")
-        costs.append(cost)
-    print(f"100 times the runs cost {costs[1] / costs[0]:.2f} times as much (bar: 2)")
+        print(f"delete(...) of one among {count:,}: {deleting * 1e3:.2f} ms")
+        costs.append((cost, deleting))
+    for name, (few, many) in zip(("runs", "delete"), zip(*costs, strict=True), strict=True):
+        print(f"100 times the runs make {name} cost {many / few:.2f} times as much (bar: 2)")
 
 
 def main(most=100_000):

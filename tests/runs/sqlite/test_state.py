@@ -231,6 +231,17 @@ def test_a_cancelled_run_does_not_outwait_a_lock(project, monkeypatch):
         assert runtime.resume("r").pending
 
 
+def test_a_reader_does_not_hold_up_a_delete(project, monkeypatch):
+    gated(project)
+    monkeypatch.setattr("touba.runs.sqlite.database.BUSY_SECONDS", 3600)
+    with project.runtime() as runtime, ThreadPoolExecutor() as pool:
+        runtime.run(run_id="r")
+        with closing(sqlite3.connect(STATE)) as reader:
+            reader.executescript("BEGIN; SELECT count(*) FROM runs;")
+            pool.submit(runtime.delete, "r").result(60)
+        assert runtime.runs() == []
+
+
 def test_a_file_that_stays_locked_is_named(project, monkeypatch):
     gated(project)
     monkeypatch.setattr(state, "BUSY_SECONDS", 0)

@@ -15,6 +15,7 @@ from touba.runs.sqlite.store import stored_entries
 if TYPE_CHECKING:
     from touba.runs.sqlite.database import Database
 
+_READER_PATIENCE_MS = 200
 _RUNS_OF = """
 SELECT number, run_id, state FROM principals CROSS JOIN runs ON number = run
 WHERE key = ? AND value = ?
@@ -31,6 +32,8 @@ def delete_run(database: "Database", state: State, run_id: str) -> None:
     with state.driving(number, run_id):
         database.execute("PRAGMA synchronous = FULL")
         database.transaction(delete)
+    # Emptying the log holds up every writer until each reader has left, so do not wait long.
+    database.execute(f"PRAGMA busy_timeout = {_READER_PATIENCE_MS}")
     _empty_log(database)
 
 

@@ -79,6 +79,7 @@ UPDATE runs SET due_at = CASE
 WHERE state IN ('running', 'waiting');
 
 CREATE INDEX runs_by_state ON runs (state);
+CREATE INDEX runs_by_program ON runs (program);
 CREATE INDEX runs_due ON runs (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX questions_open ON questions (id) WHERE is_open;
 CREATE INDEX questions_unnotified ON questions (id) WHERE is_open AND NOT is_notified;
