@@ -1,6 +1,10 @@
 """The bundled store at two sizes, beside LangGraph's SQLite store, and writers that overlap.
 
 Usage: python -m tests.benchmarks.store [CUSTOMERS]. Each customer has 100 rows.
+
+Both stores use a write-ahead log, and sync each write. The rest is not like for like: LangGraph's
+calls are bare, with no guard, trace or provenance, and it has no text index to keep or to search.
+Ours are made 25 to a run, so each also bears its share of the run's start.
 """
 
 import asyncio
@@ -18,7 +22,7 @@ from statistics import median
 from tests.memory.shelves import NOTES, Shelf, source
 
 ROWS_EACH, FEW_CUSTOMERS, ROUNDS = 100, 100, 3
-RUNS, CALLS_PER_RUN = 20, 25
+RUNS, CALLS_PER_RUN, SECONDS_PER_OPERATION = 20, 25, 0.5
 WRITERS, HANDLER_SECONDS = 200, 0.01
 OPERATIONS = ("get", "put", "search")
 ARGUMENTS = {
@@ -97,9 +101,10 @@ def fill_theirs(folder, customers):
         columns = [it[1] for it in database.execute("PRAGMA table_info(store)")]
         copied = ", ".join("'notes.c' || i" if it == "prefix" else it for it in columns)
         database.executescript(f"""
-            PRAGMA synchronous = OFF;
+            PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
             WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < {customers})
             INSERT INTO store SELECT {copied} FROM n CROSS JOIN store WHERE prefix = 'notes.c1';
+            PRAGMA journal_mode = WAL;
         """)
 
 
@@ -118,6 +123,8 @@ def seconds_per_call(run, customers):
             customer, began = f"c{random.randint(1, customers)}", time.perf_counter()
             run(operation, customer, texts)
             took.append((time.perf_counter() - began) / len(texts))
+            if sum(took[1:]) * len(texts) > SECONDS_PER_OPERATION:
+                break
         found[operation] = median(took[1:])
     return found
 
@@ -147,6 +154,7 @@ def theirs(folder, customers):
                 assert store.search(("notes", customer), filter={"topic": text}, limit=20)
 
     with SqliteStore.from_conn_string(f"{folder}/peer.db") as store:
+        store.conn.execute("PRAGMA synchronous = FULL")
         return seconds_per_call(run, customers)
 
 
@@ -202,6 +210,7 @@ def main(many=10_000):
                 f"({lots / few:.2f} times{bar}). "
                 f"LangGraph's store: {peer[0] * 1e6:,.0f} and {peer[1] * 1e6:,.0f} µs"
             )
+        print("  (Its calls have no guard or trace, and its search is a filter on one field.)")
         print("  peak memory: {:.0f} and {:.0f} MiB (bar: flat)".format(*figures("MiB", "ours")))
         apart, together = overlap(Path(root, "writers"))
         print(

@@ -4,13 +4,16 @@ import asyncio
 import threading
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from functools import partial
+from queue import SimpleQueue
 
 from touba.air.definitions import Memory, Program, Tool
 from touba.air.refs import Ref, name_of
 from touba.diagnostics import ToubaError
 from touba.dispatch.ports import Handler, HandlerFault, KeepLocksUntil
+from touba.dispatch.threads import Running, captured, result_of
+from touba.dispatch.timeouts import Timeouts, wake
 from touba.guard.verdicts import Permit
 from touba.host.files import HostFiles
 from touba.host.handler_specs import StoreOperation, StoreSpec
@@ -24,32 +27,49 @@ _MOST_READERS = 4
 _CALLS_PER_THREAD = 16
 """Calls past these wait before their dispatch, where their timeouts have not begun."""
 
+_Work = Callable[[Connection], bytes]
+
 
 class _Threads:
     """Those that read one database, or those that write it. Each has a connection of its own."""
 
     def __init__(self, database: Database, *, writes: bool) -> None:
-        most = database.most_writers if writes else _MOST_READERS
+        self._most = database.most_writers if writes else _MOST_READERS
         self.database = database
         self.writes = writes
-        self.slots = asyncio.Semaphore(most * _CALLS_PER_THREAD)
-        self._executor = ThreadPoolExecutor(most, "touba-store")
-        self._connections: dict[int, Connection] = {}
+        self.slots = asyncio.Semaphore(self._most * _CALLS_PER_THREAD)
+        self.timeouts = Timeouts(wake)
+        self._inbox: SimpleQueue[tuple[_Work, Attempt, Running] | None] = SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self._unfinished = 0
 
-    def start(self, work: Callable[[Connection], bytes], attempt: Attempt) -> asyncio.Future[bytes]:
-        return asyncio.get_running_loop().run_in_executor(self._executor, self._run, work, attempt)
+    def start(self, work: _Work, attempt: Attempt) -> Running:
+        if len(self._threads) < min(self._unfinished + 1, self._most):
+            thread = threading.Thread(target=self._serve, name="touba-store", daemon=True)
+            thread.start()
+            self._threads.append(thread)
+        self._unfinished += 1
+        self._inbox.put((work, attempt, running := Running()))
+        return running
 
-    def close(self) -> None:
-        self._executor.shutdown()
-        for connection in self._connections.values():
-            connection.close()
+    async def close(self) -> None:
+        self.timeouts.close()
+        for _ in self._threads:
+            self._inbox.put(None)
+        for thread in self._threads:
+            await asyncio.to_thread(thread.join)
 
-    def _run(self, work: Callable[[Connection], bytes], attempt: Attempt) -> bytes:
-        thread = threading.get_ident()
-        if thread not in self._connections:
-            self._connections[thread] = self.database.connect()
-        connection = self._connections[thread]
-        return connection.transaction(partial(work, connection), attempt)
+    def _serve(self) -> None:
+        # RuntimeError means that the loop has closed, so nobody is waiting.
+        with closing(self.database.connect()) as connection, suppress(RuntimeError):
+            for work, attempt, running in iter(self._inbox.get, None):
+                outcome = captured(connection.transaction, partial(work, connection), attempt)()
+                running.ended.get_loop().call_soon_threadsafe(self._finish, running, outcome)
+                del work, running, outcome  # An idle thread must not keep its last call's values.
+
+    def _finish(self, running: Running, outcome: object) -> None:
+        self._unfinished -= 1
+        running.finish(outcome)
 
 
 class _StoreHandler:
@@ -60,18 +80,18 @@ class _StoreHandler:
 
     async def call(self, permit: Permit, keep_locks_until: KeepLocksUntil) -> bytes:
         call = self._make_call(request=permit.request, max_reply_bytes=permit.max_reply_bytes)
-        seconds = permit.binding.timeout_ms / 1000
-        attempt = Attempt(seconds, writes=self._threads.writes)
+        attempt = Attempt(permit.binding.timeout_ms / 1000, writes=self._threads.writes)
         running = self._threads.start(call.answer, attempt)
+        self._threads.timeouts.watch(running.waiter, attempt.deadline)
         try:
-            await asyncio.wait([running], timeout=seconds)
+            await running.waiter
         finally:
-            if not running.done():
+            self._threads.timeouts.forget(running.waiter)
+            if not running.ended.done():
                 attempt.abandon()
-                running.add_done_callback(lambda it: it.cancelled() or it.exception())
                 if attempt.may_have_written:
-                    keep_locks_until(running)
-        if not running.done():
+                    keep_locks_until(running.ended)
+        if not running.ended.done():
             raise HandlerFault(
                 "ToolHandlerTimeout",
                 f"{self._threads.database} gave no reply within {permit.binding.timeout_ms} ms",
@@ -79,9 +99,10 @@ class _StoreHandler:
                 started=attempt.may_have_written,
             )
         try:
-            return running.result()
+            reply: bytes = await result_of(running)
         except ToubaError as error:
             raise _as_fault(error, started=attempt.may_have_written) from None
+        return reply
 
     async def close(self) -> None:
         """Its threads are shared, so the pool ends them."""
@@ -114,9 +135,9 @@ class StorePool:
             self._fit(tool, binding, usable)
 
     async def close(self) -> None:
-        closing, self._threads, self._handlers = self._threads.values(), {}, {}
-        for threads in closing:
-            await asyncio.to_thread(threads.close)
+        ending, self._threads, self._handlers = self._threads.values(), {}, {}
+        for threads in ending:
+            await threads.close()
 
     def _make(self, permit: Permit) -> Handler:
         operation, memory, database = self._fit(permit.tool, permit.binding, permit.secrets)
