@@ -11,6 +11,7 @@ from touba.cli.commands.access import access_command
 from touba.documents.json_text import parse_document
 from touba.host.changes import host_changes
 from touba.host.files import assemble_host
+from touba.server.people import create_token
 
 GONE = object()
 FILES = {
@@ -156,6 +157,12 @@ def test_what_cannot_be_ranked_is_a_change_either_way(path, value):
     assert loosened(edited(), edited(path, value)) and loosened(edited(path, value), edited())
 
 
+def test_a_new_retry_is_a_change():
+    contract = (*PAY, "effect_contract")
+    retried = {"kind": "external_write", "retry_mode": "idempotency_key"}
+    assert loosened(edited(contract, {"kind": "none"}), edited(contract, retried))
+
+
 def test_the_command_compares_two_folders(project):
     project.write("app.tb", "module app\nmemory Notes\n")
     for folder, files in (("old", edited()), ("new", edited((*PAY, "sandbox"), GONE))):
@@ -170,6 +177,12 @@ def test_the_command_compares_two_folders(project):
     assert done.exit_code == 1 and "tool:app/Pay  sandbox.required  was removed" in done.stdout
     done = access("--against app.tb --host old --against-host new --format json")
     assert (done.exit_code, json.loads(done.stdout)["widened"]) == (0, False)
+    create_token(project.root / "new", "maria", ["decide"], [])
+    assert "maria  " in access("--host new --against-host old").stdout
+    people = (project.root / "new/touba.people.json").read_text()
+    project.write("old/touba.people.json", people.replace('"roles": []', '"roles": ["lead"]'))
+    done = access("--host old --against-host new")
+    assert done.exit_code == 1 and "gained lead" in done.stdout
     with pytest.raises(ToubaError, match="go together"):
         access("--against app.tb --host new")
     with pytest.raises(ToubaError, match="holds no host file"):

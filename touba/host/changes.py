@@ -9,15 +9,17 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from touba.host.files import MANIFEST_NAME, RESOURCES_NAME, SECRETS_NAME, HostFiles
+from touba.host.files import MANIFEST_NAME, PEOPLE_NAME, RESOURCES_NAME, SECRETS_NAME, HostFiles
 from touba.host.manifest import (
     Binding,
+    ExternalWrite,
     HostApprovalPolicy,
     Manifest,
     MemoryGrant,
     NoEffect,
     PayloadRule,
     Sandbox,
+    TriggerBinding,
 )
 from touba.host.resources import IntegrityPolicy, Resource, Resources, bare_digest
 from touba.host.scalars import seconds_of
@@ -72,7 +74,9 @@ def _memories(old: tuple[MemoryGrant, ...], new: tuple[MemoryGrant, ...]) -> str
 
 
 def _effect_contract(old: Any, new: Any) -> str | None:
-    return None if old == NoEffect() else "was changed"
+    """A retry or a compensation makes calls that were not made before."""
+    is_careful = new in (ExternalWrite("none"), ExternalWrite("reconcile"))
+    return None if old == NoEffect() and is_careful else "was changed"
 
 
 def _allowed_values(old: Any, new: Any) -> str | None:
@@ -95,6 +99,7 @@ def _expires_at(old: Any, new: Any) -> str | None:
 
 _COMPARISONS: dict[str, Comparison] = {
     **dict.fromkeys(("grants", "secrets", "paths", "agent_secret_scopes"), _gained),
+    **dict.fromkeys(("can", "roles"), _gained),
     **dict.fromkeys(("code_paths", "read_paths", "write_paths", "local_sockets"), _gained),
     **dict.fromkeys(("required_secrets", "required_resources", "refuse_evidence"), _lost),
     **dict.fromkeys(("timeout_ms", "max"), _raised),
@@ -118,13 +123,12 @@ _Found = Iterator[tuple[str, str | None]]
 
 
 def host_changes(old: HostFiles, new: HostFiles) -> list[HostChange]:
-    """Those that widen access come first."""
-    changes = [
-        *_manifest_changes(old, new),
-        *_resource_changes(old, new),
-        *_secret_changes(old, new),
-    ]
-    return sorted(changes, key=lambda it: not it.widens)
+    return [*_manifest_changes(old, new), *_resource_changes(old, new), *_secret_changes(old, new)]
+
+
+def people_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[HostChange]:
+    """Each maps a name to the record of its token."""
+    return [*_entries(PEOPLE_NAME, old, new)]
 
 
 def _manifest_changes(old: HostFiles, new: HostFiles) -> Iterator[HostChange]:
@@ -185,9 +189,9 @@ def _is_in_force(entry: Any) -> bool:
         return entry.effect_contract is not None
     if isinstance(entry, SecretSource):
         return entry.status == "active"
-    return entry is not None and bool(
-        entry.active if isinstance(entry, Resource) else entry.enabled
-    )
+    if isinstance(entry, TriggerBinding):
+        return entry.enabled
+    return entry.active if isinstance(entry, Resource) else entry is not None
 
 
 def _differences(path: str, old: Any, new: Any) -> _Found:

@@ -234,6 +234,12 @@ def widening(old, new, source=SHOP):
         ("max 900", "max 901", "limit_loosened", "Rules"),
         ("max_tool_calls as 50", "max_steps as 50", "limit_loosened", "module:app"),
         ("day as 10", "day as 11", "limit_loosened", "Refunded"),
+        ("context as amount", "context as amount // 100", "approval_weakened", "Refund"),
+        ("{text(amount)}?", "{text(amount - over)}?", "approval_weakened", "Vouch"),
+        ('as "g"\n', 'as "g"\n    staff\n', "limit_loosened", "Tier"),
+        ("tip as Text", "tip as Text, force as Boolean", "capability_gained", "Tip"),
+        ("gives Text\n    untrusted", "gives Json\n    untrusted", "limit_loosened", "Browse"),
+        ("    uses memory Inbox read\n    requires memory_read\n", "", "untrusted_lost", "Mail"),
         ("payload.customer", "payload.to", "trigger_changed", "Refunded"),
         ("payload.amount", "payload.least", "arguments_changed", "Refunded"),
     ],
@@ -256,6 +262,9 @@ def test_a_loosening_is_named(old, new, kind, who):
         ("Done.", "Paid."),
         ("Send money.", "Wire money."),
         ("Pay {", "Send {"),
+        ('f"Pay {text(amount)}?"', '"Send " ++ text(amount) ++ "?"'),
+        ("context as amount", 'context as f"{text(amount)} for {text(tier)}"'),
+        ("tip as Text\n", "tip as Text, customer as Text\n    pins customer\n"),
         ('with role as "lead"', 'with role as "lead"\n                with timeout_ms as 5'),
         ("with timeout_ms as 1000", "with timeout_ms as 500"),
         ("        when amount > Large\n", ""),
@@ -281,6 +290,51 @@ def test_a_when_on_an_approval_that_had_none_is_a_change():
     always = report(compiled(SHOP.replace("        when amount > Large\n", "")))
     [change] = [it for it in compare(always, shop()) if it.who == "tool:app/Wire"]
     assert change.widens and "when amount > Large (Large = 5000), not always" in change.detail
+
+
+ORDERS = """\
+type Order
+    urgent is Boolean default false
+tool Ship
+    takes order as Order
+    gives Text
+    human.approve
+        when not order.urgent
+tool Pay
+    gives Text
+skill Settle
+    gives Text
+    uses Pay
+    do
+        Pay
+            into paid
+        give paid
+strategy Main
+    uses Settle
+    do
+        human.approve
+            with context as "Pay?"
+            into approval
+        Settle
+            into paid
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "kind"),
+    [
+        ("default false", "default true", "limit_loosened"),
+        ("false\n", "false\n    free is Boolean\n", "capability_gained"),
+        (
+            "        give paid",
+            "        Pay\n            into again\n        give paid",
+            "call_added",
+        ),
+    ],
+)
+def test_a_loosening_far_from_the_approval_is_named(old, new, kind):
+    changes = compare(*(report(compiled(it)) for it in (ORDERS, ORDERS.replace(old, new))))
+    assert {it.kind for it in changes if it.widens} == {kind}
 
 
 ROUTES = """\

@@ -75,8 +75,9 @@ def access_command(
 def _host_changes(new: Path | None, old: Path | None) -> "list[HostChange] | None":
     if new is None and old is None:
         return None
-    from touba.host.changes import host_changes
-    from touba.host.files import MANIFEST_NAME, HostPaths, load_host
+    from touba.host.changes import host_changes, people_changes
+    from touba.host.files import MANIFEST_NAME, PEOPLE_NAME, HostPaths, load_host
+    from touba.server.people import read_people
 
     if new is None or old is None:
         help = "Name the new host folder with --host, and the old one with --against-host."
@@ -85,7 +86,9 @@ def _host_changes(new: Path | None, old: Path | None) -> "list[HostChange] | Non
     if after == HostPaths():  # A wrong folder would read as every grant withdrawn.
         help = f"Name the folder that holds {MANIFEST_NAME}."
         raise ToubaError("HostFolderNotFound", f"{new} holds no host file", help=help)
-    return host_changes(load_host(before), load_host(after))
+    changes = host_changes(load_host(before), load_host(after))
+    changes += people_changes(read_people(old / PEOPLE_NAME), read_people(new / PEOPLE_NAME))
+    return sorted(changes, key=lambda it: not it.widens)
 
 
 def _comparison(

@@ -78,7 +78,7 @@ class _Matcher:
                     break
             if kind:
                 yield _Fault(kind, site)
-            elif site.target != RETURN and (candidate.checks or self._checked.get(site.target)):
+            elif site.target != RETURN and (candidate.checks or site.target in self._checked):
                 # What stood before one call does not answer for two.
                 del free[key][candidate], free[key, candidate.place][candidate]
 

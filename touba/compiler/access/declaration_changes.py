@@ -1,15 +1,25 @@
 """What the declarations of a new version promise less firmly than those of the old."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import attrs
 
-from touba.air.definitions import Agent, Callee, Constraints, Memory, Record, Tool, Trigger
-from touba.air.labels import has_labels, protected
-from touba.air.refs import Ref, name_of, type_name
+from touba.air.definitions import (
+    Agent,
+    Callee,
+    Constraints,
+    Enum,
+    Memory,
+    Program,
+    Record,
+    Tool,
+    Trigger,
+)
+from touba.air.labels import has_labels, protected, result_label
+from touba.air.refs import DeclaredType, Ref, TypeRef, innermost, name_of, type_name
 from touba.compiler.access.call_changes import lasts_no_longer
-from touba.compiler.access.calls import gate_of
+from touba.compiler.access.calls import closure, gate_of
 from touba.compiler.access.changes import Change, Kind
 from touba.compiler.access.notation import condition_text
 from touba.compiler.access.symbols import Symbol
@@ -34,6 +44,13 @@ class _Comparison:
         self._had_labels = has_labels(old.program)
         is_labelled = self._had_labels and has_labels(new.program)
         self._sinks = {it.sink for it in routes(new.program)} if is_labelled else set()
+        leading_on = (new.program.definitions[ref] for ref in new.leads_on)
+        callees = (it for it in leading_on if isinstance(it, Callee))
+        self._sent = _types_in(new.program, (p.type for it in new.tools.values() for p in it.takes))
+        self._crossing = _types_in(
+            new.program, (t for it in callees for t in (it.gives, *(p.type for p in it.takes)))
+        )
+        """The types whose values may come from a caller, a model or a handler."""
 
     def losses(self, ref: Ref) -> Losses:
         was, now = self._old.program.definitions.get(ref), self._new.program.definitions[ref]
@@ -59,14 +76,18 @@ class _Comparison:
                     yield "continue_added", f"it goes on after {setback}"
             case Record(), Record():
                 yield from _record(was, now)
+                yield from self._fields(was, now)
+            case Enum(), Enum() if ref in self._crossing:
+                before = {*zip(was.members, was.values, strict=True)}
+                for member, spelling in zip(now.members, now.values, strict=True):
+                    if (member, spelling) not in before:
+                        yield "limit_loosened", f"{member} is new, or is spelt in another way"
             case Trigger(), Trigger():
                 yield from _trigger(was, now)
 
     def _parameters(self, was: Callee, now: Callee) -> Losses:
-        earlier_name, before = (
-            self._new.symbols.parameter_names(now),
-            {it.name: it for it in was.takes},
-        )
+        earlier_name = self._new.symbols.parameter_names(now)
+        before = {it.name: it for it in was.takes}
         kept = {*earlier_name.values()}
         lost_a_source = any(it.untrusted and it.name not in kept for it in was.takes)
         for parameter in now.takes:
@@ -75,6 +96,21 @@ class _Comparison:
                 yield "untrusted_lost", f"{parameter.name} now counts as clean"
             if old and old.type != parameter.type and now.ref in self._new.leads_on:
                 yield "limit_loosened", f"{parameter.name} was {type_name(old.type)}"
+            if not old and isinstance(now, Tool) and parameter.name not in _pinned(now):
+                yield "capability_gained", f"it takes {parameter.name}"
+        if was.gives and was.gives != now.gives and now.ref in self._new.leads_on:
+            yield "limit_loosened", f"it gave {type_name(was.gives)}"
+
+    def _fields(self, was: Record, now: Record) -> Losses:
+        before = {it.name: it.default and self._old.symbols.of(it.default, {}) for it in was.fields}
+        for field in now.fields:
+            default = field.default and self._new.symbols.of(field.default, {})
+            if field.name not in before and now.ref in self._sent:
+                yield "capability_gained", f"a tool is now sent {field.name}"
+            elif (
+                default and default != before.get(field.name, default) and now.ref in self._crossing
+            ):
+                yield "limit_loosened", f"{field.name} has another default"
 
     def _approval(self, was: Tool, now: Tool) -> Losses:
         if was.approval and not now.approval:
@@ -100,10 +136,7 @@ class _Comparison:
         if not (was.protects or self._had_labels):
             return  # A clean memory's own protection means nothing in a program with no labels.
         before, after = protected(was, self._old.program), protected(now, self._new.program)
-        earlier_name, pinned = (
-            self._new.symbols.parameter_names(now),
-            {p.parameter for p in now.pins},
-        )
+        earlier_name, pinned = self._new.symbols.parameter_names(now), _pinned(now)
         old_names = {it.name for it in was.takes}
         for name, old in earlier_name.items():
             was_covered = old in before.parameters or (before.parameters and old not in old_names)
@@ -115,7 +148,7 @@ class _Comparison:
             yield "protection_lost", "untrusted data may now decide to call it"
 
     def _tool(self, was: Tool, now: Tool) -> Losses:
-        if was.untrusted and not now.untrusted:
+        if result_label(was, self._old.program) and not result_label(now, self._new.program):
             yield "untrusted_lost", "its result now counts as clean"
         earlier_name = self._new.symbols.parameter_names(now)
         pins = {(earlier_name.get(it.parameter), it.key) for it in now.pins}
@@ -127,6 +160,20 @@ class _Comparison:
         for need in now.memory_accesses:
             if need not in was.memory_accesses:
                 yield "capability_gained", f"it uses memory {name_of(need.ref)} {need.access}"
+
+
+def _pinned(tool: Tool) -> set[str]:
+    return {it.parameter for it in tool.pins}
+
+
+def _types_in(program: Program, types: Iterable[TypeRef | None]) -> set[Ref]:
+    """The records and enums that their values may hold, at any depth."""
+
+    def declared(types: Iterable[TypeRef | None]) -> list[Ref]:
+        return [it.ref for t in types if t and isinstance(it := innermost(t), DeclaredType)]
+
+    records = (it for it in program.definitions.values() if isinstance(it, Record))
+    return closure(declared(types), {it.ref: declared(f.type for f in it.fields) for it in records})
 
 
 def _when(tool: Tool, version: WalkedProgram) -> Symbol | None:

@@ -8,11 +8,10 @@ from attrs import Factory, define, frozen
 
 from touba.air import statements as s
 from touba.air.definitions import Agent, Callee, Function, Skill, Strategy, Tool, Trigger
-from touba.air.evaluate import free_names
 from touba.air.expressions import Expression, Named
 from touba.air.refs import Ref
 from touba.compiler.access.calls import OPEN, Gate, gate_of
-from touba.compiler.access.symbols import Names, Symbol, Symbols, symbol
+from touba.compiler.access.symbols import Names, Symbol, Symbols, symbol, values_in
 from touba.diagnostics import Span
 
 RETURN = "return"
@@ -64,7 +63,7 @@ class Site:
     span: Span
     arguments: Names = Factory(dict)
     reads: Gate = OPEN
-    """The values that its arguments are computed from."""
+    """What an approval of its arguments would show."""
     later_checks: list[Checks | None] = Factory(list)
     """Those at the end of each loop around it, which stand before its next turn."""
 
@@ -256,7 +255,7 @@ class Walk:
                 self._block(block, names, place.under(outcome, timeout))
                 self._checks = before
         self._declare(names, statement.into, self._fresh("approval"))
-        shown = _values_read([statement.context], names)
+        shown = self._shown([statement.context], names)
         self._pass(Check("approval", place, gate_of(policy) | shown, timeout))
 
     def _written_call(
@@ -268,7 +267,7 @@ class Walk:
             self._declare(names, call.item, loop)
         is_bare = isinstance(call, s.Call) and call.is_bare
         given = names if is_bare else self._evaluated(call.arguments, names)
-        reads = _values_read([it.value for it in call.arguments], names)
+        reads = self._shown([it.value for it in call.arguments], names)
         result = self._call(call.target, given, reads, place, call.span)
         if call.into:
             gathered = symbol(result, place.loops[-1]) if type(call) is s.Parallel else result
@@ -309,6 +308,9 @@ class Walk:
     def _evaluated(self, arguments: Sequence[Named], names: Names) -> dict[str, Symbol]:
         return {it.name: self._symbols.of(it.value, names) for it in arguments}
 
+    def _shown(self, nodes: Sequence[Expression], names: Names) -> Gate:
+        return frozenset(self._symbols.of(it, names) for node in nodes for it in values_in(node))
+
     def _declare(self, names: dict[str, Symbol], name: str, value: Symbol) -> None:
         names[name] = value
         self._declared[name].append(value)
@@ -325,7 +327,3 @@ class Walk:
 
     def _return(self, place: Place, span: Span) -> None:
         self._returns.append(Site(RETURN, place, self._checks, span))
-
-
-def _values_read(nodes: Iterable[Expression], names: Names) -> Gate:
-    return frozenset(names[name] for node in nodes for name in free_names(node) if name in names)

@@ -4,7 +4,7 @@ A digest is taken of how the value is computed, down to constants, defaults and 
 it came through, and never of a local's name or of a place in the source.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from hashlib import blake2b
 
 from touba.air import expressions as e
@@ -12,6 +12,7 @@ from touba.air.definitions import Callee, Constant, Enum, Program
 from touba.air.evaluate import free_names
 from touba.air.refs import Ref
 from touba.air.types import record_of
+from touba.air.walk import parts_of
 from touba.compiler.access.notation import written
 
 Symbol = str
@@ -22,6 +23,20 @@ Names = Mapping[str, Symbol]
 def symbol(*parts: object) -> Symbol:
     """The parts must have a `repr` that depends on their value alone."""
     return blake2b(ascii(parts).encode(), digest_size=16).hexdigest()
+
+
+def values_in(node: e.Expression) -> Iterator[e.Expression]:
+    """What a reader of the node is shown, without the fixed words around it."""
+    is_wording = (
+        isinstance(node, e.Template | e.NewRecord | e.ListOf)
+        or (isinstance(node, e.Builtin) and node.name == "text")
+        or (isinstance(node, e.Chain) and all(it.operator == "++" for it in node.links))
+    )
+    if is_wording:
+        for part in parts_of(node):
+            yield from values_in(part)
+    elif any(free_names(node)):
+        yield node
 
 
 class Symbols:

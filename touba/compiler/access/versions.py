@@ -55,14 +55,18 @@ class WalkedProgram:
         return closure(called(sites), {ref: called(it.returns) for ref, it in self.walks.items()})
 
     def checked_parameters(self, may_endorse: bool) -> dict[Ref, set[str]]:
-        """Of each callee, those whose values may bear on a check or be what one let through."""
+        """Each callee that may bear on a check or be what one let through, and by which values."""
         checked: list[Ref] = []
         branching = []
         for ref, walked in self.walks.items():
             checked += _targets_after_checks(self.calls(walked))
             if any(site.place != Place() or site.checks for site in self.calls(walked)):
                 branching.append(ref)
-        found = {ref: _judged(tool, self.program, may_endorse) for ref, tool in self.tools.items()}
+        found = {
+            ref: names
+            for ref, tool in self.tools.items()
+            if (names := _judged(tool, self.program, may_endorse))
+        }
         # A model may pass anything, so nothing about arguments carries through an agent.
         written = {
             ref: callees
@@ -70,8 +74,7 @@ class WalkedProgram:
             if not isinstance(self._starts[ref], Agent)
         }
         below = closure([*checked, *self.endorsers], written)
-        judged = (ref for ref, names in found.items() if names)
-        above = closure([*below, *branching, *judged], inverted(written))
+        above = closure([*below, *branching, *found], inverted(written))
         for ref in below | (above - self.tools.keys()):
             if isinstance(callee := self._starts[ref], Tool | Routine):
                 found[ref] = {it.name for it in callee.takes}
