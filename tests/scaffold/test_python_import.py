@@ -57,6 +57,27 @@ def shout(Text: str) -> str: ...
 def photo() -> bytes: ...
 def _private() -> int: ...
 '''
+GENERIC = """
+import enum
+from dataclasses import dataclass
+from datetime import date
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+Rights = enum.Flag("Rights", "READ WRITE")
+
+@dataclass
+class Page(Generic[T]):
+    items: list[T]
+
+@dataclass
+class Endless(Generic[T]):
+    inner: "Endless[list[T]]"
+
+def days(rights: Rights) -> Page[date]: ...
+def tally() -> dict[tuple[Rights], int]: ...
+def deepen() -> Endless[int]: ...
+"""
 MAIN = """
 module desk
 import type Order from shop
@@ -126,6 +147,15 @@ def test_signatures_and_docstrings_become_tools_that_run_once_reviewed(project):
     manifest["bindings"]["tool:shop/Place"]["effect_contract"] = {"kind": "none"}
     project.write("touba.manifest.json", manifest)
     assert run().value == {**order, "total": "2.50", "parts": [order]}
+
+
+def test_a_generic_record_keeps_its_items_type_and_flags_are_a_number(project):
+    project.write("shop.py", GENERIC)
+    warnings = " ".join(run_import("shop").stderr.split())
+    source = (project.root / "shop.tb").read_text()
+    assert "type DatePage\n    items is List of Date\n" in source
+    assert "    takes rights as Int\n    gives DatePage\n" in source
+    assert "`dict[tuple[Rights], int]` has no" in warnings and "nest too deeply" in warnings
 
 
 @pytest.mark.parametrize(

@@ -101,5 +101,5 @@ class FunctionWorkerHandler(WorkerHandler):
         if denial := child.denial():
             code, help = denial.code, str(denial.help)
         elif code != "ToolHandlerInvalidResponse":
-            help = f"{help} {self._launcher.denial_advice(child)}".rstrip()
+            help = child.with_advice(help)
         return HandlerFault(code, message, help=help, started=started is not False)

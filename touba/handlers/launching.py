@@ -41,6 +41,10 @@ class Launched(Child):
         self.read_stderr()
         return self.view.denial(self.stderr_tail) if self.view else None
 
+    def with_advice(self, help: str) -> str:
+        """For a failure whose cause is unknown, and so may be the sandbox."""
+        return f"{help}\n{self.view.advice}" if self.view else help
+
     def raise_if_denied(self, reply: bytes) -> None:
         """An SDK reports a crash and lives on, so that no exit status leads to `exit_fault`."""
         if self.view and reply.startswith(_SDK_CRASH) and (denial := self.denial()):
@@ -108,16 +112,12 @@ class Launcher:
             )
         if status and (denial := child.denial()):
             return denial
-        help = f"{_crash_advice(spec, self._cwd(spec))}\n{self.denial_advice(child)}".rstrip()
+        help = child.with_advice(_crash_advice(spec, self._cwd(spec)))
         if status == 0:
             message = "the handler exited without a reply"
             return HandlerFault("ToolHandlerProcessError", message, help=help)
         how = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
         return HandlerFault("ToolHandlerNonZeroExit", f"the handler {how}", help=help)
-
-    def denial_advice(self, child: Launched) -> str:
-        """For a failure whose cause is unknown. It is empty if the child is not confined."""
-        return child.view.advice if child.view else ""
 
     async def close(self) -> None:
         await asyncio.gather(*(child.stop() for child in self._children))

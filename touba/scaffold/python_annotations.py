@@ -6,7 +6,7 @@ from collections.abc import Set
 from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
-from enum import Enum
+from enum import Enum, Flag
 from pathlib import PurePath
 from types import NoneType
 from typing import Any, Literal, TypeVar, get_args, get_origin
@@ -38,6 +38,7 @@ _SCALARS: dict[type | tuple[type, ...], str] = {
 }
 """A subclass comes before its base."""
 _NAME = re.compile(r"[a-z_]\w*", re.ASCII)
+_MODULE = re.compile(r"\w+\.(?=\w)")
 
 
 class Inexpressible(Exception):
@@ -73,7 +74,7 @@ class ToubaTypes:
 
     def __init__(self, module: Module) -> None:
         self._module = module
-        self._records: dict[type, str] = {}
+        self._records: dict[Any, str] = {}
 
     def written(self, annotation: Any, hint: str) -> str:
         """`hint` names an enum that has no name of its own. Raises Inexpressible."""
@@ -89,13 +90,15 @@ class ToubaTypes:
             return "Json"
         if get_origin(member) is Literal:
             return self._of_literal(parts, hint)
+        if issubclass(cls, Flag):  # Its members combine, which an enum's cannot.
+            return "Int"
         if issubclass(cls, Enum):
             is_texts = all(isinstance(it.value, str) for it in cls)
             return self._enum([it.value if is_texts else it.name for it in cls], cls.__name__)
         if is_root_model(cls):
             return "Json"
         if has_attributes(cls) or is_typed_dict(cls):
-            return self._records.get(cls) or self._of_record(cls)
+            return self._records.get(member) or self._of_record(member)
         if scalar := next((it for base, it in _SCALARS.items() if issubclass(cls, base)), None):
             return scalar
         if is_pydantic_type(cls) and (text := _pydantic_text(cls)):
@@ -110,7 +113,7 @@ class ToubaTypes:
             return "List of Json"
         elif cls in (*LIST_CLASSES, tuple, deque) or issubclass(cls, Set):
             return f"List of {self.written(parts[0] if parts else Any, hint)}"
-        shown = member.__name__ if isinstance(member, type) else str(member).removeprefix("typing.")
+        shown = member.__name__ if isinstance(member, type) else _MODULE.sub("", str(member))
         raise Inexpressible(f"`{shown}` has no Touba type")
 
     def _of_literal(self, values: tuple[Any, ...], hint: str) -> str:
@@ -124,18 +127,20 @@ class ToubaTypes:
             raise Inexpressible(f"`{hint}` has no members")
         return self._module.declare(enum_of(forms), hint)
 
-    def _of_record(self, cls: type) -> str:
-        if not fields_of(cls):
+    def _of_record(self, member: Any) -> str:
+        cls, theirs = class_of(member), fields_of(member)
+        if not theirs:
             return "Json"
         before = dict(self._records)
-        name = self._records[cls] = self._module.claim(cls.__name__)
+        hint = "_".join(class_of(it).__name__ for it in (*get_args(member), member))
+        name = self._records[member] = self._module.claim(hint)
         try:
-            fields = tuple(self._of_field(cls, key, it) for key, it in fields_of(cls).items())
+            fields = tuple(self._of_field(cls, key, it) for key, it in theirs.items())
         except Inexpressible as why:
             self._records = before  # Those that were met since may hold this one.
             raise Inexpressible(f"{why}, in `{cls.__name__}`") from None
-        self._records[cls] = self._module.declare(Declaration("type", fields), name, name)
-        return self._records[cls]
+        self._records[member] = self._module.declare(Declaration("type", fields), name, name)
+        return self._records[member]
 
     def _of_field(self, cls: type, name: str, field: ClassField) -> Member:
         written = self.written(field.annotation, name)

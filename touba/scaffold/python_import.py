@@ -95,7 +95,8 @@ class _Reader:
                 if not is_context(it)
             ]
             gives = self._gives(resolved(signature.return_annotation, names), name)
-        except Inexpressible as why:
+        except (Inexpressible, RecursionError) as error:
+            why = "its types nest too deeply" if isinstance(error, RecursionError) else error
             self.reports.append(f"`{path}` is not imported: {why}")
             return None
         self.reports += (f"`{path}`: {note}" for note in notes)

@@ -26,6 +26,7 @@ from touba.handlers.functions.loading import fit_function
 
 CANARY = "canary-8841"
 BOX, SIZE, TREE = "type:app/Box", "enum:app/Size", "type:app/Tree"
+SHELF = "type:app/Shelf"
 TEXT, JSON, DATE = "builtin:Text", "builtin:Json", "builtin:Date"
 ABSENT = {"present": False}
 DAY = date(2031, 4, 9)
@@ -44,6 +45,7 @@ def record(ref, **types):
 DEFINITIONS = [
     DeclaredEnum(SIZE, ("small", "very_large"), NOWHERE, ("small", "very-large")),
     record(BOX, size=SIZE, packed=f"optional:{DATE}"),
+    record(SHELF, items=f"list:{BOX}"),
     record(TREE, children=f"list:{TREE}"),
 ]
 PROGRAM = Program("module:app", {it.ref: it for it in DEFINITIONS}, RunLimits())
@@ -183,6 +185,7 @@ CONVERTED = [
     (BOX, Row, EMPTY, Row("small", None)),
     (BOX, TypedBox, FULL, {"size": "very-large", "packed": DAY}),
     (f"optional:{BOX}", JsonBox | None, some(FULL), FULL),
+    (SHELF, Page[Box], {"items": [EMPTY]}, Page(items=[Box(ByName.SMALL, None)])),
     (TREE, Tree, {"children": [{"children": []}]}, Tree([Tree([])])),
     (JSON, Cat | Dog, {"name": "Rex", "tricks": 2}, Dog("Rex", 2)),
     (JSON, int | list[str] | date, "2031-04-09", DAY),

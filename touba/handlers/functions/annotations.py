@@ -8,7 +8,7 @@ import typing
 from collections.abc import Callable, Collection, Iterable, Mapping, MutableSequence, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import Annotated, Any, NamedTuple, get_args, get_origin
+from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
 import attrs
 
@@ -104,9 +104,23 @@ def has_attributes(cls: type) -> bool:
     return dataclasses.is_dataclass(cls) or attrs.has(cls) or is_model(cls) or is_named_tuple(cls)
 
 
-def fields_of(cls: Any) -> dict[str, ClassField]:
-    """By attribute, for a TypedDict or a class that `has_attributes`."""
-    return _fields_of(cls)
+def fields_of(member: Any) -> dict[str, ClassField]:
+    """By attribute, for a TypedDict or a class that `has_attributes`. It may be generic."""
+    cls: Any = class_of(member)
+    fields = _fields_of(cls)
+    if not (variables := getattr(cls, "__parameters__", ())):
+        return fields
+    bound = dict(zip(variables, get_args(member), strict=False))
+    return {
+        name: it._replace(annotation=_filled(it.annotation, bound)) for name, it in fields.items()
+    }
+
+
+def _filled(annotation: Any, bound: Mapping[Any, Any]) -> Any:
+    if isinstance(annotation, TypeVar):
+        return bound.get(annotation, Any)
+    variables = getattr(annotation, "__parameters__", ()) if get_origin(annotation) else ()
+    return annotation[tuple(bound.get(it, Any) for it in variables)] if variables else annotation
 
 
 @lru_cache(maxsize=1024)

@@ -91,18 +91,19 @@ def _is_optional_form(cls: type) -> bool:
 
 
 def _names_a_class(annotation: Any) -> bool:
-    pending, seen = [annotation], set()
+    pending: list[Any] = [annotation]
+    seen: list[Any] = []
     while pending:
         for member in members(pending.pop()):
             cls = class_of(member)
-            if id(member) in seen or isinstance(member, str):
+            if member in seen or isinstance(member, str):
                 continue
-            seen.add(id(member))
+            seen.append(member)
             is_built = issubclass(cls, _BUILT_CLASSES) or isinstance(member, Enum)
             if is_built or has_attributes(cls) or is_pydantic_type(cls):
                 return True
             if is_typed_dict(cls):
-                pending += (it.annotation for it in fields_of(cls).values())
+                pending += (*get_args(member), *(it.annotation for it in fields_of(cls).values()))
             elif issubclass(cls, Iterable) or get_origin(member) is Literal:
                 pending += get_args(member)
     return False
@@ -111,7 +112,7 @@ def _names_a_class(annotation: Any) -> bool:
 class _Preparers:
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._records: dict[tuple[str, type], Convert] = {}
+        self._records: dict[tuple[str, Any], Convert] = {}
 
     def of(self, type_ref: TypeRef, annotation: Any) -> Convert:
         if isinstance(type_ref, OptionalType):
@@ -139,15 +140,15 @@ class _Preparers:
             return dict(enum_pairs(enum, cls)).__getitem__
         record = record_of(self._program, type_ref)
         if record and (has_attributes(cls) or is_typed_dict(cls)):
-            if (record.ref, cls) not in self._records:
-                self._records[record.ref, cls] = self._of_record(record, cls)
-            return self._records[record.ref, cls]
+            if (record.ref, member) not in self._records:
+                self._records[record.ref, member] = self._of_record(record, member)
+            return self._records[record.ref, member]
         return unchanged
 
-    def _of_record(self, record: Record, cls: type) -> Convert:
+    def _of_record(self, record: Record, member: Any) -> Convert:
         @cache  # Worked out late, since records may be recursive or form long chains.
         def converter() -> Convert:
-            theirs = {it.key: it for it in fields_of(cls).values()} | fields_of(cls)
+            theirs = {it.key: it for it in fields_of(member).values()} | fields_of(member)
             steps = []
             for ours in record.fields:
                 field = theirs.get(ours.name, ClassField(Any, False, ours.name))

@@ -7,7 +7,6 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
 from functools import cache
-from itertools import repeat
 from pathlib import PurePath
 from types import NoneType
 from typing import Any, get_args
@@ -19,6 +18,7 @@ from cattrs.cols import list_structure_factory
 from cattrs.gen import make_dict_structure_fn_from_attrs
 
 from touba.handlers.functions.annotations import (
+    ClassField,
     class_of,
     fields_of,
     has_attributes,
@@ -73,18 +73,16 @@ def _class_hook(annotation: Any, converter: Converter) -> _Hook:
 
     @cache  # Made late, since classes may hold each other.
     def hook() -> _Hook:
-        variables = [it.__name__ for it in getattr(cls, "__parameters__", ())]
-        bound = dict(zip(variables, get_args(annotation) or repeat(Any), strict=False))
+        bound = {it.__name__: Any for it in getattr(cls, "__parameters__", ())}
         return make_dict_structure_fn_from_attrs(
-            _attributes(cls), cls, converter, bound, _cattrs_use_alias=True
+            _attributes(cls, fields_of(annotation)), cls, converter, bound, _cattrs_use_alias=True
         )
 
     return lambda value, _: hook()(value, cls)
 
 
-def _attributes(cls: Any) -> list["attrs.Attribute[Any]"]:
+def _attributes(cls: Any, fields: dict[str, ClassField]) -> list["attrs.Attribute[Any]"]:
     """cattrs' own reading misses a quoted name in `list["Tree"]`, and fails on an unknown one."""
-    fields = fields_of(cls)
     if attrs.has(cls):
         return [it.evolve(type=fields[it.name].annotation) for it in attrs.fields(cls)]
     alike = {

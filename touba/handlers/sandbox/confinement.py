@@ -163,6 +163,9 @@ class _Layout:
 
 
 class View:
+    advice = denials.GENERAL
+    setup_fault = staticmethod(denials.setup_fault)
+
     def __init__(
         self, confinement: Confinement, bubblewrap: str, mounts: Mounts, modes: Modes, cwd: Path
     ) -> None:
@@ -217,17 +220,10 @@ class View:
         self._stamps = now._stamps
         return (now._mounts, now._inodes) == (self._mounts, self._inodes)
 
-    @property
-    def advice(self) -> str:
-        return denials.GENERAL
-
     def denial(self, stderr: bytes) -> HandlerFault | None:
         it = self._confinement
         closed = [at for at in self._mounts.listed_folders if self._modes.at(at) == "write"]
         return denials.denial(stderr, self._is_out_of_sight, closed, it.network, it.processes)
-
-    def setup_fault(self, stderr: bytes) -> HandlerFault:
-        return denials.setup_fault(stderr)
 
     def _is_out_of_sight(self, written: str) -> bool:
         path = self._cwd / written

@@ -10,11 +10,10 @@ from touba.air.definitions import Tool
 from touba.handlers.sandbox.bubblewrap import refusal
 from touba.handlers.sandbox.confinement import Confinement, Listed
 from touba.handlers.sandbox.mounts import Mode
-from touba.host.files import SECRETS_NAME, HostFiles
+from touba.host.files import PEOPLE_NAME, SECRETS_NAME, HostFiles
 from touba.host.handler_specs import OWN_PYTHON, CommandSpec, WorkerSpec
 from touba.host.manifest import Binding
 
-PEOPLE_NAME = "touba.people.json"
 _GRANT_OF = {
     "read_paths": "filesystem_read",
     "write_paths": "filesystem_write",
