@@ -19,7 +19,7 @@ _Delivery = tuple[tuple[OnEvent, ...], str, int, Event]
 
 MAX_EVENTS_IN_MEMORY = 10_000
 _EVENTS_PER_TURN = 1_000
-_GATHERING_SECONDS = 0.005
+_GATHERING_SECONDS = 0.025
 
 
 class _Spilled(NamedTuple):
