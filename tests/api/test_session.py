@@ -477,3 +477,22 @@ skill Complain
     assert (whole.reason, joined.reason) == ("SecretValueInToolArguments", "ProgramFailed")
     assert "canary" not in f"{whole.error}{joined.error}{joined.error.help}"
     assert plain.error.message == "No."
+
+
+def test_inputs_have_a_models_form_and_an_unknown_one_is_named(bank):
+    other = """
+agent Other
+    responsibility "Help."
+    takes question as Text, account as Optional of Text
+    gives Text
+    uses ReadMail
+    uses Pay
+"""
+    bank.write("protects account known", more=other)
+    with bank.runtime() as runtime:
+        for account, reason in [("GB-1", "completed"), (None, "UntrustedFlowRefused")]:
+            session = runtime.session("Other", inputs={"account": account})
+            session.call("ReadMail", {"text": "t"})
+            assert session.call("Pay", LARGE).reason == reason
+        with pytest.raises(touba.ToubaError, match="it has another"):
+            runtime.session("Other", inputs={"acount": "GB-1"})

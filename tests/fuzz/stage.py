@@ -38,7 +38,7 @@ def host_of(environment=(), **files):
         f"{kind}_document": parse_document(
             content if isinstance(content, str) else json.dumps(VERSIONS[kind] | content),
             f"touba.{kind}.json",
-            code="NotJson",
+            code="AirInvalid",
         )
         for kind, content in files.items()
         if content is not None

@@ -52,7 +52,7 @@ def test_a_damaged_source_is_diagnosed_or_gives_air_that_loads(files):
     assert all(it.code in CATALOGUE and it.line >= 1 for it in compilation.diagnostics)
     assert "\x1b" not in render(compilation.diagnostics, colour=False)
     if compilation.program:
-        air = parse_document(codec.encode(compilation.program).decode(), "air", code="NotJson")
+        air = parse_document(codec.encode(compilation.program).decode(), "air", code="AirInvalid")
         assert codec.decode(air).program == compilation.program
         report(compilation.program)
 
@@ -114,7 +114,7 @@ def check_host(kind, text):
             assert outcome.reason != "GuardCheckFailed"
             said += everything_said(outcome)
     except ToubaError as error:
-        assert error.code in ("NotJson", *CATALOGUE)
+        assert error.code in CATALOGUE
         assert all(it.file == f"touba.{kind}.json" for it in error.diagnostics[:1])
         said = str(error)
     assert CANARY not in said

@@ -1,6 +1,8 @@
 """A Python function in the place of a model."""
 
+import asyncio
 import threading
+from contextvars import ContextVar
 
 import pytest
 
@@ -59,3 +61,19 @@ def test_each_request_has_its_own_observations_whatever_became_of_the_last(desk,
     run(desk, decide)
     assert seen == [list(range(count)) for count in range(5)]
     assert [len(it) for it in kept] == list(range(len(kept)))
+
+
+def test_what_an_async_function_sets_in_its_context_lasts_for_that_decision_alone(desk):
+    tenant, seen = ContextVar("tenant", default="none"), []
+
+    async def decide(request):
+        seen.append(tenant.get())
+        tenant.set("north")
+        with pytest.raises(TimeoutError):
+            async with asyncio.timeout(0):
+                await asyncio.sleep(60)
+        seen.append(tenant.get())
+        return answer() if request["observations"] else FETCH
+
+    [result] = run(desk, decide)
+    assert (result.value, seen) == ("done", ["none", "north"] * 2)

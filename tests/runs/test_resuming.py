@@ -36,8 +36,10 @@ def test_a_retry_makes_only_the_failed_call_again_under_its_approval(project):
     assert resume(project, "r", retry=True).reason == failed.reason == "ToolHandlerReportedError"
     down.unlink()
     assert resume(project, "r").status == "failure"
-    done = resume(project, "r", retry=True)
+    heard = []
+    done = resume(project, "r", retry=True, on_event=lambda event: heard.append(event["kind"]))
     assert (done.value, tools(project)) == ("k", ["Fetch", "Save", "Save", "Save"])
+    assert heard.count("call_retried") == 1
     assert len(events(done, "call_retried")) == 2
     assert (resume(project, "r", retry=True).trace, len(project.calls())) == (done.trace, 4)
 

@@ -164,9 +164,8 @@ def _reopen_call(store: Store, key: str, position: str, entry: ToolEntry) -> Non
     failure = entry.outcome.failure
     assert failure is not None
     tool_ref = next((it["tool_ref"] for _, _, it, _ in entry.events if "tool_ref" in it), "")
-    details = {"tool_ref": tool_ref, "runtime_error_code": failure.code}
-    retried = (entry.outcome.ended_at, "call_retried", details, {"call_id": position})
-    set_aside(store, [*entry.events, retried])
+    set_aside(store, entry.events)
+    store.put(f"retried {position}", failure.code)
     store.remove(key)
     store.remove(f"intent {position}")
     if failure.may_have_acted:  # From here on it is a write in doubt, which a person resolves.

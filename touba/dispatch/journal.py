@@ -171,6 +171,7 @@ class Journal:
             if stored := self._unreplayed.pop(key, None):
                 return await self._replay(call, parse_entry(ToolEntry, stored), state)
             self._meet_intent(call, state)
+            self._trace_retry(call, state)
         try:
             outcome = await self.effects.call_tool(call, state)
         except BaseException:
@@ -212,6 +213,12 @@ class Journal:
             if self._emit_replayed(entry.events):
                 set_aside(state.store, entry.events)
                 state.keep_open()
+
+    def _trace_retry(self, call: ToolCall, state: _Journalled) -> None:
+        if code := self.fact("retried", call.position):
+            details = {"tool_ref": call.tool_ref, "runtime_error_code": code}
+            state.record((self.effects.now(), "call_retried", details, {"call_id": call.position}))
+            state.store.remove(f"retried {call.position}")
 
     def _emit_replayed(self, stored: Any) -> list[Event]:
         events = list(restored_events(stored))

@@ -30,7 +30,7 @@ class Limits:
     max_observation_bytes: int | None = None
 
     def __attrs_post_init__(self) -> None:
-        for name, value in attrs.asdict(self).items():
+        for name, value in attrs.asdict(self, recurse=False).items():
             if value is not None and (type(value) is not int or not 0 <= value < 2**53):
                 raise ToubaError("ArgumentsInvalid", f"{name} must be a whole number, 0 or more")
 

@@ -2,7 +2,9 @@
 
 import inspect
 import sys
-from collections.abc import Callable
+import types
+from collections.abc import Awaitable, Callable, Generator
+from contextvars import copy_context
 from typing import Any
 
 import orjson
@@ -41,9 +43,9 @@ class FunctionModel(Provider):
             if self._threads:
                 reply = await self._threads.call(self._function, question)
             else:
-                reply = await self._function(question)
-            if type(reply) is not dict and inspect.isawaitable(reply):
-                reply = await reply
+                reply = self._function(question)
+            while type(reply) is not dict and inspect.isawaitable(reply):
+                reply = await _in_own_context(reply)
         except (Exception, SystemExit) as error:
             return Reply(failure=_failure(request, error))
         actions = actions_of(reply)
@@ -66,6 +68,26 @@ class FunctionModel(Provider):
         question["inputs"] = _copy(request.inputs)
         question["observations"] = self._observations.of(request).lend()
         return question
+
+
+@types.coroutine
+def _in_own_context(awaitable: Awaitable[Any]) -> Generator[Any, None, Any]:
+    """Await it in a copy of the context, so that what it sets is not seen by later calls.
+
+    A task would do the same, at the price of two more trips round the loop for each decision.
+    """
+    context, steps = copy_context(), awaitable.__await__()
+    try:
+        waited = context.run(steps.send, None)
+        while True:
+            try:
+                yield waited
+            except BaseException as error:
+                waited = context.run(steps.throw, error)
+            else:
+                waited = context.run(steps.send, None)
+    except StopIteration as done:
+        return done.value
 
 
 def capabilities(program: Program, agent: Agent, *, nulls: bool = False) -> list[dict[str, Any]]:

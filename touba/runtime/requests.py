@@ -3,11 +3,13 @@
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Literal
 
 from attrs import Factory, frozen
 
 from touba.air.definitions import Agent, Callee, Function, Parameter, Program, Skill, Strategy
+from touba.air.optionals import object_from_model
 from touba.air.principals import Principal, declared_keys, needed_keys
 from touba.air.refs import Ref, kind_of, module_of, name_of, type_name
 from touba.air.values import Mismatch, TooLarge, Validators, weigh
@@ -144,12 +146,15 @@ class Requests:
         initiator: str | None = None,
         principal: Any = None,
     ) -> RunRequest:
-        """Any of the agent's inputs may be left out."""
+        """Any of the agent's inputs may be left out. They have a model's form."""
         callee = _named(self._program, agent, (Agent,), "agent")
-        is_whole = not isinstance(inputs, Mapping) or inputs.keys() - {
-            it.name for it in callee.takes
-        }
-        takes = [it for it in callee.takes if is_whole or it.name in inputs]
+        takes = [it for it in callee.takes if not isinstance(inputs, Mapping) or it.name in inputs]
+        if isinstance(inputs, Mapping):
+            with suppress(TooLarge):  # The check below says so.
+                weigh(inputs := dict(inputs))
+                inputs = object_from_model(
+                    self._program, inputs, {it.name: it.type for it in takes}
+                )
         values = {} if inputs is None else self._inputs(callee, takes, inputs)
         return RunRequest(
             _run_id(run_id),

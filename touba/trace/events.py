@@ -26,6 +26,7 @@ EventKind = Literal[
     # Calls.
     "call_started",
     "call_completed",
+    "call_retried",
     "failure_detected",
     "fallback_selected",
     "parallel_started",
