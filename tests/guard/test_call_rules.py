@@ -13,7 +13,6 @@ from touba.guard.verdicts import ApprovalNeeded, Permit, Refusal
 NOTES, LOG = "memory:app/Notes", "memory:app/Log"
 PAY, CLERK, MAIL = "tool:app/Pay", "agent:app/Clerk", ("tool:app/Mail",)
 ARGUMENTS = {"account": "GB-1", "memo": "rent", "amount": 50}
-VERDICTS = {Permit: "permit", ApprovalNeeded: "ask"}
 WRITES_NOTES = "uses memory Notes write\nrequires memory_write"
 
 
@@ -47,7 +46,9 @@ def call(**changes):
 
 def verdict(guard, **changes):
     found = guard.admit(call(**changes), 0)
-    return found.code if isinstance(found, Refusal) else VERDICTS[type(found)]
+    if isinstance(found, Refusal):
+        return found.code
+    return {Permit: "permit", ApprovalNeeded: "ask"}[type(found)]
 
 
 def approved(guard, decision=None, *, asked=(), **terms):

@@ -70,6 +70,11 @@ def test_a_protected_decision_shows_the_condition_and_the_three_ways_out():
     assert re.search(ways, found.help, re.DOTALL)
 
 
+def test_a_call_is_reported_once_and_for_its_first_argument():
+    found = only_diagnostic(main('if mail == "yes"', "    Note", "        with body as mail"))
+    assert found.message.startswith("untrusted data can reach `body` of tool `Note`, which writes")
+
+
 def test_a_chain_deeper_than_the_stack_is_followed_and_shown_in_short():
     def link(number):
         call = f"        Link{number + 1}\n            with it as it\n            into next\n"
@@ -198,6 +203,27 @@ skill Try
     )
     assert routes(compiled(source)) == [asked]
     assert routes(compiled(source + guarded)) == [asked, fetched]
+
+
+def test_routes_come_in_order_with_the_decision_first():
+    source = """\
+strategy Elsewhere
+    takes mail as Text untrusted
+    do
+        give mail
+tool Send
+    description "Send."
+    takes to as Text, body as Text
+    gives Text
+    protects
+agent Clerk
+    responsibility "Send."
+    takes mail as Text untrusted
+    gives Text
+    uses Send
+"""
+    found = [(it.source, it.argument) for it in routes(compiled(source))]
+    assert found == [("agent:app/Clerk", it) for it in (None, "body", "to")]
 
 
 def test_a_program_with_no_untrusted_has_no_sources():

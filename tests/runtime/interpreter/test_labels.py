@@ -125,6 +125,9 @@ skill Relay
     result = bank.run(Model(choose("skill:desk/Relay", text="t"), pay("GB-1")))
     [refusal] = events(result, "untrusted_flow_refused")
     assert refusal["untrusted"] == {"account": ["skill:desk/Relay"]}
+    chosen, started = events(result, "agent_capability_selected")[0], events(result, "call_started")
+    assert (chosen["agent_ref"], chosen["selected_ref"]) == ("agent:desk/Clerk", "skill:desk/Relay")
+    assert (started[1]["argument_count"], list(started[1]["untrusted"])) == (1, ["text"])
 
 
 def test_a_pinned_argument_is_clean_whatever_it_was_made_from(bank):
@@ -164,7 +167,7 @@ skill Keep
     with bank.runtime() as runtime, runtime.session("Clerk", **FOR) as session:
         assert session.call("Keep").status == "success"
     assert bank.made("Note") == ["GB-1", "GB-1"]
-    endorsed = [it["target_ref"] for it in events(result, "call_completed") if it.get("endorsed")]
+    endorsed = [it["target_ref"] for it in events(result, "call_completed") if "endorsed" in it]
     assert endorsed == ["skill:desk/Checked"]
 
 
