@@ -71,6 +71,10 @@ def test_a_per_memory_needs_its_key_and_tells_the_handler_the_partition():
         assert (sent, permit.partitions) == ({NOTES: customer, LOG: None}, {NOTES: customer})
 
 
+def test_a_call_that_was_recorded_without_the_newer_fields_is_an_ordinary_one():
+    assert not (call().in_session or call().was_rejected or call().writes_in_doubt)
+
+
 def test_a_pinned_argument_must_be_the_principals():
     it = guard("pins account as customer")
     assert verdict(it) == verdict(it, principal={"customer": ""}) == "PrincipalMissing"

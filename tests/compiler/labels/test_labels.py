@@ -75,6 +75,23 @@ def test_a_call_is_reported_once_and_for_its_first_argument():
     assert found.message.startswith("untrusted data can reach `body` of tool `Note`, which writes")
 
 
+def test_a_condition_on_something_else_does_not_lift_it_and_the_help_extends_it():
+    source = """\
+tool Send
+    takes to as Text, is_urgent as Boolean
+    gives Text
+    protects to
+    human.approve
+        when is_urgent
+strategy Main
+    takes to as Text untrusted, is_urgent as Boolean
+    uses Send
+    do
+        Send
+"""
+    assert "add `or untrusted` to its `when`" in only_diagnostic(source).help
+
+
 def test_a_chain_deeper_than_the_stack_is_followed_and_shown_in_short():
     def link(number):
         call = f"        Link{number + 1}\n            with it as it\n            into next\n"
@@ -94,6 +111,7 @@ def test_a_chain_deeper_than_the_stack_is_followed_and_shown_in_short():
     assert len(found.related) == 13
     assert "`Inbox`" in found.related[0].message
     assert found.related[1].message.startswith("after more steps")
+    assert found.related[1].span.line + 1 == found.related[2].span.line
 
 
 def test_routes_include_what_a_model_may_choose_and_what_a_person_lifts():
