@@ -244,6 +244,27 @@ agent Clerk
     assert found == [("agent:app/Clerk", it) for it in (None, "body", "to")]
 
 
+def test_a_value_that_one_call_gives_back_does_not_reach_the_result_of_another():
+    source = """\
+function Same
+    takes value as Text
+    gives Text
+    do
+        give value
+function Fixed
+    takes value as Text
+    gives Text
+    do
+        Same
+        Same
+            with value as "GB-1"
+            into fixed
+        give fixed
+"""
+    call = "Fixed", "    with value as mail", "    into payee", "Settle"
+    assert routes(compiled(main(*call, before=source), bank=BANK)) == []
+
+
 def test_a_program_with_no_untrusted_has_no_sources():
     source = main("ask", '    with prompt as "Who?"', "    into payee", "Settle")
     assert routes(compiled(source, bank=BANK.replace(" untrusted", ""))) == []
