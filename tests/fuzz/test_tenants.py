@@ -7,7 +7,9 @@ import pytest
 from hypothesis import given
 
 from tests.fuzz.profile import cases, generated
+from tests.fuzz.stage import checked
 from tests.project import Project, choose
+from touba.air.principals import declared_keys
 
 CUSTOMERS = ("a", "A", "a ", "a-b", "a%", "a*", "a' OR '1'='1", '"a" OR b', "\u00e4", "a\u0308")
 KEYS = ("k", "k%", "a/k", "../a")
@@ -163,3 +165,8 @@ def test_a_pin_is_filled_in_and_any_other_value_is_refused(passes_customer):
     both, refused = ["x", "y"], "PrincipalMismatch"
     expected = ["w", "w", refused, both, refused if passes_customer else both]
     assert [it["code"] if isinstance(it, dict) else it for it in seen] == expected
+
+
+def test_a_shared_memory_has_no_key():
+    program = checked(source(False, False) + "memory Shared\n").program
+    assert declared_keys(program) == {"customer"}
