@@ -189,3 +189,10 @@ def test_erasing_names_a_shared_memory_that_a_pinned_tool_writes(sqlite):
     pay += "    pins customer\n    uses memory Payments append\n    requires memory_append\n"
     sqlite.declare(declarations=pay)
     assert sqlite.erase("ana")["not_erased"]["memories"] == ["memory:desk/Payments"]
+
+
+def test_a_vowel_sign_does_not_end_a_word(shelf):
+    for text in ("किताब", "कि", "كَتَبَ"):
+        shelf.value("append", value=text)
+    assert shelf.value("search", query="किताब") == ["किताब"]
+    assert shelf.value("search", query="كتب") == ["كَتَبَ"]

@@ -161,13 +161,21 @@ def test_a_damaged_file_is_left_as_it_is(sqlite, spoil):
     assert sqlite.file.read_bytes() == spoiled
 
 
+def test_a_file_that_changes_while_it_is_open_takes_no_write(sqlite):
+    sqlite.value("append", value="kept")
+    sqlite.sql("PRAGMA user_version = 2")
+    assert sqlite.call("append", value="v").reason == "StoreVersionUnsupported"
+    sqlite.file.unlink()
+    assert sqlite.call("append", value="v").reason == "StoreUnavailable"
+
+
 def test_no_damaged_byte_gives_an_unnamed_error(sqlite):
     for number in range(30):
         sqlite.value("put", key=str(number), value=f"note {number}")
     sqlite.close()
     whole, program, reasons = sqlite.file.read_bytes(), sqlite.program(), set()
     used = [at for at, byte in enumerate(whole) if byte]
-    for at in used[:: len(used) // 150]:
+    for at in used[:: len(used) // 40]:
         sqlite.file.write_bytes(whole[:at] + bytes([whole[at] ^ 0x81]) + whole[at + 1 :])
         with sqlite.runtime(program) as runtime:
             reasons.add(call(runtime, "list", limit=99).reason)

@@ -9,10 +9,13 @@ from collections.abc import Iterable
 
 MAX_WORD_LENGTH = 64
 
-_ACCENTS = re.compile("[\u0300-\u036f]")
+_ACCENTS = re.compile("[\u0300-\u036f\u05b0-\u05bd\u05c1\u05c2\u064b-\u065f]")
+"""With the vowel points of Hebrew and Arabic, which most writers leave out."""
 _UNSPACED = "\u3041-\u3096\u30a1-\u30fa\u3400-\u9fff"
 """Chinese and Japanese put no space between words, so each character counts as one."""
-_WORD = re.compile(f"[{_UNSPACED}]|[^\\W_{_UNSPACED}]+")
+_INDIC = "\u0900-\u0963\u0966-\u0df3"
+"""Their vowel signs are part of a word, though Unicode does not count them as letters."""
+_WORD = re.compile(f"[{_UNSPACED}]|[{_INDIC}]+|[^\\W_{_UNSPACED}{_INDIC}]+")
 _SHORT_ROW_WORDS = 10
 """Added to each length, so that a row of one word does not win by being short."""
 

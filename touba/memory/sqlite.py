@@ -68,6 +68,7 @@ class _Busy(Exception):
 
 class SqliteConnection:
     _connection: sqlite3.Connection
+    _file: os.stat_result
 
     def __init__(self, database: Sqlite) -> None:
         self._database = database
@@ -78,6 +79,8 @@ class SqliteConnection:
         def transact() -> T:
             self.execute("BEGIN IMMEDIATE" if attempt.writes else "BEGIN")
             try:
+                if attempt.writes:
+                    self._check_the_file()
                 result = work()
                 attempt.before_commit()
                 self.execute("COMMIT")
@@ -113,6 +116,14 @@ class SqliteConnection:
         if self._is_open:
             self._is_open = False
             self._connection.close()
+
+    def _check_the_file(self) -> None:
+        """SQLite would go on writing to a file that was deleted or replaced since it opened it."""
+        path = self._database.path
+        if not (path.exists() and os.path.samestat(self._file, path.stat())):
+            message = f"{self._database} was deleted or replaced while it was open"
+            raise ToubaError("StoreUnavailable", message, help="Restart this process.")
+        check_version(self._database, self.execute("PRAGMA user_version")[0][0])
 
     def _empty_the_log(self) -> None:
         [(is_blocked, _, _)] = self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -153,6 +164,7 @@ class SqliteConnection:
                 path.touch(0o600)  # SQLite gives the -wal and -shm files the same mode.
         if not os.path.isfile(path):
             raise damaged(self._database, "is not a file")
+        self._file = path.stat()
         self._connection = sqlite3.connect(
             path, timeout=0, isolation_level=None, check_same_thread=False
         )
