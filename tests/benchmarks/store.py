@@ -4,7 +4,7 @@ Usage: python -m tests.benchmarks.store [CUSTOMERS]. Each customer has 100 rows.
 
 Both stores use a write-ahead log, and sync each write. The rest is not like for like: LangGraph's
 calls are bare, with no guard, trace or provenance, and it has no text index to keep or to search.
-Ours are made 25 to a run, so each also bears its share of the run's start.
+Our store alone is the nearest match. Governed calls are made 25 to a run, and share its start.
 """
 
 import asyncio
@@ -15,19 +15,25 @@ import sys
 import tempfile
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from random import Random
 from statistics import median
+from uuid import uuid4
 
-from tests.memory.shelves import NOTES, Shelf, source
+from tests.memory.shelves import NOTES, Shelf, source, tool_of
+from touba.memory.calls import StoreCall
+from touba.memory.database import Attempt
+from touba.memory.sqlite import Sqlite
 
 ROWS_EACH, FEW_CUSTOMERS, ROUNDS = 100, 100, 3
-RUNS, CALLS_PER_RUN, SECONDS_PER_OPERATION = 20, 25, 0.5
+RUNS, CALLS_PER_RUN, SECONDS_PER_OPERATION = 20, 25, 0.25
 WRITERS, HANDLER_SECONDS = 200, 0.01
 OPERATIONS = ("get", "put", "search")
+REWRITTEN = "a note on topic0 that was written again"
 ARGUMENTS = {
     "get": ["key as text"],
-    "put": ["key as text", 'value as "a note on topic0 that was written again"'],
+    "put": ["key as text", f'value as "{REWRITTEN}"'],
     "search": ["query as text", "limit as 20"],
 }
 LOOP = """
@@ -140,6 +146,32 @@ def ours(folder, customers):
     return found | {"MiB": int(peak) / 1024}
 
 
+def ours_alone(folder, customers):
+    """The store's own work, provenance included, with no run, guard, trace or second thread."""
+    shelf = shelf_in(folder)
+    program, database = shelf.program()._checked.program, Sqlite(shelf.file)
+
+    def run(operation, customer, texts):
+        tool = program.definitions[f"tool:desk/{tool_of(operation)}"]
+        served = program, tool, operation, program.definitions[NOTES], database
+        for text in texts:
+            request = {
+                "call_id": uuid4().hex,
+                "arguments": {"key": text, "query": text, "value": REWRITTEN},
+                "execution_context": {"run_id": "bare", "agent_ref": tool.ref},
+                "resource_bindings": [
+                    {"resource_ref": NOTES, "partition": customer, **shelf.resource}
+                ],
+            }
+            call = StoreCall(*served, request, max_reply_bytes=1 << 20, needs_metadata=False)
+            attempt = Attempt(60, writes=operation == "put")
+            reply = connection.transaction(partial(call.answer, connection), attempt)
+            assert b"written_at" in reply
+
+    with closing(database.connect()) as connection:
+        return seconds_per_call(run, customers)
+
+
 def theirs(folder, customers):
     """Without embeddings it has no text search, so its `search` filters by a field."""
     from langgraph.store.sqlite import SqliteStore
@@ -195,7 +227,7 @@ def main(many=10_000):
             folder.mkdir()
             fill_ours(folder, customers)
             fill_theirs(folder, customers)
-        sides = [(side, it) for side in ("ours", "theirs") for it in sizes]
+        sides = [(side, it) for side in ("ours", "ours_alone", "theirs") for it in sizes]
         rounds = [{it: measured(it[0], sizes[it[1]], it[1]) for it in sides} for _ in range(ROUNDS)]
 
         def figures(key, side):
@@ -204,10 +236,12 @@ def main(many=10_000):
         print(f"At {FEW_CUSTOMERS * ROWS_EACH:,} rows and at {many * ROWS_EACH:,}:")
         for operation in OPERATIONS:
             (few, lots), peer = figures(operation, "ours"), figures(operation, "theirs")
+            alone = figures(operation, "ours_alone")
             bar = "" if operation == "put" else "; bar 2"
             print(
                 f"  governed {operation}: {few * 1e6:,.0f} and {lots * 1e6:,.0f} µs "
                 f"({lots / few:.2f} times{bar}). "
+                f"Our store alone: {alone[0] * 1e6:,.0f} and {alone[1] * 1e6:,.0f} µs. "
                 f"LangGraph's store: {peer[0] * 1e6:,.0f} and {peer[1] * 1e6:,.0f} µs"
             )
         print("  (Its calls have no guard or trace, and its search is a filter on one field.)")

@@ -105,11 +105,10 @@ class _Comparison:
         before = {it.name: it.default and self._old.symbols.of(it.default, {}) for it in was.fields}
         for field in now.fields:
             default = field.default and self._new.symbols.of(field.default, {})
+            is_changed = default and default != before.get(field.name, default)
             if field.name not in before and now.ref in self._sent:
                 yield "capability_gained", f"a tool is now sent {field.name}"
-            elif (
-                default and default != before.get(field.name, default) and now.ref in self._crossing
-            ):
+            elif is_changed and now.ref in self._crossing:
                 yield "limit_loosened", f"{field.name} has another default"
 
     def _approval(self, was: Tool, now: Tool) -> Losses:
