@@ -23,7 +23,8 @@ from touba.host.files import HostFiles, raise_errors
 from touba.host.handler_specs import StoreSpec, SuppliedSpec
 from touba.host.matching import mismatches
 from touba.runtime.entry import Interpreter
-from touba.runtime.requests import Requests, RunOutcome, RunRequest
+from touba.runtime.outcome import RunOutcome
+from touba.runtime.requests import Requests, RunRequest
 from touba.trace.sink import EventSink
 
 if TYPE_CHECKING:

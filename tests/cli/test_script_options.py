@@ -10,7 +10,7 @@ from tests.runs.sqlite.stories import CLERK, SAVE, desk, refusal
 from touba.cli.run_summary import run_summary
 from touba.cli.script_options import ScriptOptions
 from touba.runs.decision_provider import load_decision_provider
-from touba.runtime.requests import RunOutcome
+from touba.runtime.outcome import RunOutcome
 from touba.trace.writing import Trace
 
 ASKS_THEN_DELEGATES = """

@@ -9,7 +9,7 @@ from touba.api.arguments import StrPath
 from touba.diagnostics import ToubaError
 from touba.documents.files import write_atomically
 from touba.runs.envelope import pending_of
-from touba.runtime.requests import RunOutcome, Status
+from touba.runtime.outcome import RunOutcome, Status
 from touba.trace.writing import Trace
 
 

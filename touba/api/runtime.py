@@ -15,15 +15,17 @@ from touba.api.program import Program
 from touba.api.result import Result
 from touba.api.session import Session
 from touba.diagnostics import Diagnostic, ToubaError, did_you_mean
-from touba.dispatch.effects import Decision, Resolution
+from touba.dispatch.effects import Resolution
 from touba.dispatch.limits import Limits
+from touba.guard.decisions import Decision
 from touba.runs.background import Job
 from touba.runs.decisions import answered, checked_name, signed
 from touba.runs.envelope import doubt_json, request_json, summary_json
 from touba.runs.listening import OnEvent
 from touba.runs.records import FINISHED, RunQuery, RunState
 from touba.runs.service import RunService
-from touba.runtime.requests import RunOutcome, checked_principal
+from touba.runtime.outcome import RunOutcome
+from touba.runtime.requests import checked_principal
 from touba.trace.sink import Listener
 
 

@@ -20,7 +20,8 @@ from touba.api.result import Result, save_trace
 from touba.diagnostics import ToubaError
 from touba.runs.background import Job
 from touba.runs.envelope import request_json
-from touba.runtime.requests import RunOutcome, RunRequest
+from touba.runtime.outcome import RunOutcome
+from touba.runtime.requests import RunRequest
 from touba.trace.sink import Listener
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from typing import Any
 from touba.cli.backend import Connection
 from touba.runs.background import Job
 from touba.runs.service import RunService
-from touba.runtime.requests import RunOutcome
+from touba.runtime.outcome import RunOutcome
 from touba.trace.sink import Listener
 
 Step = Callable[[RunService, Listener | None], Coroutine[Any, Any, RunOutcome]]

@@ -16,7 +16,7 @@ from touba.diagnostics import ToubaError, printable
 from touba.diagnostics.faults import Failure
 from touba.documents.files import write_atomically
 from touba.runs.envelope import result_json
-from touba.runtime.requests import RunOutcome
+from touba.runtime.outcome import RunOutcome
 from touba.trace.writing import refused_admission
 
 Style = Literal["show", "result", "trace", "all", "json", "run-summary"]

@@ -9,7 +9,7 @@ import orjson
 from touba.audit.summary import summarise
 from touba.diagnostics.catalogue import CATALOGUE
 from touba.runs.envelope import pending_of
-from touba.runtime.requests import RunOutcome
+from touba.runtime.outcome import RunOutcome
 from touba.trace.events import iso_time
 from touba.trace.reading import trace_from
 

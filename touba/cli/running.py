@@ -18,7 +18,8 @@ from touba.runs.decisions import answered
 from touba.runs.records import RunDetails
 from touba.runs.service import RunService
 from touba.runs.setup import Setup
-from touba.runtime.requests import RunOutcome, new_run_id
+from touba.runtime.outcome import RunOutcome
+from touba.runtime.requests import new_run_id
 from touba.trace.sink import Listener
 
 _STAGE_OF_CODE = {

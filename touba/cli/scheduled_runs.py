@@ -14,7 +14,8 @@ from touba.diagnostics.faults import Failure
 from touba.dispatch.limits import Limits, lowest
 from touba.host.triggers import bind_trigger, named_trigger, require_kind
 from touba.runs.service import RunService
-from touba.runtime.requests import RunOutcome, RunRequest
+from touba.runtime.outcome import RunOutcome
+from touba.runtime.requests import RunRequest
 from touba.server.events import Events
 from touba.server.schedules import Interval, timetable_of
 from touba.trace.events import Event

@@ -12,11 +12,12 @@ from touba.cli.reporting import json_text
 from touba.cli.terminal import note, print_error
 from touba.diagnostics import ToubaError, printable
 from touba.diagnostics.faults import Fault
-from touba.dispatch.effects import Decision, PersonRequest
+from touba.dispatch.effects import PersonRequest
+from touba.guard.decisions import Decision
 from touba.runs.decisions import accept, answered, signed
 from touba.runs.envelope import principal_of
 from touba.runs.records import RunDetails, RunSummary, UncertainWrite
-from touba.runtime.requests import RunOutcome
+from touba.runtime.outcome import RunOutcome
 from touba.trace.events import iso_time
 
 _MOST_LISTED = 10

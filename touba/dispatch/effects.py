@@ -18,7 +18,6 @@ from touba.diagnostics import ToubaError
 from touba.diagnostics.faults import Failure
 from touba.documents.shapes import Shapes
 from touba.guard.calls import Flow
-from touba.guard.decisions import Decision as Decision
 from touba.guard.decisions import Terms
 
 T = TypeVar("T")

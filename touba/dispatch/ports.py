@@ -7,7 +7,6 @@ from typing import Any, Protocol
 from touba.air.definitions import Tool
 from touba.air.refs import Ref
 from touba.dispatch.effects import (
-    Decision,
     Intent,
     ModelOutcome,
     ModelRequest,
@@ -16,6 +15,7 @@ from touba.dispatch.effects import (
     ToolOutcome,
 )
 from touba.guard.calls import ToolCall
+from touba.guard.decisions import Decision
 from touba.guard.verdicts import Permit
 from touba.trace.events import Event
 

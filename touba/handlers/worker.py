@@ -17,7 +17,7 @@ from touba.sdk._serving import REPLIES_BEGIN
 MAX_WORKERS = 16
 
 _POLL_SECONDS = 0.001
-_TURNS_BEFORE_TIMER = 16
+_TURNS_BEFORE_TIMER = 64  # Waking an idle core of a virtual machine can take half a millisecond.
 _ADVICE = "A worker reads one line, then writes and flushes one line."
 
 

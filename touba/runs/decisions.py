@@ -8,8 +8,8 @@ from touba.air.definitions import Program, Tool
 from touba.air.refs import name_of, type_name
 from touba.air.values import Mismatch, TooLarge, Validators, weigh
 from touba.diagnostics import ToubaError, did_you_mean
-from touba.dispatch.effects import Decision, PersonRequest, Resolution
-from touba.guard.decisions import objection
+from touba.dispatch.effects import PersonRequest, Resolution
+from touba.guard.decisions import Decision, objection
 from touba.runs.records import Question, UncertainWrite
 from touba.trace.events import iso_time
 

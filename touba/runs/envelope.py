@@ -6,7 +6,7 @@ from touba.air.principals import Principal
 from touba.dispatch.effects import PersonRequest
 from touba.runs.decisions import interaction_ref
 from touba.runs.records import Question, RunSummary, UncertainWrite
-from touba.runtime.requests import RunOutcome, pending_json
+from touba.runtime.outcome import RunOutcome, pending_json
 from touba.trace.events import iso_time, payload
 
 

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from touba.dispatch.effects import Decision, PersonRequest, to_json
+from touba.dispatch.effects import PersonRequest, to_json
 from touba.dispatch.entries import without_refusals
+from touba.guard.decisions import Decision
 
 
 class MemoryStore:

@@ -7,7 +7,7 @@ from touba.diagnostics.faults import Failure
 from touba.dispatch.entries import open_intents
 from touba.runs.memory_store import MemoryStore
 from touba.runs.records import RunState, UncertainWrite
-from touba.runtime.requests import RunOutcome
+from touba.runtime.outcome import RunOutcome
 from touba.trace.writing import Trace
 
 # These end a start of the run, and say nothing of the run itself.

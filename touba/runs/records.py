@@ -8,7 +8,8 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 from attrs import Factory, frozen
 
 from touba.air.refs import Ref
-from touba.dispatch.effects import Decision, PersonRequest, Resolution
+from touba.dispatch.effects import PersonRequest, Resolution
+from touba.guard.decisions import Decision
 
 T = TypeVar("T")
 

@@ -6,8 +6,9 @@ from typing import Any
 import orjson
 
 from touba.diagnostics import ToubaError
-from touba.dispatch.effects import Decision, Resolution, to_json
+from touba.dispatch.effects import Resolution, to_json
 from touba.documents.leaks import holds_any
+from touba.guard.decisions import Decision
 from touba.runtime.requests import RunRequest
 
 Secrets = Sequence[str]

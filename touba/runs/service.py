@@ -5,8 +5,9 @@ from typing import Protocol
 
 from touba.air.check import Checked
 from touba.air.principals import Principal
-from touba.dispatch.effects import Decision, Resolution
+from touba.dispatch.effects import Resolution
 from touba.dispatch.limits import Limits
+from touba.guard.decisions import Decision
 from touba.runs.records import (
     ErasedRuns,
     Page,
@@ -18,7 +19,8 @@ from touba.runs.records import (
     Submitted,
     UncertainWrite,
 )
-from touba.runtime.requests import RunOutcome, RunRequest
+from touba.runtime.outcome import RunOutcome
+from touba.runtime.requests import RunRequest
 from touba.trace.sink import Listener
 
 SHUTDOWN = "shutdown"

@@ -18,8 +18,9 @@ from touba.runtime.interpreter.calls import failure_details, run_routine
 from touba.runtime.interpreter.frames import BranchState, Frame
 from touba.runtime.interpreter.sources import untrusted
 from touba.runtime.interpreter.typed import within_limits
+from touba.runtime.outcome import RunOutcome, Status
 from touba.runtime.prepared import PreparedProgram
-from touba.runtime.requests import RunOutcome, RunRequest, Status
+from touba.runtime.requests import RunRequest
 from touba.trace.events import Event, EventKind, payload
 from touba.trace.writing import Trace
 

@@ -1,4 +1,4 @@
-"""What a run is asked to do, checked before it starts, and how it ended."""
+"""What a run is asked to do, checked before it starts."""
 
 import os
 import re
@@ -14,13 +14,8 @@ from touba.air.principals import Principal, declared_keys, needed_keys
 from touba.air.refs import Ref, kind_of, module_of, name_of, type_name
 from touba.air.values import Mismatch, TooLarge, Validators, weigh
 from touba.diagnostics import ToubaError, did_you_mean
-from touba.diagnostics.faults import Failure
-from touba.dispatch.effects import PersonRequest
 from touba.dispatch.limits import Limits
-from touba.trace.events import iso_time, payload
-from touba.trace.writing import Trace
 
-Status = Literal["success", "failure", "stopped", "cancelled"]
 _RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]{0,127}")
 _KEY = re.compile(r"[a-z_][A-Za-z0-9_]{0,31}")
 _PRINCIPAL_VALUE = re.compile(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,256}")
@@ -57,41 +52,6 @@ class RunRequest:
     decisions: dict[Ref, GivenDecision] = Factory(dict)
     principal: Principal = Factory(dict)
     trigger: Triggered | None = None
-
-
-@frozen
-class RunOutcome:
-    run_id: str
-    status: Status
-    reason: str
-    trace: Trace
-    result: Any = None
-    messages: tuple[dict[str, str], ...] = ()
-    pending: tuple[PersonRequest, ...] = ()
-    failure: Failure | None = None
-    elapsed_ms: float = 0
-    """Active time over every start of the run."""
-    steps: int = 0
-    cancel_message: str | None = None
-    is_resumable: bool = False
-    """It failed only because today's policy refuses a read that it had recorded."""
-
-
-def pending_json(request: PersonRequest) -> dict[str, Any]:
-    """An open question, as the JSON envelope and the Python API show it."""
-    expires_at = request.expires_at and iso_time(request.expires_at)
-    shown = {"prompt" if request.kind == "input" else "context": request.context}
-    return shown | payload(
-        request_id=request.request_id,
-        kind=request.kind,
-        mode=request.mode,
-        owner_ref=request.owner_ref,
-        tool_ref=request.tool_ref,
-        roles=list(request.roles),
-        expires_at=expires_at,
-        untrusted={name: list(refs) for name, refs in request.untrusted.items()} or None,
-        untrusted_decision=list(request.untrusted_decision) or None,
-    )
 
 
 def new_run_id() -> str:

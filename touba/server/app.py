@@ -11,7 +11,7 @@ from starlette.routing import Match
 from touba.air.check import Checked
 from touba.air.refs import module_of, name_of
 from touba.diagnostics import ToubaError
-from touba.runtime.requests import pending_json
+from touba.runtime.outcome import pending_json
 from touba.server.access import Access
 from touba.server.bodies import INVALID
 from touba.server.inbox import inbox_routes

@@ -22,7 +22,8 @@ from touba.runs.service import RunService
 from touba.runs.temporal import server_workflows as workflows
 from touba.runs.temporal import worker
 from touba.runs.temporal.service import TemporalRuns
-from touba.runtime.requests import RunOutcome, RunRequest, Triggered
+from touba.runtime.outcome import RunOutcome
+from touba.runtime.requests import RunRequest, Triggered
 from touba.server.cluster_schedules import publish
 from touba.server.notices import Notifier
 from touba.server.progress import Progress

@@ -11,7 +11,8 @@ from touba.diagnostics.catalogue import CATALOGUE
 from touba.runs.records import Submitted
 from touba.runs.service import SHUTDOWN, RunService
 from touba.runs.sqlite.local import LocalRuns
-from touba.runtime.requests import RunOutcome, RunRequest
+from touba.runtime.outcome import RunOutcome
+from touba.runtime.requests import RunRequest
 from touba.server.chores import growing_pause, keep_notifying, keep_polling, keep_schedule
 from touba.server.faults import log_fault
 from touba.server.notices import Notifier

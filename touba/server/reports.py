@@ -10,7 +10,7 @@ from pathlib import Path
 from touba.diagnostics import ToubaError
 from touba.documents.files import write_atomically
 from touba.runs.listening import EventRelay, OnEvent
-from touba.runtime.requests import RunOutcome
+from touba.runtime.outcome import RunOutcome
 from touba.server.settings import ServerSettings
 from touba.trace.sink import Listener
 

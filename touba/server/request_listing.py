@@ -7,10 +7,10 @@ from typing import Any
 from touba.air.check import Checked
 from touba.air.definitions import Tool
 from touba.diagnostics import ToubaError
-from touba.dispatch.effects import Decision, PersonRequest
-from touba.guard.decisions import objection
+from touba.dispatch.effects import PersonRequest
+from touba.guard.decisions import Decision, objection
 from touba.runs.records import FINISHED, RunQuestion
-from touba.runtime.requests import RunOutcome, pending_json
+from touba.runtime.outcome import RunOutcome, pending_json
 from touba.server.people import Person
 from touba.server.reasons import Reasons
 from touba.server.runner import Runner

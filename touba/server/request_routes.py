@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 
 from touba.air.check import Checked
 from touba.diagnostics import ToubaError
-from touba.dispatch.effects import Decision
+from touba.guard.decisions import Decision
 from touba.runs import decisions
 from touba.runs.records import Page
 from touba.server import schemas

@@ -6,7 +6,8 @@ from typing import Protocol
 from touba.diagnostics import ToubaError
 from touba.runs.records import Submitted
 from touba.runs.service import RunService
-from touba.runtime.requests import RunOutcome, RunRequest
+from touba.runtime.outcome import RunOutcome
+from touba.runtime.requests import RunRequest
 from touba.server.events import Events
 from touba.server.progress import Progress
 from touba.server.schedules import Timetable

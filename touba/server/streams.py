@@ -11,7 +11,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from touba.diagnostics import ToubaError
-from touba.runtime.requests import RunOutcome
+from touba.runtime.outcome import RunOutcome
 from touba.server.bodies import INVALID
 from touba.server.runner import POLL_SECONDS, Runner
 from touba.trace.events import Event

@@ -7,7 +7,7 @@ import typer
 
 from touba.cli.backend import BackendOptions, RunArgument, ask_service, placed
 from touba.cli.waiting import describe, how_to_go_on
-from touba.dispatch.effects import Decision
+from touba.guard.decisions import Decision
 from touba.runs.decisions import answered, signed
 from touba.runs.records import Question, RunSummary
 from touba.runs.service import RunService

@@ -23,7 +23,8 @@ from touba.runs.sqlite import question_rows, run_rows
 from touba.runs.sqlite.run_rows import StoredRun
 from touba.runs.sqlite.state import State
 from touba.runs.sqlite.store import FileStore
-from touba.runtime.requests import RunOutcome, RunRequest
+from touba.runtime.outcome import RunOutcome
+from touba.runtime.requests import RunRequest
 from touba.trace.sink import EventSink, Listener
 
 if TYPE_CHECKING:

@@ -11,9 +11,10 @@ from attrs import evolve
 from touba.air.check import Checked
 from touba.air.principals import Principal
 from touba.diagnostics import Diagnostic, ToubaError
-from touba.dispatch.effects import Decision, Resolution
+from touba.dispatch.effects import Resolution
 from touba.dispatch.entries import parse_entry, resolve_intent
 from touba.dispatch.limits import Limits
+from touba.guard.decisions import Decision
 from touba.runs import decisions, secrets
 from touba.runs.engines import Engines
 from touba.runs.errors import cannot_erase, run_conflict, run_finished, run_not_found
@@ -39,7 +40,8 @@ from touba.runs.sqlite.driver import Cancellation, Driver
 from touba.runs.sqlite.run_rows import StoredRun
 from touba.runs.sqlite.state import State, Work, files_of
 from touba.runs.sqlite.store import FileStore, stored_entries
-from touba.runtime.requests import RunOutcome, RunRequest
+from touba.runtime.outcome import RunOutcome
+from touba.runtime.requests import RunRequest
 from touba.trace.sink import Listener
 
 if TYPE_CHECKING:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from touba.dispatch.effects import Decision, PersonRequest, to_json
+from touba.dispatch.effects import PersonRequest, to_json
 from touba.dispatch.entries import parse_entry
+from touba.guard.decisions import Decision
 from touba.runs import decisions
 from touba.runs.records import Question
 

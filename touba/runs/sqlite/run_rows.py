@@ -17,7 +17,8 @@ from touba.runs.records import FINISHED, RunState
 from touba.runs.setup import Setup
 from touba.runs.sqlite import question_rows
 from touba.runs.sqlite.schema import id_range
-from touba.runtime.requests import RunOutcome, RunRequest, Status
+from touba.runtime.outcome import RunOutcome, Status
+from touba.runtime.requests import RunRequest
 from touba.trace.writing import Trace
 
 if TYPE_CHECKING:

@@ -31,7 +31,8 @@ from touba.runs.sqlite.faults import BUSY_SECONDS
 from touba.runs.sqlite.schema import id_range
 from touba.runs.sqlite.state import State
 from touba.runs.sqlite.store import FileStore
-from touba.runtime.requests import RunOutcome, RunRequest
+from touba.runtime.outcome import RunOutcome
+from touba.runtime.requests import RunRequest
 from touba.runtime.sessions.session import AgentSession
 from touba.trace.sink import Listener
 

@@ -4,8 +4,9 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from touba.diagnostics import ToubaError
-from touba.dispatch.effects import Decision, PersonRequest
+from touba.dispatch.effects import PersonRequest
 from touba.dispatch.entries import diverged
+from touba.guard.decisions import Decision
 from touba.runs.decisions import expiry
 from touba.runs.memory_store import MemoryStore, encoded
 from touba.runs.secrets import Secrets, refuse_secrets

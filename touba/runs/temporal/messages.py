@@ -15,17 +15,10 @@ from temporalio.exceptions import ApplicationError
 from touba.air.refs import Ref
 from touba.diagnostics import ToubaError
 from touba.diagnostics.faults import Failure, Written
-from touba.dispatch.effects import (
-    Decision,
-    Intent,
-    ModelRequest,
-    Resolution,
-    ToolOutcome,
-    from_json,
-    to_json,
-)
+from touba.dispatch.effects import Intent, ModelRequest, Resolution, ToolOutcome, from_json, to_json
 from touba.dispatch.limits import Limits
 from touba.documents.files import MIB
+from touba.guard.decisions import Decision
 from touba.runs.errors import run_conflict
 from touba.runs.records import RunSummary
 from touba.runtime.requests import RunRequest

@@ -13,7 +13,7 @@ from touba.diagnostics.faults import Failure
 from touba.dispatch.effects import PersonRequest, from_json, to_json
 from touba.documents.files import MIB
 from touba.runs.temporal.messages import Page
-from touba.runtime.requests import RunOutcome, Status
+from touba.runtime.outcome import RunOutcome, Status
 from touba.trace.writing import Trace
 
 PAGE_BYTES = MIB // 2

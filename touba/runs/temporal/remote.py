@@ -29,7 +29,7 @@ from touba.runs.records import RunDetails
 from touba.runs.temporal import messages, pages
 from touba.runs.temporal.connection import Connection, server_fault
 from touba.runs.temporal.messages import Cancel, FirstPages, Page, Resume, Status, pack, unpack
-from touba.runtime.requests import RunOutcome
+from touba.runtime.outcome import RunOutcome
 from touba.trace.sink import Listener
 
 Notify = Callable[[str], None]

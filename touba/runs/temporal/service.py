@@ -15,8 +15,9 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from touba.air.check import Checked
 from touba.air.principals import Principal
 from touba.diagnostics import ToubaError
-from touba.dispatch.effects import Decision, Resolution
+from touba.dispatch.effects import Resolution
 from touba.dispatch.limits import Limits
+from touba.guard.decisions import Decision
 from touba.runs import decisions, programs, secrets
 from touba.runs.errors import cannot_erase, run_conflict, run_finished
 from touba.runs.records import (
@@ -54,7 +55,8 @@ from touba.runs.temporal.remote import (
     fetch_air,
     has_begun,
 )
-from touba.runtime.requests import RunOutcome, RunRequest
+from touba.runtime.outcome import RunOutcome
+from touba.runtime.requests import RunRequest
 from touba.trace.sink import Listener
 
 _MAY_APPLY = "It may still get this message: check with `touba runs show`."

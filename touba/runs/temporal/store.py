@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from touba.dispatch.effects import Decision, PersonRequest
+from touba.dispatch.effects import PersonRequest
 from touba.dispatch.entries import diverged
+from touba.guard.decisions import Decision
 from touba.runs.decisions import expiry
 from touba.runs.memory_store import MemoryStore
 from touba.runs.records import Question

@@ -17,10 +17,11 @@ from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, WorkflowAlreadyStartedError
 
 from touba.diagnostics import ToubaError
-from touba.dispatch.effects import Decision, PersonRequest, Resolution, to_json
+from touba.dispatch.effects import PersonRequest, Resolution, to_json
 from touba.dispatch.entries import prepare_retry, resolve_intent
 from touba.dispatch.journal import Journal
 from touba.dispatch.limits import Limits
+from touba.guard.decisions import Decision
 from touba.runs import decisions
 from touba.runs.errors import run_finished
 from touba.runs.memory_store import MemoryStore
@@ -45,7 +46,8 @@ from touba.runs.temporal.messages import (
 )
 from touba.runs.temporal.store import WorkflowStore
 from touba.runtime.entry import Interpreter
-from touba.runtime.requests import RunOutcome, RunRequest
+from touba.runtime.outcome import RunOutcome
+from touba.runtime.requests import RunRequest
 from touba.trace.events import Event
 from touba.trace.sink import EventSink
 

@@ -11,7 +11,7 @@ from touba.dispatch.effects import PersonRequest
 from touba.documents.leaks import holds_any
 from touba.runtime.agents.setbacks import as_heard
 from touba.runtime.entry import pending_reason
-from touba.runtime.requests import Status
+from touba.runtime.outcome import Status
 from touba.trace.events import Event
 
 

@@ -26,8 +26,9 @@ from touba.runtime.entry import started_payload, trace_spent_budget
 from touba.runtime.interpreter.frames import BranchState, Frame, Owner
 from touba.runtime.interpreter.sources import NOTHING, Arguments, labels_in
 from touba.runtime.interpreter.typed import within_limits
+from touba.runtime.outcome import RunOutcome, Status
 from touba.runtime.prepared import PreparedProgram
-from touba.runtime.requests import RunOutcome, RunRequest, Status
+from touba.runtime.requests import RunRequest
 from touba.runtime.sessions.outcomes import Ending, EventsWhenRead, for_caller
 from touba.runtime.sessions.rehearsal import rehearsed
 from touba.runtime.sessions.seen import Seen
