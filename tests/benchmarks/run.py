@@ -76,7 +76,7 @@ RATIOS = {
 
 
 def duration(seconds):
-    return f"{seconds * 1e6:,.0f} µs" if seconds < 0.005 else f"{seconds * 1e3:,.0f} ms"
+    return f"{seconds * 1e6:,.0f} µs" if seconds < 0.005 else f"{seconds * 1e3:,.1f} ms"
 
 
 def compare(what, ours, theirs):

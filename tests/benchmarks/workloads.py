@@ -74,7 +74,7 @@ strategy Queued
 """
 IDLE_TOOL = "tool Idle{n}\n    gives Int\n    uses memory Parcels read\n    requires memory_read\n"
 HANDLERS = """\
-import asyncio, json, sys
+import asyncio
 
 def plain(item):
     return {"number": item["number"] + 1, "label": item["label"]}
@@ -82,10 +82,11 @@ def plain(item):
 async def advance(item):
     await asyncio.sleep(0)  # It suspends, as one that reaches a database does.
     return plain(item)
-
-if __name__ == "__main__":
-    for line in sys.stdin:
-        print(json.dumps({"ok": True, "value": json.loads(line)["arguments"]["item"]}), flush=True)
+"""
+ECHO = """\
+import json, sys
+for line in sys.stdin:
+    print(json.dumps({"ok": True, "value": json.loads(line)["arguments"]["item"]}), flush=True)
 """
 TOUBA_UNIT = """
 memory Shelf{n}
@@ -146,7 +147,7 @@ def measured(*command):
 
 
 def prepare(kind="python", function="advance", idle_tools=0):
-    handler = {"kind": kind, "command": "python3", "args": ["handlers.py"]}
+    handler = {"kind": kind, "command": "python3", "args": ["echo.py"]}
     binding = {
         "handler": {"kind": kind, "function": f"handlers:{function}"}
         if kind == "python"
@@ -176,6 +177,7 @@ def prepare(kind="python", function="advance", idle_tools=0):
     Path("touba.manifest.json").write_text(json.dumps(manifest))
     Path("touba.resources.json").write_text(json.dumps(resources))
     Path("handlers.py").write_text(HANDLERS)
+    Path("echo.py").write_text(ECHO)
     Path("depot.tb").write_text(PROGRAM + "".join(IDLE_TOOL.format(n=n) for n in range(idle_tools)))
     measured(BIN / "toubac", "compile", "depot.tb", "-o", "depot.air.json")
 
