@@ -125,7 +125,8 @@ def seconds_per_call(run, customers):
         took = []
         for _ in range(RUNS + 1):
             prefix, most = ("topic", 20) if operation == "search" else ("k", ROWS_EACH)
-            texts = [f"{prefix}{random.randrange(most)}" for _ in range(CALLS_PER_RUN)]
+            step = 20 if operation == "put" else 1  # It rewrites only the rows of topic0.
+            texts = [f"{prefix}{random.randrange(0, most, step)}" for _ in range(CALLS_PER_RUN)]
             customer, began = f"c{random.randint(1, customers)}", time.perf_counter()
             run(operation, customer, texts)
             took.append((time.perf_counter() - began) / len(texts))
