@@ -29,10 +29,11 @@ class Branch:
     """It has yet to reach anything that an earlier start of the run did not."""
     group: Group | None = None
 
+    def time(self) -> float:
+        return self.now if self.journal.is_replay else self.journal.effects.now()
+
     def emit(self, kind: EventKind, shared: Mapping[str, Any], own: Mapping[str, Any]) -> None:
-        journal = self.journal
-        at = self.now if journal.is_replay else journal.effects.now()
-        journal.sink.emit((at, kind, shared, own), self.is_replaying)
+        self.journal.sink.emit((self.time(), kind, shared, own), self.is_replaying)
 
     def reach(self, moment: float) -> None:
         if moment > self.now:

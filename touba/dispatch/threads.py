@@ -13,6 +13,8 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any, Protocol, TypeVar, TypeVarTuple
 
+from touba.dispatch.timeouts import wake
+
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
@@ -39,8 +41,7 @@ class Running:
 
     def finish(self, result: Any) -> None:
         self.ended.set_result(result)
-        if not self.waiter.done():
-            self.waiter.set_result(None)
+        wake(self.waiter)
 
 
 _Inbox = SimpleQueue[tuple[Callable[[], Any], Running] | None]

@@ -8,7 +8,7 @@ from time import monotonic
 from typing import Any
 
 from touba.dispatch.threads import DaemonThreads, captured, result_of, thread_owner
-from touba.dispatch.timeouts import Timeouts
+from touba.dispatch.timeouts import Timeouts, wake
 from touba.guard.verdicts import Permit
 from touba.handlers.functions.calling import Fault, ToolFunction
 
@@ -43,8 +43,7 @@ class AsyncCall:
         # One that never waited kept the timer from ringing. Another may be late by a busy loop.
         if self._has_waited or monotonic() <= self.deadline:
             self.outcome = reply
-        if not self.waiter.done():
-            self.waiter.set_result(None)
+        wake(self.waiter)
 
     def when_stopped(self, task: asyncio.Task[None]) -> asyncio.Future[None]:
         stopped: asyncio.Future[None] = self.loop.create_future()

@@ -157,8 +157,7 @@ def _final_events(frame: Frame, ending: _Ending) -> list[Event]:
     (began, *_), *events = sink.events
     events.sort(key=itemgetter(0))
     began = min(began, events[0][0]) if events else began
-    now = frame.branch.now if journal.is_replay else journal.effects.now()
-    ended = max(now, events[-1][0] if events else began)
+    ended = max(frame.branch.time(), events[-1][0] if events else began)
     closing: list[Event] = [(ended, "run_completed", {"status": status, "reason": reason}, {})]
     if trigger and "pending" not in rest:
         has_failed = status == "failure"
