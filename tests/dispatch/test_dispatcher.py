@@ -9,7 +9,7 @@ from tests.fuzz.stage import backend, binding, checked, host_of
 from touba.diagnostics import NOWHERE
 from touba.diagnostics.faults import Fault
 from touba.dispatch.branch import Branch
-from touba.dispatch.budget import Budget, yield_to_loop
+from touba.dispatch.budget import Budget
 from touba.dispatch.dispatcher import Dispatcher
 from touba.dispatch.faults import Paused, Stopped
 from touba.dispatch.journal import Journal
@@ -78,7 +78,7 @@ class Desk(MemoryStore):
         """One start, which makes its calls all at once."""
         sink = EventSink(lambda event, is_replayed: self.heard.append((event[1], is_replayed)))
         journal = Journal(self.effects, self, sink)
-        budget = Budget(Limits(**limits), journal, 0, yield_to_loop)
+        budget = Budget(Limits(**limits), journal, 0)
         dispatcher = Dispatcher(budget, Questions("d", "run-1", None))
 
         async def post(index, amount):

@@ -31,16 +31,12 @@ _STEPS_BETWEEN_YIELDS = 128
 _SECONDS_BETWEEN_YIELDS = 0.005
 
 GiveWay = Callable[[], Awaitable[None]]
-"""Awaited now and then, so that pure code does not keep out a cancellation or other runs."""
-
-
-async def yield_to_loop() -> None:
-    await asyncio.sleep(0)
+"""How a Temporal workflow keeps pure code from holding up a cancellation or other runs."""
 
 
 class Budget:
     def __init__(
-        self, limits: Limits, journal: Journal, elapsed_ms: float, give_way: GiveWay
+        self, limits: Limits, journal: Journal, elapsed_ms: float, give_way: GiveWay | None = None
     ) -> None:
         self._caps = _caps(limits)
         self._now = journal.effects.now
@@ -51,10 +47,7 @@ class Budget:
         self.steps = 0
         self.next_check = 0
         """Callers count `steps` themselves, and call `check_steps` once past this."""
-        is_workflow = give_way is not yield_to_loop
-        self.next_yield_at = (
-            journal.started_at + _SECONDS_BETWEEN_YIELDS if is_workflow else math.inf
-        )
+        self.next_yield_at = journal.started_at + _SECONDS_BETWEEN_YIELDS if give_way else math.inf
         """Callers await `yield_after_call` when a call has ended later than this."""
 
     def cap(self, code: str) -> float:
@@ -77,13 +70,13 @@ class Budget:
         stride = _STEPS_BETWEEN_YIELDS - self.steps % _STEPS_BETWEEN_YIELDS
         self.next_check = self.steps if self._is_timed else int(min(most, self.steps + stride - 1))
         if stride == _STEPS_BETWEEN_YIELDS:
-            await self._give_way()
+            await (self._give_way() if self._give_way else asyncio.sleep(0))
 
     async def yield_after_call(self, now: float) -> None:
         """These two turns decide the order of branches, which Temporal's histories record."""
         self.next_yield_at = now + _SECONDS_BETWEEN_YIELDS
-        await yield_to_loop()
-        await yield_to_loop()
+        await asyncio.sleep(0)
+        await asyncio.sleep(0)
 
     def charge(self, journal: Journal, kind: str, position: str) -> None:
         """Pay for an effect before it happens. Which branch is refused is a matter of timing."""

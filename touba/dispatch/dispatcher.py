@@ -28,7 +28,7 @@ class Dispatcher:
         self.questions = questions
         self.rejected = set(rejected)
         """The tools of which a person has rejected a call."""
-        self.outlives_doubt = False
+        self.in_session = False
         self.writes_in_doubt: set[str] = set()
         """By position. A run ends at the first, so only a session goes on beside one."""
 
@@ -41,7 +41,7 @@ class Dispatcher:
         budget.charge(journal, "tool", position)
         if call.tool_ref in self.rejected:
             call = call._replace(was_rejected=True)
-        if self.outlives_doubt:
+        if self.in_session:
             call = call._replace(in_session=True, writes_in_doubt=self.writes_in_doubt)
 
         def must_not_dispatch() -> bool:

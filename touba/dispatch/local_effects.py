@@ -69,10 +69,13 @@ class LocalEffects:
     async def has_model(self, agent_ref: Ref) -> bool:
         return self._models is not None and self._models.serves(agent_ref)
 
-    async def call_model(self, request: ModelRequest) -> ModelOutcome:
+    def call_model(self, request: ModelRequest) -> Coroutine[Any, Any, ModelOutcome]:
         if self._models and self._models.serves(request.agent_ref):
-            return await self._models.call(request)
-        message = f"agent {name_of(request.agent_ref)} began with a model, and now has none"
+            return self._models.call(request)
+        return self._model_is_gone(request.agent_ref)
+
+    async def _model_is_gone(self, agent_ref: Ref) -> ModelOutcome:
+        message = f"agent {name_of(agent_ref)} began with a model, and now has none"
         failure = Failure("AgentDecisionRequired", message, "Bind its model again.")
         return ModelOutcome(self.now(), "none", failure=failure)
 

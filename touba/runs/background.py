@@ -128,11 +128,12 @@ class Job(Generic[T]):
             with suppress(RuntimeError):  # Its loop has closed.
                 _post(waiter.get_loop(), partial(wake, waiter))
 
-    async def _done(self) -> None:
+    def _done(self) -> asyncio.Future[None]:
         # Set before the flag is read, as `_run` sets the flag before it reads this.
-        self._waiter = asyncio.get_running_loop().create_future()
-        if not self._is_done:
-            await self._waiter
+        waiter = self._waiter = asyncio.get_running_loop().create_future()
+        if self._is_done:
+            wake(waiter)
+        return waiter
 
     def _outcome(self) -> T:
         if self._error:

@@ -8,7 +8,7 @@ from typing import Any
 from touba.air.definitions import Callee
 from touba.diagnostics import ToubaError
 from touba.diagnostics.faults import Fault
-from touba.dispatch.budget import LIMIT_OF_CODE, GiveWay, yield_to_loop
+from touba.dispatch.budget import LIMIT_OF_CODE, GiveWay
 from touba.dispatch.effects import PersonRequest
 from touba.dispatch.faults import Paused, ReplayRefused, Stopped
 from touba.dispatch.journal import Journal
@@ -34,11 +34,11 @@ class Interpreter(PreparedProgram):
         journal: Journal,
         *,
         elapsed_ms: float = 0,
-        give_way: GiveWay = yield_to_loop,
+        give_way: GiveWay | None = None,
     ) -> RunOutcome:
         """Cancel the task to end the run with its trace; the cancel message is the reason.
 
-        `elapsed_ms` is what earlier starts took.
+        `elapsed_ms` is what earlier starts took. Only a Temporal workflow passes `give_way`.
         """
         entry = self.program.definitions[request.entry_ref]
         if not isinstance(entry, Callee):
@@ -50,7 +50,8 @@ class Interpreter(PreparedProgram):
         frame = Frame(run, branch, entry, "", "", dict(request.inputs), sources)
         _emit_start(request, journal)
         try:
-            ending = await _run_entry(frame)
+            _admit_entry(frame)
+            ending = _succeeded(frame, (await run_routine(frame)).value)
         except Fault as fault:
             ending = _failed(frame, fault)
         except ToubaError as error:  # The journal cannot be kept or replayed.
@@ -121,15 +122,17 @@ def _emit_start(request: RunRequest, journal: Journal) -> None:
         emit("trigger_execution_started", about | {"run_id": request.run_id})
 
 
-async def _run_entry(frame: Frame) -> _Ending:
+def _admit_entry(frame: Frame) -> None:
     if refusal := refuse_call(None, frame.callee):
         for kind, details in refusal.events:
             frame.emit(kind, details, {})
         raise Fault(refusal.code, refusal.message, help=refusal.help, span=frame.callee.span)
-    given = await run_routine(frame)
+
+
+def _succeeded(frame: Frame, result: Any) -> _Ending:
     frame.run.budget.check_time()
-    within_limits(given.value, frame.callee.span)
-    return "success", "completed", {"result": given.value}
+    within_limits(result, frame.callee.span)
+    return "success", "completed", {"result": result}
 
 
 def _failed(frame: Frame, fault: Fault) -> _Ending:
@@ -154,9 +157,9 @@ def _final_events(frame: Frame, ending: _Ending) -> list[Event]:
     sink, trigger = journal.sink, frame.run.request.trigger
     for event in journal.unreplayed_events():
         sink.emit(event, True)
-    (began, *_), *events = sink.events
+    started, *events = sink.take()
     events.sort(key=itemgetter(0))
-    began = min(began, events[0][0]) if events else began
+    began = min(started[0], events[0][0]) if events else started[0]
     ended = max(frame.branch.time(), events[-1][0] if events else began)
     closing: list[Event] = [(ended, "run_completed", {"status": status, "reason": reason}, {})]
     if trigger and "pending" not in rest:
@@ -167,4 +170,4 @@ def _final_events(frame: Frame, ending: _Ending) -> list[Event]:
         closing.insert(0, (ended, kind, {"trigger_ref": trigger.ref, **details}, {}))
     for event in closing:
         sink.emit(event)
-    return [(began, *sink.events[0][1:]), *events, *closing]
+    return [(began, *started[1:]), *events, *closing]

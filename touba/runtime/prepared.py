@@ -5,8 +5,9 @@ from collections.abc import Awaitable
 from functools import cached_property
 
 from touba.air import codec
+from touba.air.capabilities import Catalogue, catalogue
 from touba.air.check import Checked
-from touba.air.definitions import Callee, Routine, Tool
+from touba.air.definitions import Agent, Callee, Routine, Tool
 from touba.air.endings import may_end_a_run
 from touba.air.evaluate import Evaluator
 from touba.air.labels import has_labels
@@ -35,6 +36,7 @@ class PreparedProgram:
         self.has_labels = has_labels(checked.program)
         self._bodies: dict[tuple[Ref, int | None], Body] = {}
         self._sites: dict[tuple[Ref, Ref], Site] = {}
+        self._catalogues: dict[Ref, Catalogue] = {}
 
     def body(self, routine: Routine, max_loop_iterations: int | None) -> Body:
         key = (routine.ref, max_loop_iterations)
@@ -50,6 +52,11 @@ class PreparedProgram:
             self._sites[key] = Site(self.program, caller, target, caller.span)
         return self._sites[key]
 
+    def catalogue(self, agent: Agent) -> Catalogue:
+        if agent.ref not in self._catalogues:
+            self._catalogues[agent.ref] = catalogue(self.program, agent)
+        return self._catalogues[agent.ref]
+
     def has_gate(self, ref: Ref) -> bool:
         return ref in self._gated
 
@@ -57,7 +64,7 @@ class PreparedProgram:
         return run_agent(frame, caller)
 
     def begin(
-        self, request: RunRequest, journal: Journal, elapsed_ms: float, give_way: GiveWay
+        self, request: RunRequest, journal: Journal, elapsed_ms: float, give_way: GiveWay | None
     ) -> Run:
         """The state of one start of a run, with all that earlier starts spent."""
         budget = Budget(lowest(request.limits, self.program.limits), journal, elapsed_ms, give_way)

@@ -1,6 +1,7 @@
 """Where every event of a run goes."""
 
 from collections.abc import Callable
+from typing import Any
 
 from touba.trace.events import Event
 
@@ -14,13 +15,19 @@ The flag marks an event that an earlier start of the run already had.
 class EventSink:
     """Keeps the events of one start of a run, and tells its listeners of each in turn."""
 
-    __slots__ = ("_listeners", "events")
+    __slots__ = ("_listeners", "_parts")
 
     def __init__(self, *listeners: Listener) -> None:
-        self.events: list[Event] = []
+        self._parts: list[Any] = []
+        """Four for each event. A tuple apiece is much for the cycle collector to scan."""
         self._listeners = listeners
 
     def emit(self, event: Event, is_replayed: bool = False) -> None:
-        self.events.append(event)
+        self._parts += event
         for listener in self._listeners:
             listener(event, is_replayed)
+
+    def take(self) -> list[Event]:
+        """The events so far, which it then forgets."""
+        parts, self._parts = iter(self._parts), []
+        return [*zip(parts, parts, parts, parts, strict=True)]

@@ -16,7 +16,7 @@ from touba.runs.errors import run_conflict
 from touba.runs.memory_store import MemoryStore
 from touba.runs.outcomes import failed_with, state_after
 from touba.runs.resuming import no_higher
-from touba.runs.secrets import refuse_secrets, screen_request
+from touba.runs.secrets import refuse_secrets, screen_names, screen_request
 from touba.runs.service import SHUTDOWN, BeforeSettling
 from touba.runs.setup import require_secrets
 from touba.runs.sqlite import question_rows, run_rows
@@ -97,6 +97,7 @@ class Driver:
 
     async def run_unstored(self, request: RunRequest, cancellation: Cancellation) -> RunOutcome:
         """Any model may ask for a person's review, and the run is stored if one does."""
+        screen_names(request, self._secrets)
         memory = MemoryStore() if self.engine.models else None
         cancellation.release()
         outcome = await self.engine.run(request, memory, sink=self._sink, effects=self._effects)

@@ -76,7 +76,7 @@ class LocalRuns:
         self._warn = warn
         self._to_close = [engines] if engines else []
         self._unstored: dict[int, RunRequest] = {}
-        """The runs under way that are for a principal, and that the file does not know of."""
+        """The runs under way that the file does not know of."""
 
     async def start(
         self,
@@ -93,7 +93,11 @@ class LocalRuns:
             with engines.in_use():
                 driver = self._driver(engines, checked, listener)
                 if not (self.state.is_named or driver.engine.needs_state):
-                    return await self._run_unstored(driver, request, cancellation)
+                    self._unstored[id(driver)] = request
+                    try:
+                        return await driver.run_unstored(request, cancellation)
+                    finally:
+                        self._unstored.pop(id(driver), None)
                 request = driver.engine.within_host_limits(request)
                 with ExitStack() as held:
                     if store := await cancellation.before_start(driver.add(request, held)):
@@ -242,17 +246,6 @@ class LocalRuns:
         finally:
             for engines in self._to_close:
                 await engines.close()
-
-    async def _run_unstored(
-        self, driver: Driver, request: RunRequest, cancellation: Cancellation
-    ) -> RunOutcome:
-        secrets.screen_names(request, driver.engine.host.vault.values)
-        if request.principal:
-            self._unstored[id(driver)] = request
-        try:
-            return await driver.run_unstored(request, cancellation)
-        finally:
-            self._unstored.pop(id(driver), None)
 
     async def _resume(
         self,

@@ -1,6 +1,5 @@
 """An agent's call: one given or obvious capability, or else a model's decisions."""
 
-from touba.air.capabilities import catalogue
 from touba.air.definitions import Agent
 from touba.air.refs import name_of
 from touba.diagnostics.faults import Fault
@@ -19,7 +18,7 @@ async def run_agent(frame: Frame, caller: Frame) -> TrackedValue:
     run.budget.charge(frame.branch.journal, "agent", frame.position)
     about = {"caller_ref": caller.callee.ref, "agent_ref": agent.ref, "target_ref": agent.ref}
     frame.emit("agent_invocation_authorized", about, {"call_id": frame.position})
-    capabilities = catalogue(run.code.program, agent)
+    capabilities = run.code.catalogue(agent)
     if agent.gives is None:
         # With no signature it works on its caller's values, but only those that it can use.
         names = [it.name for target in capabilities.values() for it in target.takes]

@@ -88,7 +88,10 @@ class AgentLoop:
         attempt, wait = 1, 0.0
         while True:
             position = f"{self._frame.prefix}m{next(self._model_calls)}"
-            outcome = await self._attempt(position, final, attempt, wait)
+            request = self._charged_request(position, final, attempt, wait)
+            is_new = not self._journal.has("model", position)
+            outcome = await self._journal.call_model(request)
+            self._record(position, outcome, is_new)
             if outcome.failure is None:
                 return outcome
             if outcome.retry_in_seconds is not None:
@@ -98,12 +101,13 @@ class AgentLoop:
             else:
                 raise Fault.of(outcome.failure, f"model {position}")
 
-    async def _attempt(self, position: str, final: bool, attempt: int, wait: float) -> ModelOutcome:
+    def _charged_request(
+        self, position: str, final: bool, attempt: int, wait: float
+    ) -> ModelRequest:
         frame, run = self._frame, self._frame.run
         frame.branch.before_effect("model", position)
         run.budget.charge(frame.branch.journal, "model", position)
-        is_new = not self._journal.has("model", position)
-        request = ModelRequest(
+        return ModelRequest(
             run.request.run_id,
             position,
             self._agent.ref,
@@ -116,7 +120,9 @@ class AgentLoop:
             wait,
             self._cursor(position),
         )
-        outcome = await self._journal.call_model(request)
+
+    def _record(self, position: str, outcome: ModelOutcome, is_new: bool) -> None:
+        frame, run = self._frame, self._frame.run
         if is_new:
             run.budget.spent["token"] += outcome.input_tokens + outcome.output_tokens
         frame.branch.reach(outcome.ended_at)
@@ -136,7 +142,6 @@ class AgentLoop:
         self._seen = frozenset((position, *labels))
         if run.code.has_gate(self._agent.ref):
             frame.pass_gate(self._seen)
-        return outcome
 
     def _cursor(self, position: str) -> int:
         """Branches that share an agent reach it in an order that depends on timing."""

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, Protocol
 
 from attrs import Factory, define
 
-from touba.air.definitions import Callee, Program, Routine
+from touba.air.capabilities import Catalogue
+from touba.air.definitions import Agent, Callee, Program, Routine
 from touba.air.refs import Ref
 from touba.air.values import Validators
 from touba.dispatch.branch import Branch
@@ -39,6 +40,8 @@ class Code(Protocol):
     def body(self, routine: Routine, max_loop_iterations: int | None) -> Body: ...
 
     def site(self, caller: Callee, target: Callee) -> Site: ...
+
+    def catalogue(self, agent: Agent) -> Catalogue: ...
 
     def has_gate(self, ref: Ref) -> bool:
         """Whether a call of it can wait for an approval, or end the run on purpose."""

@@ -7,7 +7,7 @@ from attrs import evolve
 
 from touba.air.definitions import Tool
 from touba.diagnostics.faults import Fault
-from touba.dispatch.budget import Budget, yield_to_loop
+from touba.dispatch.budget import Budget
 from touba.dispatch.dispatcher import Dispatcher
 from touba.dispatch.journal import Journal
 from touba.dispatch.limits import Limits
@@ -30,7 +30,7 @@ async def rehearsed(frame: Frame, tool: Tool, arguments: Arguments) -> ToolCall 
     """It takes a real call's path, but spends and traces nothing. It uses up `frame`."""
     real, effects = frame.run.dispatcher, frame.branch.journal.effects
     journal = frame.branch.journal = _EndsAtTheGuard(effects, None, EventSink())
-    budget = Budget(Limits(), journal, 0, yield_to_loop)
+    budget = Budget(Limits(), journal, 0)
     frame.run = evolve(frame.run, dispatcher=Dispatcher(budget, real.questions, real.rejected))
     with suppress(Fault):
         await call_chosen(frame, "", tool, arguments)

@@ -30,8 +30,7 @@ class Seen:
 
     def new_step(self, position: str, digest: str) -> Step:
         self.sources = self._frame.joined(self.sources)
-        sink = self._frame.branch.journal.sink
-        join, sink.events = sink.events, []
+        join = self._frame.branch.journal.sink.take()
         return Step(position, digest, tuple(self.sources), join)
 
     def add(self, step: Step) -> None:

@@ -8,12 +8,10 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from touba.air.capabilities import catalogue
 from touba.air.definitions import Agent, Callee, Tool
 from touba.air.refs import Ref, name_of
 from touba.diagnostics import ToubaError
 from touba.diagnostics.faults import Failure, Fault
-from touba.dispatch.budget import yield_to_loop
 from touba.dispatch.effects import PersonRequest
 from touba.dispatch.faults import Paused, ReplayRefused, Stopped
 from touba.dispatch.journal import Journal
@@ -61,11 +59,11 @@ class AgentSession:
         assert isinstance(agent, Agent)
         self._agent, self._effects, self._listener = agent, effects, listener
         self._secrets = secrets
-        self._capabilities = catalogue(code.program, agent)
+        self._capabilities = code.catalogue(agent)
         self._journal = Journal(effects, store, EventSink())
         self.is_reopened = self._journal.is_replay
-        self._run = code.begin(request, self._journal, elapsed_ms, yield_to_loop)
-        self._run.dispatcher.outlives_doubt = True
+        self._run = code.begin(request, self._journal, elapsed_ms, None)
+        self._run.dispatcher.in_session = True
         self._header = code.trace_header(request)
         details = started_payload(request) | {"session": True}
         self._started: Event = (self._journal.started_at, "run_started", details, {})
@@ -159,7 +157,7 @@ class AgentSession:
         opened = self._steps.add(step := self.seen.new_step(str(len(self._steps.all)), ""))
         frame = self._frame(step)
         trace_refusal(frame, target_ref, step.position, refusal)
-        step.events = frame.branch.journal.sink.events
+        step.events = frame.branch.journal.sink.take()
         self._steps.close(opened)
         self._steps.keep(step)
         await opened.flush()
@@ -229,7 +227,7 @@ class AgentSession:
         step, journal, known = opened.step, frame.branch.journal, frame.branch.known
         has_succeeded = bool(ending.shown and not ending.failure)
         opened.is_running = False
-        step.events = [*journal.sink.events, *journal.unreplayed_events()]
+        step.events = [*journal.sink.take(), *journal.unreplayed_events()]
         step.pending, step.shown = ending.pending, tuple({*step.shown, *ending.shown})
         step.steps_spent = self._run.budget.steps
         if has_succeeded and known:
