@@ -1,5 +1,7 @@
 """Going on after an outage, a deploy, or a change of host."""
 
+import asyncio
+import threading
 from hashlib import sha256
 
 import pytest
@@ -127,6 +129,46 @@ def test_a_reload_withdraws_a_grant_from_a_run_that_is_under_way(project):
 
     with project.runtime(tools={"Fetch": fetch}) as runtime:
         assert (runtime.run().reason, project.calls()) == ("ResourceBindingGrantMissing", [])
+
+
+@pytest.mark.parametrize(
+    ("grants", "reason", "saved"),
+    [
+        (["memory.read"], "ResourceBindingGrantMissing", []),
+        (["memory.read", "memory.write"], "completed", ["k"]),
+    ],
+)
+def test_a_reload_reaches_a_call_that_waits_for_a_lock(project, grants, reason, saved):
+    desk(project, SAVE)
+    entries, began, may_end = [], threading.Event(), threading.Event()
+
+    def save(entry):
+        entries.append(entry)
+        began.set()
+        may_end.wait(30)
+        return entry
+
+    async def two_runs(runtime):
+        first = asyncio.create_task(runtime.run_async())
+        await asyncio.to_thread(began.wait, 30)
+        is_queued = threading.Event()
+
+        def hear(event):
+            if event["kind"] == "call_started" and event["payload"]["target_ref"].endswith("Save"):
+                is_queued.set()
+
+        second = asyncio.create_task(runtime.run_async(on_event=hear))
+        await asyncio.to_thread(is_queued.wait, 30)
+        project.resources[LEDGER]["grants"] = grants
+        project.save()
+        runtime.reload(touba.Host(project.root))
+        may_end.set()
+        return await first, await second
+
+    with project.runtime(tools={"Save": save}) as runtime:
+        first, second = asyncio.run(two_runs(runtime))
+    assert (first.reason, second.reason, entries[1:]) == ("completed", reason, saved)
+    assert len(events(second, "memory_lock_waited")) == 1
 
 
 def test_a_host_that_does_not_fit_is_not_reloaded(project):

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Coroutine, Iterable, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from typing import Any
 
 from touba.air.refs import Ref, name_of
@@ -28,6 +28,7 @@ from touba.host.handler_specs import StoreSpec
 from touba.trace.events import Event, EventKind, payload
 
 _Verdict = Permit | Refusal | ApprovalNeeded
+_Current = Callable[[], "LocalEffects"]
 
 _WRITTEN: dict[WriteStatus, Written] = {
     "applied": "applied",
@@ -49,8 +50,11 @@ class LocalEffects:
         self.locks = locks
         self._models = models
 
-    def call_tool(self, call: ToolCall, state: CallState) -> Coroutine[Any, Any, ToolOutcome]:
-        return _Attempt(self, call, state).run()
+    def call_tool(
+        self, call: ToolCall, state: CallState, current: _Current | None = None
+    ) -> Coroutine[Any, Any, ToolOutcome]:
+        """`current` gives the effects of today's host, which judge a call that had to queue."""
+        return _Attempt(self, call, state, current).run()
 
     async def recheck(self, call: ToolCall, value: Any, events: Sequence[Event]) -> Recheck | None:
         if refusal := self.guard.recheck(call, value, events):
@@ -83,15 +87,18 @@ class LocalEffects:
 class _Attempt:
     """One attempt at one tool call."""
 
-    __slots__ = ("_call", "_effects", "_lingering", "_state")
+    __slots__ = ("_call", "_current", "_effects", "_lingering", "_state")
 
-    def __init__(self, effects: LocalEffects, call: ToolCall, state: CallState) -> None:
+    def __init__(
+        self, effects: LocalEffects, call: ToolCall, state: CallState, current: _Current | None
+    ) -> None:
         self._effects = effects
+        self._current = current
         self._call = call
         self._state = state
         self._lingering: asyncio.Future[Any] | None = None
 
-    async def run(self) -> ToolOutcome:
+    async def run(self, *, holds_locks: bool = False) -> ToolOutcome:
         """A call that queues for a lock or its handler is not dispatched yet, and has no intent."""
         earlier, locks = self._state.earlier, self._effects.locks
         attempt = earlier.attempt + 1 if earlier else 1
@@ -109,8 +116,8 @@ class _Attempt:
             handler = self._effects.handlers.for_permit(verdict)
         except HandlerFault as fault:
             return self._undispatched(Refusal(fault.code, fault.message, fault.help))
-        wanted, slots = locks_of(verdict.tool, verdict.partitions), handler.slots
-        has_locks = locks.take(wanted)
+        wanted = () if holds_locks else locks_of(verdict.tool, verdict.partitions)
+        has_locks, slots = locks.take(wanted), handler.slots
         if not has_locks or (slots and slots.locked()):
             verdict = None  # A secret may expire meanwhile, and a long queue must hold no requests.
         if not has_locks:
@@ -119,7 +126,12 @@ class _Attempt:
             if slots:
                 await slots.acquire()
             try:
-                verdict = verdict or self._admit_after_waiting(attempt)
+                if verdict is None:
+                    if self._state.is_halted() and not self._is_in_doubt():
+                        raise Halted
+                    if self._follow_host():
+                        return await self.run(holds_locks=True)
+                    verdict = self._effects.guard.admit(self._call, time.time(), attempt)
                 if not isinstance(verdict, Permit):
                     return self._undispatched(verdict)
                 return await self._dispatch(handler, verdict, attempt)
@@ -140,10 +152,11 @@ class _Attempt:
         partition = next((it for (_, it), _ in wanted if it is not None), None)
         self._record_for_tool("memory_lock_waited", waited_ms=waited_ms, partition=partition)
 
-    def _admit_after_waiting(self, attempt: int) -> _Verdict:
-        if self._state.is_halted() and not self._is_in_doubt():
-            raise Halted
-        return self._effects.guard.admit(self._call, time.time(), attempt)
+    def _follow_host(self) -> bool:
+        """Whether the host was reloaded, so that all must be judged again."""
+        before = self._effects
+        self._effects = self._current() if self._current else before
+        return self._effects is not before
 
     async def _dispatch(self, handler: Handler, permit: Permit, attempt: int) -> ToolOutcome:
         authorization, effect = permit.authorization, permit.request.get("effect")

@@ -15,8 +15,9 @@ from touba.air.definitions import Program
 from touba.air.refs import Ref, kind_of, name_of
 from touba.diagnostics import ToubaError
 from touba.dispatch.effects import ModelOutcome, ModelRequest, Recheck, ToolOutcome, to_json
+from touba.dispatch.local_effects import LocalEffects
 from touba.dispatch.locks import MemoryLocks
-from touba.dispatch.ports import CallState, Effects
+from touba.dispatch.ports import CallState
 from touba.engine import Engine, Functions, ModelOptions
 from touba.guard.calls import ToolCall
 from touba.host.files import HostFiles
@@ -198,7 +199,7 @@ class CurrentEffects:
         self.met_invalid_host = False
 
     def call_tool(self, call: ToolCall, state: CallState) -> Coroutine[Any, Any, ToolOutcome]:
-        return self._current().call_tool(call, state)
+        return self._current().call_tool(call, state, self._current)
 
     def recheck(
         self, call: ToolCall, value: Any, events: Sequence[Event]
@@ -211,7 +212,7 @@ class CurrentEffects:
     def call_model(self, request: ModelRequest) -> Coroutine[Any, Any, ModelOutcome]:
         return self._current().call_model(request)
 
-    def _current(self) -> Effects:
+    def _current(self) -> LocalEffects:
         try:
             return self._engines.get(self._checked, is_stored=True).effects
         except ToubaError:

@@ -21,7 +21,7 @@ from touba.guard.memory import uncertain_writes
 from touba.guard.verdicts import Permit
 from touba.host.files import raise_errors
 from touba.host.matching import mismatches
-from touba.runs.engines import Engines
+from touba.runs.engines import CurrentEffects, Engines
 from touba.runs.programs import MAX_PROGRAMS, air_of, decoded, key_of
 from touba.runs.secrets import screen_program
 from touba.runs.temporal.effects import RecheckReport, RecheckTask
@@ -108,15 +108,16 @@ class Activities:
         events: list[Event] = []
         call, state = _tool_call(task.call), _CallState(task.earlier, task.announced, events)
         async with self._serving(task.program) as engine:
+            effects = CurrentEffects(self._engines, engine.interpreter.checked, engine)
             try:
-                outcome = await engine.effects.call_tool(call, state)
+                outcome = await effects.call_tool(call, state)
             except _NotAnnounced as stop:
                 if_lost = stop.events + _uncertain(engine, call, stop.intent)
                 return pack(ToolReport(announcement=Announcement(stop.intent, if_lost)))
             except asyncio.CancelledError:
                 outcome = None  # The trace still needs the events.
             except Exception as error:
-                raise _crashed(error) from None
+                raise (error if effects.met_invalid_host else _crashed(error)) from None
         return _fitted(ToolReport(events, outcome, None, state.dispatched_write), task)
 
     @activity.defn(name="touba-recheck")
