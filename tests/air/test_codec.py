@@ -77,6 +77,14 @@ def test_the_digest_covers_every_optional_key():
         parent[key] = True
 
 
+@pytest.mark.parametrize(
+    ("ref", "path"), [("type:shop/Order", ["fields", 0]), (REFUND, ["takes", 0])]
+)
+def test_an_empty_description_is_written_back_as_it_was_read(ref, path):
+    program = loaded(edited(ref, [*path, "description"], "")).program
+    assert reloaded(program).program == program
+
+
 def test_air_saved_by_another_editor_is_the_same(tmp_path):
     path = tmp_path / "app.json"
     text = json.dumps(json.loads(TEXT, parse_int=float), indent="\t").replace("\n", "\r\n")

@@ -28,15 +28,17 @@ class _Layout(NamedTuple):
     tag: dict[str, Any]
     """The `kind` key, if the class has one."""
     names: tuple[str, ...]
-    extensions: tuple[str, ...]
-    """The fields that are written only when they are used."""
+    extensions: dict[str, Any]
+    """The fields that are written only when they are used, with their defaults."""
     has_span: bool
 
 
 @cache
 def _layout(cls: Any) -> _Layout:
     fields = attrs.fields_dict(cls)
-    extensions = tuple(name for name, it in fields.items() if it.metadata.get(OMITTED_AT_DEFAULT))
+    extensions = {
+        it.name: it.default for it in fields.values() if OMITTED_AT_DEFAULT in it.metadata
+    }
     left_out = ("span", *extensions, *(["ref"] if cls in _DEFINITIONS else []))
     return _Layout(
         {"kind": kind_tag(cls)} if cls in _TAGGED else {},
@@ -52,8 +54,8 @@ def _keys(node: Any, placed: bool = True) -> dict[str, Any]:
     for name in names:
         value = getattr(node, name)
         keys[name] = _type_text(value) if type(value) in _TYPES else value
-    for name in extensions:
-        if value := getattr(node, name):
+    for name, default in extensions.items():
+        if (value := getattr(node, name)) != default:
             keys[name] = value
     if has_span and placed:
         _, line, column, end_line, end_column = node.span
