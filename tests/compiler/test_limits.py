@@ -68,6 +68,14 @@ def test_names_are_bounded():
     assert codes(f"module a\nmemory M{longest}") == TOO_COMPLEX
 
 
+def test_a_file_name_that_is_not_utf_8_is_spelt_out_in_air():
+    name = os.fsdecode(b"caf\xe9.tb")
+    compilation = compile_files({name: "module a\nmemory M"})
+    [memory] = through_json(compilation.program).definitions.values()
+    assert memory.span.file == "caf\\udce9.tb"
+    assert compilation.paths == {memory.span.file: name}
+
+
 def test_a_pipe_is_refused_without_waiting_for_a_writer(tmp_path):
     os.mkfifo(tmp_path / "pipe.tb")
     with pytest.raises(ToubaError, match="a pipe"):

@@ -73,7 +73,7 @@ class _Search:
 
     def load_all(self, entries: Sequence[Path]) -> None:
         for entry in entries:
-            file = Path(os.path.relpath(entry, self._roots[0])).as_posix()
+            file = _as_text(Path(os.path.relpath(entry, self._roots[0])))
             tree = self._cache.tree(self._loader, entry, file)
             module = self._add(self._loader.find(entry) or entry, entry, file, tree, "main")
             self.project.entries.append(module)
@@ -97,7 +97,7 @@ class _Search:
     def _load(self, identity: Path, path: Path, name: str) -> Module:
         file = _file_of(name)
         if file in self.project.paths:
-            file = str(identity)
+            file = _as_text(identity)
         try:
             tree = self._cache.tree(self._loader, path, file)
         except ToubaError as error:
@@ -136,6 +136,11 @@ class _Search:
             if others
             else f"There is no file {places}. Add another source root with `--root`.",
         )
+
+
+def _as_text(path: Path) -> str:
+    """A file's name need not be UTF-8, but AIR and traces, which hold it in spans, must be."""
+    return path.as_posix().encode(errors="backslashreplace").decode()
 
 
 def _file_of(module_name: str) -> str:
