@@ -147,6 +147,12 @@ def test_hover_shows_the_rules_on_data(editor, use, shown):
     assert shown in describe(editor.analysis, editor.target(use))
 
 
+def test_hover_works_while_a_function_calls_a_tool(editor):
+    editor.open(MAIN + "function Impure\n    gives Text\n    do\n        Fetch\n        stop\n")
+    assert editor.codes == ["FunctionNotPure"]
+    assert "`Serve` → `Fetch`" in describe(editor.analysis, editor.target("memory |Ledger"))
+
+
 def test_hover_cuts_a_long_list_short(tmp_path):
     write_chain(tmp_path, 45)
     editor = Editor(tmp_path).open((tmp_path / "m44.tb").read_text(), "m44.tb")

@@ -1,12 +1,32 @@
 """Graph searches that use no recursion, as call chains can be thousands long."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 N = TypeVar("N", bound=Hashable)
 
 Graph = dict[str, list[str]]
 """The successors of each node. A node that is not a key has none."""
+
+
+def inverted(graph: Mapping[N, Iterable[N]]) -> dict[N, list[N]]:
+    inverse: dict[N, list[N]] = defaultdict(list)
+    for start, ends in graph.items():
+        for end in ends:
+            inverse[end].append(start)
+    return inverse
+
+
+def closure(starts: Iterable[N], graph: Mapping[N, Iterable[N]]) -> set[N]:
+    """The starts, and all that they lead to."""
+    found = set(starts)
+    pending = list(found)
+    while pending:
+        fresh = set(graph.get(pending.pop(), ())) - found
+        found |= fresh
+        pending += fresh
+    return found
 
 
 def components(graph: Mapping[N, Sequence[N]]) -> Iterator[list[N]]:

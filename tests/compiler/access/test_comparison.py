@@ -175,13 +175,13 @@ PAY = SHOP[SHOP.index("        Pay\n") : SHOP.index("        show\n")]
 
 
 @cache
-def shop():
-    return report(compiled(SHOP))
+def reported(source):
+    return report(compiled(source))
 
 
 def widening(old, new, source=SHOP):
     assert old in source
-    changes = compare(shop(), report(compiled(source.replace(old, new))))
+    changes = compare(reported(source), report(compiled(source.replace(old, new))))
     return {(it.kind, it.who.rpartition("/")[2]) for it in changes if it.widens}
 
 
@@ -288,7 +288,7 @@ def test_an_edit_that_loosens_nothing_passes(old, new):
 
 def test_a_when_on_an_approval_that_had_none_is_a_change():
     always = report(compiled(SHOP.replace("        when amount > Large\n", "")))
-    [change] = [it for it in compare(always, shop()) if it.who == "tool:app/Wire"]
+    [change] = [it for it in compare(always, reported(SHOP)) if it.who == "tool:app/Wire"]
     assert change.widens and "when amount > Large (Large = 5000), not always" in change.detail
 
 
@@ -333,8 +333,155 @@ strategy Main
     ],
 )
 def test_a_loosening_far_from_the_approval_is_named(old, new, kind):
-    changes = compare(*(report(compiled(it)) for it in (ORDERS, ORDERS.replace(old, new))))
-    assert {it.kind for it in changes if it.widens} == {kind}
+    assert {found for found, _ in widening(old, new, ORDERS)} == {kind}
+
+
+ANSWERS = """\
+enum Verdict
+    yes
+    no
+enum Mood
+    calm
+type Capped
+    cents is Int max 100
+type Free
+    cents is Int
+tool Pay
+    takes cents as Int
+    gives Text
+agent Quote
+    responsibility "Name a sum."
+    gives Capped
+    callable_by strategy Main
+agent Judge
+    responsibility "Decide."
+    gives Verdict
+    callable_by strategy Main
+agent Idle
+    responsibility "Chat."
+    gives Mood
+strategy Main
+    uses Quote
+    uses Judge
+    uses Pay
+    do
+        Quote
+            into quote
+        Judge
+            into verdict
+        if verdict == Verdict.no
+            stop
+        Pay
+            with cents as quote.cents
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "loosened"),
+    [
+        ("gives Capped", "gives Free", {("limit_loosened", "Quote")}),
+        ("    no\n", "    no\n    unsure\n", {("limit_loosened", "Verdict")}),
+        ("    calm\n", "    calm\n    cross\n", set()),
+    ],
+)
+def test_what_an_agent_without_tools_may_answer_counts_if_a_tool_s_caller_asks(old, new, loosened):
+    assert widening(old, new, ANSWERS) == loosened
+
+
+MAIL = """\
+tool Close
+    description "Close an account."
+    takes account as Text
+    gives Text
+    protects account
+agent Clerk
+    responsibility "Help."
+    takes mail as Text
+    gives Text
+    uses Close
+    callable_by strategy Wary
+    callable_by strategy Plain
+strategy Wary
+    takes mail as Text untrusted
+    gives Text
+    uses Clerk
+    do
+        Clerk
+            with mail as mail
+strategy Plain
+    takes mail as Text
+    gives Text
+    uses Clerk
+    do
+        Clerk
+            with mail as mail
+strategy Sort
+    takes letter as Text
+    uses Wary
+    uses Plain
+    do
+        Wary
+            with mail as letter
+trigger Arrived
+    on request POST "/mail"
+    runs strategy Sort
+    with letter as payload.text
+    limits
+        max_runs_per_day as 10
+        timeout_ms as 1000
+"""
+SORTS = "Sort\n    with letter"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "who"),
+    [
+        ("        Wary\n", "        Plain\n", ["Sort"]),
+        (SORTS, "Plain\n    with mail", ["Arrived"]),
+        (SORTS, "Wary\n    with mail", []),
+        ("letter", "post", []),
+    ],
+)
+def test_an_input_may_not_go_round_the_parameter_that_made_it_untrusted(old, new, who):
+    assert widening(old, new, MAIL) == {("untrusted_lost", it) for it in who}
+
+
+def test_an_input_that_is_now_untrusted_itself_may_go_anywhere():
+    sort = MAIL[MAIL.index("letter as Text") : MAIL.index("            with mail as letter")]
+    marked = sort.replace("Text", "Text untrusted").replace("        Wary", "        Plain")
+    assert widening(sort, marked, MAIL) == set()
+
+
+ASKING = """\
+tool Pay
+    takes account as Text
+    gives Text
+    protects account
+    human.approve
+        when untrusted
+strategy Main
+    uses Pay
+    do
+        ask
+            with prompt as "Which account?"
+            into account
+        Pay
+"""
+
+
+def test_removing_the_last_untrusted_declaration_makes_each_answer_clean():
+    inbox, spam = "memory Inbox untrusted\n", "memory Spam untrusted\n"
+    assert widening(inbox, "", inbox + ASKING) == {("untrusted_lost", "Main")}
+    assert widening(inbox, "", inbox + spam + ASKING) == set()
+
+
+@pytest.mark.parametrize("name", ["Tips", "Rules", "Ceiling", "Refunded"])
+def test_a_fallback_that_cannot_be_called_is_no_call(name):
+    skill = (
+        f"skill Odd\n gives Text\n uses Browse\n uses {name}\n"
+        f" on failure handler\n  fallback {name}\n do\n  Browse\n"
+    )
+    assert widening("Done.", "Paid.", SHOP + skill) == set()
 
 
 ROUTES = """\

@@ -1,14 +1,11 @@
 """Who can call whom, and whether a person must have approved first."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
 from typing import assert_never
 
 from touba.air import statements as s
 from touba.air.definitions import (
     Agent,
     Callee,
-    Definition,
     Function,
     Program,
     Skill,
@@ -47,52 +44,34 @@ def call_graph(program: Program) -> dict[Ref, Calls]:
     return {
         ref: {
             callee: gate
-            for callee, gate in _calls_of(definition).items()
+            for callee, gate in _calls_of(caller, program).items()
             if isinstance(definitions.get(callee), Tool | Skill | Strategy | Agent)
         }
-        for ref, definition in definitions.items()
+        for ref, caller in definitions.items()
+        if isinstance(caller, Callee | Trigger)
     }
 
 
-def callees_of(definition: Definition) -> list[Ref]:
-    if isinstance(definition, Trigger):
-        return [definition.runs]
-    return [it.ref for it in calls_of(definition)] if isinstance(definition, Callee) else []
+def callees_of(caller: Callee | Trigger, program: Program) -> list[Ref]:
+    """A fallback, or `uses` in edited AIR, may name what cannot be called. That is left out."""
+    named = [caller.runs] if isinstance(caller, Trigger) else [it.ref for it in calls_of(caller)]
+    return [ref for ref in named if isinstance(program.definitions.get(ref), Callee)]
 
 
-def inverted(graph: Mapping[Ref, Iterable[Ref]]) -> dict[Ref, list[Ref]]:
-    inverse: dict[Ref, list[Ref]] = defaultdict(list)
-    for start, ends in graph.items():
-        for end in ends:
-            inverse[end].append(start)
-    return inverse
-
-
-def closure(starts: Iterable[Ref], graph: Mapping[Ref, Iterable[Ref]]) -> set[Ref]:
-    """The starts, and all that they lead to."""
-    found = set(starts)
-    pending = list(found)
-    while pending:
-        fresh = set(graph.get(pending.pop(), ())) - found
-        found |= fresh
-        pending += fresh
-    return found
-
-
-def _calls_of(definition: Definition) -> Calls:
+def _calls_of(caller: Callee | Trigger, program: Program) -> Calls:
     calls: Calls = {}
-    if not isinstance(definition, Callee):
-        return dict.fromkeys(callees_of(definition), OPEN)
-    match definition:
-        case Tool() | Function() | Agent():
-            return dict.fromkeys(callees_of(definition), OPEN)
+    match caller:
+        case Tool() | Function():
+            pass  # In the editor, a function may call a tool until its author mends that.
+        case Agent() | Trigger():
+            calls = dict.fromkeys(callees_of(caller, program), OPEN)
         case Skill() | Strategy():
-            _follow(definition.body, OPEN, calls)
+            _follow(caller.body, OPEN, calls)
         case _:
-            assert_never(definition)
-    if isinstance(definition, Skill) and definition.on_failure and definition.on_failure.fallback:
+            assert_never(caller)
+    if isinstance(caller, Skill) and caller.on_failure and caller.on_failure.fallback:
         # The failure may come before any approval, or be the approval's own.
-        calls[definition.on_failure.fallback] = OPEN
+        calls[caller.on_failure.fallback] = OPEN
     return calls
 
 

@@ -7,6 +7,7 @@ from touba.air.refs import Ref
 from touba.compiler.access.call_changes import call_changes
 from touba.compiler.access.changes import Change
 from touba.compiler.access.declaration_changes import declaration_changes
+from touba.compiler.access.input_changes import input_changes
 from touba.compiler.access.memory_changes import memory_changes
 from touba.compiler.access.reach import Report, ToolReach
 from touba.compiler.access.versions import WalkedProgram
@@ -24,6 +25,7 @@ def compare(old: Report, new: Report) -> list[Change]:
             named.update(_calls_named(change) if change.widens else ())
     changes += (it for it in call_changes(before, after) if (it.who, it.callee) not in named)
     changes += declaration_changes(before, after)
+    changes += input_changes(before, after)
     return sorted(dict.fromkeys(changes), key=lambda change: not change.widens)
 
 

@@ -9,21 +9,26 @@ from touba.air.definitions import (
     Agent,
     Callee,
     Constraints,
+    Definition,
     Enum,
     Memory,
     Program,
     Record,
+    Routine,
     Tool,
     Trigger,
 )
 from touba.air.labels import has_labels, protected, result_label
 from touba.air.refs import DeclaredType, Ref, TypeRef, innermost, name_of, type_name
+from touba.air.statements import Ask
+from touba.air.walk import walk
 from touba.compiler.access.call_changes import lasts_no_longer
-from touba.compiler.access.calls import closure, gate_of
+from touba.compiler.access.calls import gate_of
 from touba.compiler.access.changes import Change, Kind
 from touba.compiler.access.notation import condition_text
 from touba.compiler.access.symbols import Symbol
 from touba.compiler.access.versions import WalkedProgram
+from touba.compiler.graphs import closure
 from touba.compiler.labels import routes
 
 Losses = Iterator[tuple[Kind, str]]
@@ -42,10 +47,11 @@ class _Comparison:
     def __init__(self, old: WalkedProgram, new: WalkedProgram) -> None:
         self._old, self._new = old, new
         self._had_labels = has_labels(old.program)
-        is_labelled = self._had_labels and has_labels(new.program)
-        self._sinks = {it.sink for it in routes(new.program)} if is_labelled else set()
-        leading_on = (new.program.definitions[ref] for ref in new.leads_on)
-        callees = (it for it in leading_on if isinstance(it, Callee))
+        self._lost_labels = self._had_labels and not has_labels(new.program)
+        self._sinks = {it.sink for it in routes(new.program)} if self._had_labels else set()
+        self._interfaces = new.interfaces()
+        declarations = (new.program.definitions[ref] for ref in self._interfaces)
+        callees = (it for it in declarations if isinstance(it, Callee))
         self._sent = _types_in(new.program, (p.type for it in new.tools.values() for p in it.takes))
         self._crossing = _types_in(
             new.program, (t for it in callees for t in (it.gives, *(p.type for p in it.takes)))
@@ -59,6 +65,8 @@ class _Comparison:
                 yield "endorsement_changed", "endorses is new"
             elif self._old.behaviours[ref] != self._new.behaviours[ref]:
                 yield "endorsement_changed", "it checks or gives something else"
+        if self._lost_labels and _asks(was) and _asks(now):
+            yield "untrusted_lost", "nothing is declared untrusted now, so nor is its ask"
         if isinstance(was, Callee) and isinstance(now, Callee):
             yield from self._parameters(was, now)
         match was, now:
@@ -98,7 +106,7 @@ class _Comparison:
                 yield "limit_loosened", f"{parameter.name} was {type_name(old.type)}"
             if not old and isinstance(now, Tool) and parameter.name not in _pinned(now):
                 yield "capability_gained", f"it takes {parameter.name}"
-        if was.gives and was.gives != now.gives and now.ref in self._new.leads_on:
+        if was.gives and was.gives != now.gives and now.ref in self._interfaces:
             yield "limit_loosened", f"it gave {type_name(was.gives)}"
 
     def _fields(self, was: Record, now: Record) -> Losses:
@@ -159,6 +167,10 @@ class _Comparison:
         for need in now.memory_accesses:
             if need not in was.memory_accesses:
                 yield "capability_gained", f"it uses memory {name_of(need.ref)} {need.access}"
+
+
+def _asks(definition: Definition | None) -> bool:
+    return isinstance(definition, Routine) and Ask in map(type, walk(definition.body))
 
 
 def _pinned(tool: Tool) -> set[str]:

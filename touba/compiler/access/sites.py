@@ -91,6 +91,8 @@ class Walk:
         self.returns: list[Site] = []
         self.steps: list[object] = []
         """All that decides its result."""
+        self.inputs: dict[Symbol, str] = {}
+        """Its parameters under their earlier names, or the parts of a trigger's payload."""
         self._version = version
         self._symbols = version.symbols
         self._followed = followed
@@ -100,11 +102,15 @@ class Walk:
         self._returns: list[Site] = []
         self._declared: dict[str, list[Symbol]] = defaultdict(list)
         if isinstance(start, Trigger):
-            payload = {it.name: symbol("payload", it.path) for it in start.payload_arguments}
+            paths = {it.name: ".".join(["payload", *it.path]) for it in start.payload_arguments}
+            payload = {name: symbol(path) for name, path in paths.items()}
+            self.inputs = {payload[name]: path for name, path in paths.items()}
             given = self._evaluated(start.arguments, {}) | payload
             self._call(start.runs, given, OPEN, Place(), start.span)
         else:
-            self.returns = self._enter(start, self._symbols.parameters(start), Place())
+            names, earlier = self._symbols.parameters(start), self._symbols.parameter_names(start)
+            self.inputs = {value: earlier[name] for name, value in names.items()}
+            self.returns = self._enter(start, names, Place())
 
     def _enter(self, callee: Callee, names: dict[str, Symbol], place: Place) -> list[Site]:
         """Gives the sites at which it returns."""

@@ -9,10 +9,11 @@ from touba.air.evaluate import free_names
 from touba.air.labels import protected
 from touba.air.refs import Ref
 from touba.air.walk import walk
-from touba.compiler.access.calls import callees_of, closure, inverted
+from touba.compiler.access.calls import callees_of
+from touba.compiler.access.flows import endorsers
 from touba.compiler.access.sites import Check, Place, Site, Version, Walk
 from touba.compiler.access.symbols import Symbol, Symbols, symbol
-from touba.compiler.graphs import components
+from touba.compiler.graphs import closure, components, inverted
 
 
 class WalkedProgram:
@@ -23,9 +24,9 @@ class WalkedProgram:
         self._starts = {
             ref: it for ref, it in definitions.items() if isinstance(it, Callee | Trigger)
         }
-        self._callees = {ref: callees_of(it) for ref, it in self._starts.items()}
+        self._callees = {ref: callees_of(it, program) for ref, it in self._starts.items()}
         callers = inverted(self._callees)
-        self.endorsers = {ref for ref, it in definitions.items() if getattr(it, "endorses", False)}
+        self.endorsers = set(endorsers(program))
         self.tools = {ref: it for ref, it in definitions.items() if isinstance(it, Tool)}
         self.leads_on = closure([*self.tools, *self.endorsers], callers)
         """All that is, or can reach, a tool or an `endorses`."""
@@ -33,6 +34,11 @@ class WalkedProgram:
         self.behaviours = self._behaviours()
         self._version = Version(self.symbols, may_stop, self.behaviours)
         self.walks = {ref: Walk(self._version, it) for ref, it in self._starts.items()}
+
+    def interfaces(self) -> set[Ref]:
+        """Those of `leads_on`, and each agent whose answer one of them may act on."""
+        below = closure(self.leads_on, self._callees)
+        return self.leads_on | {ref for ref in below if isinstance(self._starts[ref], Agent)}
 
     def calls(self, walked: Walk) -> list[Site]:
         return [site for site in walked.sites if site.target in self.leads_on]
