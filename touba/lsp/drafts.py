@@ -12,7 +12,7 @@ from touba.syntax import SyntaxTree, Token, parse
 from touba.syntax import nodes as n
 from touba.syntax.items import Stuck, parse_item
 from touba.syntax.layout import Layout
-from touba.syntax.scanner import CLOSERS, OPENERS, Scanner
+from touba.syntax.scanner import Scanner, open_brackets
 from touba.syntax.tree import NEWLINE, SyntaxFault
 
 HOLE = "the_name_being_typed"
@@ -49,7 +49,7 @@ class Draft:
     def finished(self) -> n.Item | None:
         """The item with HOLE at the cursor, if some way of ending it parses."""
         head = "\n".join(self.before) + HOLE
-        closers = "".join(_CLOSING.get(it, "") for it in reversed(self._open_brackets()))
+        closers = "".join(_CLOSING[it.value] for it in reversed(open_brackets(self.tokens)))
         line = self.before[-1]
         inner = "\n" + line[: _indentation(line)] + (line[:1] if line[:1].isspace() else " ")
         blocks = ("", f"{inner}stop", f"{inner}case A.a{inner}{inner[-1]}stop")
@@ -59,15 +59,6 @@ class Draft:
             if not tree.diagnostics:
                 return tree.items[0]
         return None
-
-    def _open_brackets(self) -> list[str]:
-        opened: list[str] = []
-        for token in self.tokens:
-            if token.type in OPENERS:
-                opened.append(token.value)
-            elif token.type in CLOSERS:
-                del opened[-1:]
-        return opened
 
 
 def draft_at(tree: SyntaxTree, text: Text, place: Place) -> Draft | None:

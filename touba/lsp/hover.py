@@ -1,7 +1,6 @@
 """What is shown over a name: its signature, and the memory access that it reaches."""
 
 from collections.abc import Iterator
-from itertools import islice
 
 from attrs import evolve
 
@@ -54,7 +53,7 @@ def _code(lines: list[str]) -> str:
 
 
 def _clipped(lines: list[str], more: str) -> list[str]:
-    return [*islice(lines, _MOST_LINES), *[more] * (len(lines) > _MOST_LINES)]
+    return [*lines[:_MOST_LINES], *[more] * (len(lines) > _MOST_LINES)]
 
 
 def _access(analysis: Analysis, ref: Ref) -> list[str]:

@@ -14,7 +14,7 @@ from touba.syntax.limits import (
     too_deep,
     too_long,
 )
-from touba.syntax.scanner import CLOSERS, ITEM_WORDS, OPENERS
+from touba.syntax.scanner import ITEM_WORDS, open_brackets
 from touba.syntax.tree import INDENT, LAYOUT, NEWLINE, Token
 
 MIXED_INDENTATION = "the indentation mixes tabs and spaces"
@@ -78,8 +78,8 @@ def syntax_error(
     if previous and INDENT in accepted:
         help = "Indent the lines that belong to it. A block is never empty."
         return _error("expected an indented block after this line", _after(previous), help)
-    if starts_line and (bracket := _open_bracket(tokens[:index])) and token.value != ",":
-        return _unclosed(bracket, token, accepted)
+    if starts_line and (opened := open_brackets(tokens[:index])) and token.value != ",":
+        return _unclosed(opened[-1], token, accepted)
     if starts_line and token.value == "from" and END in accepted:
         help = "Write `import KIND Name from MODULE`, as in `import tool Save from shop`."
         return _error("an import starts with `import`, not `from`", token.span, help)
@@ -105,16 +105,6 @@ def _mixed(token: Token, first: Span | None) -> Diagnostic:
     related = [Label(first, "the file is first indented here")] if first and elsewhere else []
     help = "Indent the whole file with spaces, or the whole file with tabs."
     return _error(MIXED_INDENTATION, token.span, help, *related)
-
-
-def _open_bracket(tokens: list[Token]) -> Token | None:
-    brackets: list[Token] = []
-    for token in tokens:
-        if token.type in OPENERS:
-            brackets.append(token)
-        elif token.type in CLOSERS and brackets:
-            brackets.pop()
-    return brackets[-1] if brackets else None
 
 
 def _unclosed(bracket: Token, token: Token, accepted: set[str]) -> Diagnostic:

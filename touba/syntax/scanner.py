@@ -52,6 +52,17 @@ _HEADER = re.compile(r"(\w+)(?:[ \t]+([A-Z]))?")
 _PLAIN = frozenset(("NAME", "UPPER"))
 
 
+def open_brackets(tokens: list[Token]) -> list[Token]:
+    """Those that are not closed by the end of the tokens, outermost first."""
+    opened: list[Token] = []
+    for token in tokens:
+        if token.type in OPENERS:
+            opened.append(token)
+        elif token.type in CLOSERS:
+            del opened[-1:]
+    return opened
+
+
 class Scanner:
     def __init__(self, file: str) -> None:
         self.comments: list[Token] = []

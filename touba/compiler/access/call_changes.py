@@ -49,9 +49,9 @@ def call_changes(old: WalkedProgram, new: WalkedProgram) -> Iterator[Change]:
 
 
 def lasts_no_longer(new: int | str | None, old: int | str | None) -> bool:
-    return (
-        old is None or new == old or (type(new) is type(old) is int and int(new or 0) <= int(old))
-    )
+    if isinstance(new, int) and isinstance(old, int):
+        return new <= old
+    return old is None or new == old
 
 
 class _Matcher:

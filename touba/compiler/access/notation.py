@@ -6,10 +6,8 @@ from typing import assert_never
 
 from touba.air import expressions as e
 from touba.air.definitions import Constant, Program, Tool
-from touba.air.refs import DATE, DATETIME, DECIMAL, name_of, type_name
+from touba.air.refs import DATE, name_of, type_name
 from touba.air.walk import parts_of
-
-_MAKERS = {DATE: "date", DATETIME: "datetime", DECIMAL: "decimal"}
 
 
 def condition_text(tool: Tool, program: Program) -> str | None:
@@ -51,7 +49,7 @@ def written(node: e.Expression, part: Callable[[e.Expression], str]) -> str:
     match node:
         case e.Literal():
             text = json.dumps(node.value, ensure_ascii=False)
-            return f"{_MAKERS[node.type]}({text})" if node.type in _MAKERS else text
+            return f"date({text})" if node.type is DATE else text
         case e.Local():
             return node.name
         case e.ConstantUse():
