@@ -12,6 +12,12 @@ def test_a_code_has_one_row():
     assert [code for code, count in rows.items() if count > 1] == []
 
 
+def test_every_flag_that_an_explanation_names_exists():
+    flag = re.compile(r"(?<![\w-])--[\w-]+")
+    named = {it for entry in CATALOGUE.values() for it in flag.findall(entry.explanation)}
+    assert named - set(flag.findall((ROOT / "fixtures/surface.txt").read_text())) == set()
+
+
 def test_every_code_that_the_source_raises_has_a_row():
     raising = re.compile(
         r'\b(?:\w*Fault|Refusal|Failure|ToubaError|Diagnostic|Rule)\(\s*"([A-Z]\w+)"'

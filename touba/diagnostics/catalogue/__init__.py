@@ -1,7 +1,6 @@
 """Every code that Touba reports, with its family and explanation."""
 
 from touba.diagnostics.catalogue import (
-    access,
     audit,
     durable,
     editor,
@@ -29,7 +28,6 @@ AREAS = (
     audit,
     scaffold,
     editor,
-    access,
     store,
     server,
     sessions,

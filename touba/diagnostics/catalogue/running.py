@@ -15,8 +15,8 @@ _SETUP = {
         "The source has errors. The diagnostics that come with this code give each one."
     ),
     "OutputWriteFailed": (
-        "An output file cannot be written. Any earlier file of that name is kept. Check the "
-        "folder, its permissions and the free space."
+        "An output cannot be written, or would replace a file that the command needs. Any earlier "
+        "file of that name is kept. Check the name, the folder's permissions and the free space."
     ),
     "HostFolderNotFound": (
         "`--host` does not name a folder. Name the one that holds touba.manifest.json."
@@ -245,16 +245,16 @@ _AUTHORITY = {
         "The run's models have used `--max-tokens-total`, so none is called again."
     ),
     "AgentStepLimitExceeded": (
-        "A model used all of an agent's steps and then gave no answer. Raise `--max-agent- "
-        "steps`, which is 8 by default."
+        "A model used all of an agent's steps and then gave no answer. Raise "
+        "`--max-agent-steps`, which is 8 by default."
     ),
     "AgentProviderObservationsBudgetExceeded": (
-        "The results that one agent call would show its model are over `--max-observation- "
-        "bytes`, which is 1 MiB by default."
+        "The results that one agent call would show its model are over "
+        "`--max-observation-bytes`, which is 1 MiB by default."
     ),
     "LoopIterationLimitExceeded": (
-        "A `while` went round more than 100 times, or any loop more often than `--max-loop- "
-        "iterations`."
+        "A `while` went round more than 100 times, or any loop more often than "
+        "`--max-loop-iterations`."
     ),
     "InvocationDepthLimitExceeded": "Calls are nested more than 64 deep.",
     "ParallelItemLimitExceeded": (
