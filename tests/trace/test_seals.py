@@ -322,3 +322,29 @@ def test_the_readers_want_a_seal_on_every_trace_that_they_read():
     printed = touba("lineage", digest("F"), TRACES, "--key", "key.pub").stdout
     assert "unsealed: traces/d.json" in printed
     assert "unsealed: traces/deeper/e.json" in printed
+
+
+def test_a_sealed_trace_that_became_a_link_to_another_folder_is_changed(sealer):
+    sealer.write(Path("other/x.json"), [trace_bytes("x")])
+    Path("latest.json").symlink_to("other/x.json")
+    assert touba("inspect", "latest.json", "--key", "key.pub").exit_code == 0
+    (TRACES / "a.json").unlink()
+    (TRACES / "a.json").symlink_to("../other/x.json")
+    done = touba("inspect", "traces/a.json", "--key", "key.pub")
+    assert (done.exit_code, "changed: traces/a.json" in done.stdout) == (1, True)
+
+
+def test_another_key_does_not_remove_a_lone_seal_that_lost_its_newline():
+    seal_keys.generate(Path("other"))
+    edit_log(lambda lines: [lines[0].rstrip()])
+    before = LOG.read_bytes()
+    assert code_of(Sealer("other").check, TRACES / "d.json") == "SealKeyMismatch"
+    assert LOG.read_bytes() == before
+
+
+def test_a_first_line_that_was_cut_short_is_removed(sealer):
+    first = LOG.read_bytes().splitlines()[0]
+    for length in range(len(first) - 90, len(first)):
+        LOG.write_bytes(first[:length])
+        sealer.check(TRACES / "d.json")
+        assert LOG.read_bytes() == b""

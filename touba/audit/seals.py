@@ -9,6 +9,7 @@ from typing import Any
 from attrs import Factory, define
 
 from touba.audit.lines import Line, counted
+from touba.trace.reading import SEAL_LOG_NAME
 
 _MOST_FAULTS = 200
 
@@ -51,8 +52,12 @@ def check_seals(key_path: Path, files: Iterable[Path], folders: Iterable[Path] =
     key, report = read_public(key_path), SealReport()
     whole = {_shortest(it) for it in folders}
     names: dict[Path, set[str]] = defaultdict(set, {folder: set() for folder in whole})
-    for file in map(_shortest, files):
-        names[file.parent].add(file.name)
+    for file in files:
+        real = _shortest(file)
+        names[real.parent].add(real.name)
+        # A link may stand where a sealed trace was.
+        if os.path.islink(file) and os.path.lexists(file.with_name(SEAL_LOG_NAME)):
+            names.setdefault(_shortest(file.parent), set())
     for folder in sorted(names):
         check = FolderCheck(folder, key)
         for fault in check.faults(required=names[folder]):

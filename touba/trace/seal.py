@@ -69,16 +69,17 @@ class Sealer:
         size = os.fstat(log.fileno()).st_size
         start = max(0, size - 3 * MAX_LINE_BYTES)
         *whole, unended = os.pread(log.fileno(), size - start, start).split(b"\n")
-        last = next(filter(None, map(seal_log.bare, reversed(whole))), b"")
+        # A seal may have lost only its newline. What is too long for one is not ours to remove.
+        is_kept = len(unended) >= MAX_LINE_BYTES or seal_log.is_complete(seal_log.bare(unended))
+        lines = [*whole, unended] if is_kept else whole
+        last = next(filter(None, map(seal_log.bare, reversed(lines))), b"")
         first = seal_log.bare(os.pread(log.fileno(), MAX_LINE_BYTES, 0).partition(b"\n")[0])
         if last:
             self._require_our_log(folder, last, first)
-        if unended:
-            if len(unended) < MAX_LINE_BYTES and self._fault_of(seal_log.bare(unended)):
-                log.truncate(size - len(unended))  # Its writer was killed in the middle of it.
-            else:
-                log.write(b"\n")
-                last = seal_log.bare(unended)
+        if is_kept:
+            log.write(b"\n")
+        elif unended:
+            log.truncate(size - len(unended))  # Its writer was killed in the middle of it.
         return seal_log.line_digest(last) if last else None
 
     def _require_our_log(self, folder: Path, last: bytes, first: bytes) -> None:

@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import os
+import re
 import stat
 import time
 from codecs import BOM_UTF8
@@ -18,6 +19,7 @@ from touba.trace.seal_keys import PrivateKey, PublicKey
 MAX_LINE_BYTES = 4096
 """More than a seal of the longest file name takes."""
 LOCK_WAIT_SECONDS = 30
+_WITH_A_WHOLE_SIGNATURE = re.compile(rb"[\w-]+\.[\w-]+\.[\w-]{86}")
 
 
 class Seal(NamedTuple):
@@ -65,6 +67,11 @@ def _is_plain_name(name: str) -> bool:
     return (
         name not in ("", ".", "..", SEAL_LOG_NAME) and b"/" not in encoded and b"\0" not in encoded
     )
+
+
+def is_complete(line: bytes) -> bool:
+    """Whether it has the form of a seal to its end, whoever signed it."""
+    return bool(_WITH_A_WHOLE_SIGNATURE.fullmatch(line))
 
 
 def bare(line: bytes) -> bytes:
