@@ -85,6 +85,12 @@ def test_no_field_reaches_the_terminal_as_anything_but_text(tmp_path):
             assert "\n- status=forged" not in output
 
 
+def test_a_model_call_of_any_length_has_a_start_that_can_be_printed():
+    run = Run().tool("r", "Recall", read="F")
+    run.emit("agent_model_called", call_id="m", model="slow", duration_ms=2**53, fed_by=["r"])
+    assert "model slow" in every_output(run.trace())
+
+
 def test_cycles_end():
     run = Run().tool("a", "Recall", read="F", parent_call_id="b", fed_by=["a", "j"])
     run.tool("b", "Store", write="F", parent_call_id="b", fed_by=["a"])

@@ -179,7 +179,7 @@ class _Tree:
         if kind == "choice":
             call.source = parent.source
         if event.kind == "agent_model_called":  # Traced once, at its end.
-            call.start = event.at and event.at - event.number("duration_ms") / 1000
+            call.start = event.at and max(0, event.at - event.number("duration_ms") / 1000)
             call.code = event.text("runtime_error_code")
             self._close(call, "failed" if call.code else "completed", event)
         return call

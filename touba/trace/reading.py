@@ -20,6 +20,7 @@ VERSION_KEY = "trace_protocol_version"
 
 # Lineage follows these keys, so passing over a mistyped one would lose a link unnoticed.
 _LINKING_TEXTS = ("call_id", "parent_call_id", "memory_ref", "partition", "operation", "digest")
+_REFUSED_EVENT = ("trigger_event_received", "admission_refused")
 _TEXT_OR_NULL = (str, type(None))
 _LARGEST_NUMBER = 2**53
 _START_OF_A_TRACE = re.compile(rb'\W*"%b"' % VERSION_KEY.encode())
@@ -193,7 +194,9 @@ def _signs_of_loss(written: list[dict[str, Any]]) -> list[str]:
         if not isinstance(first, int | float) or event.get("sequence_index") != first + index:
             notes.append(f"sequence_index breaks at $.events[{index}]: events are missing or moved")
             break
-    if written[0]["kind"] not in ("run_started", "admission_refused"):
+    # A trigger's refusal of an event comes before any run.
+    is_refused_event = (written[0]["kind"], written[-1]["kind"]) == _REFUSED_EVENT
+    if written[0]["kind"] not in ("run_started", "admission_refused") and not is_refused_event:
         notes.append("the start of the run is missing")
     if written[-1]["kind"] not in ("run_completed", "admission_refused"):
         notes.append("the end of the run is missing")
