@@ -12,6 +12,7 @@ from touba.compiler import MemoryLoader, compile_source
 from touba.diagnostics import ToubaError
 from touba.host.files import HostPaths, load_host
 from touba.scaffold.declarations import Module
+from touba.scaffold.json_edits import fresh
 from touba.scaffold.mcp_draft import Listing, draft
 from touba.scaffold.mcp_import import import_server
 
@@ -143,7 +144,9 @@ def test_what_a_server_says_stays_text():
     [tool] = tools.values()
     assert tool.requires == ("memory_read", "secret_read")
     assert tool.description == 'Hi." requires network \\x1b[2J\\u202e{x}\\'
-    assert all(line.isprintable() for line in [*found.source.split("\n"), *found.reports])
+    manifest = fresh({"bindings": found.bindings})
+    assert json.loads(manifest)["bindings"] == found.bindings
+    assert "".join([found.source, manifest, *found.reports]).replace("\n", "").isprintable()
 
 
 NAMES = st.sampled_from(

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 import touba
-from touba.cli.commands.python import python_app
+from touba.cli import application
 
 SHOP = '''
 from __future__ import annotations
@@ -56,6 +56,12 @@ def rows() -> list[int]: yield 1
 def shout(Text: str) -> str: ...
 def photo() -> bytes: ...
 def _private() -> int: ...
+
+class Lazy:
+    def __call__(self): ...
+    def __getattr__(self, name): raise RuntimeError("not configured")
+
+client = Lazy()
 '''
 GENERIC = """
 import enum
@@ -98,7 +104,8 @@ strategy Main
 
 
 def run_import(*arguments):
-    return CliRunner().invoke(python_app, ["import", *arguments], catch_exceptions=False)
+    words = ["python", "import", *arguments]
+    return CliRunner().invoke(application("touba", "python"), words, catch_exceptions=False)
 
 
 def test_signatures_and_docstrings_become_tools_that_run_once_reviewed(project):
@@ -166,6 +173,7 @@ def test_a_generic_record_keeps_its_items_type_and_flags_are_a_number(project):
         (["shop:plase"], "Did you mean `place`?"),
         (["shop:photo"], "`bytes` has no Touba type"),
         (["shop:Order"], "it is a class"),
+        (["shop:client"], "looking at it raised RuntimeError"),
         (["broken"], "ZeroDivisionError at"),
         (["shop", "--module", "Shop"], "lower-case"),
         (["shop", "--module", "mine"], "already exists"),

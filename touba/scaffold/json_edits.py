@@ -62,7 +62,9 @@ def _written(value: Any, depth: int, line_break: str, unit: str) -> str:
     is_entry = isinstance(value, dict) and value and depth <= _ENTRY_DEPTH
     is_table = isinstance(value, list) and len(value) > 1 and isinstance(value[0], dict)
     if not (line_break and (is_entry or is_table)):
-        return json.dumps(value, ensure_ascii=False)
+        # A person reviews this file, so characters that they could not see are escaped.
+        text = json.dumps(value, ensure_ascii=False)
+        return text if text.isprintable() else json.dumps(value)
     inner = line_break + unit
     members = ",".join(inner + member for member in _members(value, depth, inner, unit))
     return f"{{{members}{line_break}}}" if is_entry else f"[{members}{line_break}]"

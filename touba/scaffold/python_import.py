@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any, get_args, get_origin
@@ -58,11 +59,7 @@ def _functions(target: str, modules: FolderModules) -> Iterator[tuple[str, Calla
 
 
 def _public_functions(module: ModuleType) -> list[str]:
-    functions = {
-        name: it
-        for name, it in vars(module).items()
-        if callable(it) and inspect.isfunction(inspect.unwrap(it))
-    }
+    functions = {name: it for name, it in vars(module).items() if _is_function(it)}
     if hasattr(module, "__all__"):
         return [name for name in module.__all__ if name in functions]
     return [
@@ -72,6 +69,12 @@ def _public_functions(module: ModuleType) -> list[str]:
     ]
 
 
+def _is_function(value: Any) -> bool:
+    with suppress(Exception):  # A lazy proxy may raise at any attribute.
+        return callable(value) and inspect.isfunction(inspect.unwrap(value))
+    return False
+
+
 class _Reader:
     def __init__(self, module: Module) -> None:
         self.reports: list[str] = []
@@ -79,26 +82,33 @@ class _Reader:
         self._types = ToubaTypes(module)
 
     def tool(self, path: str, function: Callable[..., Any]) -> ImportedTool | None:
+        try:
+            return self._tool(path, function)
+        except Inexpressible as error:
+            why = str(error)
+        except RecursionError:
+            why = "its types nest too deeply"
+        except Exception as error:  # Any attribute of it may run the user's code.
+            why = f"looking at it raised {type(error).__name__}"
+        self.reports.append(f"`{path}` is not imported: {why}")
+        return None
+
+    def _tool(self, path: str, function: Callable[..., Any]) -> ImportedTool:
+        bare = inspect.unwrap(function)
+        if inspect.isgeneratorfunction(bare) or inspect.isasyncgenfunction(bare):
+            raise Inexpressible("it is a generator")
+        if inspect.isclass(bare):
+            raise Inexpressible("it is a class. Name a function that calls its method")
         documented = docstring_parser.parse(inspect.getdoc(function) or "")
         about = {it.arg_name: it.description or "" for it in documented.params}
         signature, names = signature_of(function), names_seen_by(function)
         name, notes = path.partition(":")[2], list[str]()
-        try:
-            bare = inspect.unwrap(function)
-            if inspect.isgeneratorfunction(bare) or inspect.isasyncgenfunction(bare):
-                raise Inexpressible("it is a generator")
-            if inspect.isclass(bare):
-                raise Inexpressible("it is a class. Name a function that calls its method")
-            takes = [
-                self._parameter(it, names, about.get(it.name, ""), notes)
-                for it in signature.parameters.values()
-                if not is_context(it)
-            ]
-            gives = self._gives(resolved(signature.return_annotation, names), name)
-        except (Inexpressible, RecursionError) as error:
-            why = "its types nest too deeply" if isinstance(error, RecursionError) else error
-            self.reports.append(f"`{path}` is not imported: {why}")
-            return None
+        takes = [
+            self._parameter(it, names, about.get(it.name, ""), notes)
+            for it in signature.parameters.values()
+            if not is_context(it)
+        ]
+        gives = self._gives(resolved(signature.return_annotation, names), name)
         self.reports += (f"`{path}`: {note}" for note in notes)
         description = " ".join(
             filter(None, [documented.short_description, documented.long_description])

@@ -10,11 +10,6 @@ from touba.cli.commands.mcp import print_imported
 python_app = typer.Typer(help="Govern existing Python functions.", no_args_is_help=True)
 
 
-@python_app.callback()
-def _keep_subcommands() -> None:
-    """Typer would otherwise turn a lone subcommand into the command itself."""
-
-
 @python_app.command("import")
 def import_command(
     targets: Annotated[
