@@ -1,11 +1,14 @@
 import json
 import os
 import signal
-import time
+import subprocess
+from pathlib import Path
 
 import pytest
 
-from tests.project import DESK, FETCH_ONE
+from tests.project import BIN, DESK, FETCH_ONE
+from tests.server.shop import eventually
+from touba.trace.seal_keys import generate
 
 SLEEPER = """
     import os, pathlib, time
@@ -64,6 +67,54 @@ def test_an_unwritable_trace_is_found_before_anything_runs(project, binding):
     assert "OutputWriteFailed" in done.stderr
 
 
+@pytest.mark.parametrize("name", ["desk.tb", "runs.db", "key"])
+def test_the_trace_never_replaces_the_program_the_state_or_the_key(project, binding, name):
+    generate(project.root / "key")
+    done = project.exec("--state", "runs.db", "--seal-key", "key", "--trace-out", f"./{name}")
+    assert (done.returncode, project.calls()) == (2, [])
+    assert "OutputWriteFailed" in done.stderr
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.parametrize("command", ["touba exec desk.tb --host .", "toubac explain ParseError"])
+def test_a_full_disk_under_stdout_is_one_error(project, binding, command, unbuffered):
+    project.bind("Fetch", "read")
+    project.save()
+    program, *arguments = command.split()
+    env = os.environ | {"PYTHONUNBUFFERED": unbuffered}
+    with open("/dev/full", "wb") as full:
+        done = subprocess.run(
+            [BIN / program, *arguments], stdout=full, stderr=subprocess.PIPE, env=env, text=True
+        )
+    said = "error[OutputWriteFailed]: cannot write the output: No space left on device\n"
+    assert (done.returncode, done.stderr) == (2, said)
+
+
+def test_a_summary_names_a_trace_file_that_is_not_utf_8(project, binding):
+    done = project.exec("--output", "run-summary", "--trace-out", os.fsdecode(b"\xff.json"))
+    assert json.loads(done.stdout)["trace_ref"] == "file:\\udcff.json"
+
+
+def test_a_second_signal_of_any_kind_kills_a_run_that_will_not_end(project, binding):
+    body = 'pathlib.Path("began").touch()\ntime.sleep(600)'
+    project.bind("Fetch", "read", body=body)["timeout_ms"] = 600_000
+    project.save()
+    with project.start("touba", "exec", "desk.tb", "--host", ".") as run:
+        try:
+            eventually((project.root / "began").exists)
+            run.send_signal(signal.SIGINT)
+            eventually(lambda: not catches(run, signal.SIGINT))
+            run.send_signal(signal.SIGTERM)
+            assert run.wait(60) == -signal.SIGTERM
+        finally:
+            run.kill()
+
+
+def catches(process, number):
+    mask = Path(f"/proc/{process.pid}/status").read_text().partition("SigCgt:")[2].split()[0]
+    return int(mask, 16) >> (number - 1) & 1
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_the_handler_and_the_trace_is_written(project, binding, number):
     project.write("sleeper.py", SLEEPER)
@@ -71,9 +122,7 @@ def test_a_signal_ends_the_handler_and_the_trace_is_written(project, binding, nu
     binding["timeout_ms"] = 600_000
     project.save()
     with project.start("touba", "exec", "desk.tb", "--host", ".", "--trace-out", "t.json") as run:
-        while not (project.root / "pid").exists():
-            assert run.poll() is None
-            time.sleep(0.02)
+        eventually((project.root / "pid").exists)
         run.send_signal(number)
         assert run.wait() == 5
     assert trace_kinds(project)[-2:] == ["run_cancelled", "run_completed"]

@@ -1,10 +1,13 @@
 """The `toubac` and `touba` commands."""
 
+import errno
 import gc
 import io
 import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -68,6 +71,7 @@ PROGRAMS = {
         TOUBA_COMMANDS,
     ),
 }
+_WRITE_FAULTS = (errno.EAGAIN, errno.EBADF, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ENOSPC)
 
 
 class _InSections(TyperGroup):
@@ -125,6 +129,24 @@ def _refuse_a_misplaced_command(program: str, asked: str = "") -> None:
         raise ToubaError("ArgumentsInvalid", message, help=f"Did you mean {' or '.join(meant)}?")
 
 
+@contextmanager
+def _flushing_stdout() -> Iterator[None]:
+    try:
+        try:
+            yield
+        finally:
+            if not sys.stdout.closed:
+                sys.stdout.flush()
+    except OSError as error:
+        if error.errno not in (*_WRITE_FAULTS, errno.EPIPE):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Or Python tries again as it exits.
+        if error.errno == errno.EPIPE:
+            sys.exit(1)  # Quietly, as typer does when the reader has gone.
+        message = f"cannot write the output: {error.strerror}"
+        raise ToubaError("OutputWriteFailed", message) from None
+
+
 def _main(program: str) -> None:
     # Imports leave nothing to collect, and nor does a run, which keeps all of its events.
     gc.set_threshold(100_000)
@@ -136,7 +158,8 @@ def _main(program: str) -> None:
             stream.reconfigure(errors="backslashreplace")
     try:
         _refuse_a_misplaced_command(program, *sys.argv[1:2])
-        application(program, *sys.argv[1:2])(prog_name=program)
+        with _flushing_stdout():
+            application(program, *sys.argv[1:2])(prog_name=program)
     except ToubaError as error:
         print_error(error)
         sys.exit(2)

@@ -18,6 +18,7 @@ from touba.runs.background import BackgroundLoop
 from touba.runs.service import RunService
 from touba.runs.setup import Setup
 from touba.runs.sqlite.local import LocalRuns
+from touba.runs.sqlite.state import DEFAULT_PATH
 
 if TYPE_CHECKING:
     from touba.runs.temporal import Settings
@@ -45,6 +46,10 @@ class BackendOptions(NamedTuple):
     tls: option.TlsOption = None
     api_key_handle: option.ApiKeyOption = None
     codec_key_handle: option.CodecKeyOption = None
+
+    @property
+    def state_file(self) -> Path:
+        return self.state or DEFAULT_PATH
 
     def check(self) -> None:
         if self.temporal is not None and self.state:

@@ -36,16 +36,17 @@ def drive(
         finally:
             timer.cancel()
 
-    def interrupt(number: int, _: object) -> None:
+    def interrupt(*_: object) -> None:
         nonlocal is_interrupted
         is_interrupted = True
         if job:
             job.cancel()
-        signal.signal(number, signal.SIG_DFL)
+        for number in heard:
+            signal.signal(number, signal.SIG_DFL)
 
     # Under `nohup`, a hang-up stays ignored.
     hangs_up = signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
-    heard = (number for number in _SIGNALS if number != signal.SIGHUP or hangs_up)
+    heard = [number for number in _SIGNALS if number != signal.SIGHUP or hangs_up]
     with _with_progress(listener) as listener:
         # The handlers come first: the run's thread may reach a tool before this one goes on.
         before = {number: signal.signal(number, interrupt) for number in heard}

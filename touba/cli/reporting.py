@@ -51,12 +51,13 @@ class Reporter:
         trace_out: Path | None,
         seal_key: Path | None,
         *,
+        needed: Sequence[Path | None],
         run_began: bool = False,
         secrets: Callable[[], Sequence[str]] = tuple,
     ) -> None:
         """`secrets` are kept out of the trace of a run that could not start."""
         self.secrets = secrets
-        self._write = trace_writer(trace_out, seal_key)
+        self._write = trace_writer(trace_out, seal_key, needed)
         self.private = [seal_key.absolute()] if seal_key else []
         self.run_began = run_began
         self._trace_name = trace_out
@@ -102,14 +103,8 @@ class Reporter:
             self._write(self._trace_out, outcome.trace.chunks())
 
     def _print(self, outcome: RunOutcome) -> None:
-        try:
-            with self._stdout:
-                self._stdout.writelines(self._output(outcome))
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            message = f"cannot write to stdout: {error.strerror}"
-            raise ToubaError("OutputWriteFailed", message) from None
+        with self._stdout:
+            self._stdout.writelines(self._output(outcome))
 
     def _output(self, outcome: RunOutcome) -> Iterator[bytes]:
         if self._style == "json":
@@ -135,11 +130,19 @@ class Reporter:
 
 
 def trace_writer(
-    trace_out: Path | None, seal_key: Path | None
+    trace_out: Path | None, seal_key: Path | None, needed: Sequence[Path | None]
 ) -> Callable[[Path, Iterable[bytes]], None]:
-    """Raises now what would otherwise be found only after the run."""
+    """Raises now what would otherwise be found only after the run.
+
+    `needed` are the program and the state file, which the trace must not replace.
+    """
     if trace_out:
         _require_writable(trace_out)
+        if os.path.realpath(trace_out) in [
+            os.path.realpath(it) for it in (seal_key, *needed) if it
+        ]:
+            message = f"the trace would replace {trace_out}, which the run needs"
+            raise ToubaError("OutputWriteFailed", message, help="Give --trace-out another name.")
     if seal_key is None:
         return write_atomically
     if trace_out is None:

@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 
 from touba.audit.summary import summarise
+from touba.diagnostics import printable
 from touba.diagnostics.catalogue import CATALOGUE
 from touba.runs.envelope import pending_of
 from touba.runtime.outcome import RunOutcome
@@ -28,7 +29,7 @@ def run_summary(outcome: RunOutcome, trace_out: Path | None) -> dict[str, Any]:
         "started_at": iso_time(events[0][0]),
         "completed_at": None if outcome.pending else iso_time(events[-1][0]),
         "trigger_ref": next(triggers, None),
-        "trace_ref": f"file:{trace_out}" if trace_out else f"trace:{outcome.run_id}",
+        "trace_ref": printable(f"file:{trace_out}") if trace_out else f"trace:{outcome.run_id}",
         "approvals_pending": [it for it in pending_of(outcome) if it["kind"] == "approval"],
         "refusals": refusals,
         "budgets": {
@@ -57,6 +58,6 @@ def _refusals(outcome: RunOutcome) -> list[dict[str, Any]]:
 
     trace = trace_from(orjson.loads(b"".join(outcome.trace.chunks())))
     return [
-        {"code": it["code"], "message": message(it["code"]), "source_ref": it.get("target_ref")}
-        for it in summarise(trace).to_json()["refusals"]
+        {"code": it.code, "message": message(it.code), "source_ref": it.target_ref}
+        for _, it in summarise(trace).refusals
     ]

@@ -46,7 +46,9 @@ class RunCommand(NamedTuple):
     def run(self, step: Step) -> typer.Exit:
         # Collecting Touba's own modules at exit would take a fifth of a short run's time.
         gc.freeze()
-        outcome, stored = self.drive(step)
+        return self.finish(*self.drive(step))
+
+    def finish(self, outcome: RunOutcome, stored: RunDetails | None) -> typer.Exit:
         status = self.reporter.finish(outcome)
         self._say_what_next(outcome, stored)
         return status

@@ -37,20 +37,23 @@ class ScheduledRuns:
 
     def make(self, count: int) -> typer.Exit:
         made: list[dict[str, Any]] = []
+        outcome: RunOutcome | None = None
         while True:
             try:
                 request = self._events.scheduled(self._wait())
             except KeyboardInterrupt:
+                if outcome:
+                    self._command.finish(evolve(outcome, result=made), None)
                 return typer.Exit(_CANCELLED)
             request = evolve(request, limits=lowest(request.limits, self._limits))
             assert request.trigger
             command = self._command._replace(run_id=request.run_id)
-            outcome, _ = command.drive(partial(self._start, request))
+            outcome, stored = command.drive(partial(self._start, request))
             ending = {"status": outcome.status, "reason": outcome.reason, "result": outcome.result}
             made.append({"event_id": request.trigger.event_id} | ending)
             if len(made) == count or outcome.status != "success":
-                return command.reporter.finish(
-                    outcome if count == 1 else evolve(outcome, result=made)
+                return command.finish(
+                    outcome if count == 1 else evolve(outcome, result=made), stored
                 )
 
     def _wait(self) -> float:

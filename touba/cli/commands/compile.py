@@ -50,14 +50,4 @@ def compile_command(
     if output:
         write_atomically(output, [air])
     if stdout or not output:
-        _write_to_stdout(air)
-
-
-def _write_to_stdout(air: bytes) -> None:
-    try:
         sys.stdout.buffer.write(air)
-        sys.stdout.buffer.flush()
-    except BrokenPipeError:
-        raise  # Typer ends quietly when the reader has gone.
-    except OSError as error:
-        raise ToubaError("OutputWriteFailed", f"cannot write the AIR: {error.strerror}") from None

@@ -54,7 +54,7 @@ def _lines(place: BackendOptions, erased: dict[str, Any], is_done: bool) -> Iter
     for ref, count in erased["rows"].items():
         yield f"  {_counted(count, 'row')} of memory {name_of(ref)}"
     if not place.temporal:
-        yield f"  {_counted(len(erased['runs']), 'run')} in {place.state or '.touba/state.db'}"
+        yield f"  {_counted(len(erased['runs']), 'run')} in {place.state_file}"
     yield "Touba cannot erase these, so see to them yourself:"
     for ref in erased["not_erased"]["memories"]:
         yield f"  memory {name_of(ref)}, which is on another backend, or is shared"

@@ -3,7 +3,7 @@
 from touba.cli import run_options as option
 from touba.cli.backend import BackendOptions, placed, with_options
 from touba.cli.host_options import HostOption, ManifestOption, ResourcesOption
-from touba.cli.programs import open_program as open_program
+from touba.cli.programs import open_program
 from touba.cli.reporting import OutputOption, Reporter, SealKeyOption, TraceOutOption
 from touba.cli.running import RunCommand, admitting
 from touba.cli.script_options import ScriptOptions
@@ -54,7 +54,8 @@ def exec_command(
     waiting for a person, 4 when stopped and 5 when cancelled.
     """
     setup = Setup.of(host, manifest, resources, place.secrets)
-    reporter = Reporter(output, trace_out, seal_key, secrets=setup.known_secrets)
+    needed = program, place.state_file, script.effect_journal
+    reporter = Reporter(output, trace_out, seal_key, needed=needed, secrets=setup.known_secrets)
     name = new_run_id() if run_id is None else run_id
     limits = Limits(
         max_run_ms=max_run_ms,

@@ -13,6 +13,7 @@ from touba.cli.host_options import HostOption
 from touba.cli.reporting import SealKeyOption, TraceOutOption, trace_writer
 from touba.cli.terminal import note, print_diagnostics
 from touba.diagnostics import printable
+from touba.runs.sqlite.state import DEFAULT_PATH
 
 if TYPE_CHECKING:
     from touba.api.result import Result
@@ -95,9 +96,9 @@ def serve_command(
 
     # A handler may change the folder, and whoever approves works in another.
     state, trace_out, seal_key = (it and it.absolute() for it in (state, trace_out, seal_key))
-    trace_writer(trace_out, seal_key)
+    place = BackendOptions(state=state or DEFAULT_PATH.absolute())
+    trace_writer(trace_out, seal_key, [program, place.state])
     principal = option.principal_of(whom)
-    place = BackendOptions(state=state or Path(".touba/state.db").absolute())
     with Runtime(Program(open_program(program)), Host(host), state=state) as runtime:
         print_diagnostics(runtime.warnings)
         if seal_key:

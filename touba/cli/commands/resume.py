@@ -57,6 +57,6 @@ def resume_command(
     )
     setup = Setup.of(host, manifest, resources, place.secrets)
     setup = setup.with_model(model, base_url, agent_decision_provider)
-    reporter = Reporter(output, trace_out, seal_key, run_began=True)
+    reporter = Reporter(output, trace_out, seal_key, needed=[place.state_file], run_began=True)
     command = RunCommand(place, setup, reporter, run, run_timeout_ms, otel)
     raise command.run(lambda service, listener: service.resume(run, limits, listener, retry=retry))

@@ -61,8 +61,8 @@ def bind_command(
     Exits 0 when the host fits the program, 1 when a grant was withheld or a refusal remains, and
     2 for an invalid file.
     """
-    from touba.cli.commands.executing import open_program
     from touba.cli.host_options import host_diagnostics
+    from touba.cli.programs import open_program
     from touba.scaffold.binding import bind
 
     compiled = open_program(program).program

@@ -12,7 +12,6 @@ from touba.cli.programs import open_program
 from touba.diagnostics import ToubaError
 from touba.host.files import PEOPLE_NAME
 from touba.runs.setup import Setup
-from touba.runs.sqlite.state import DEFAULT_PATH
 from touba.server import require_extra
 from touba.server.settings import (
     DEFAULT_PORT,
@@ -96,7 +95,7 @@ def serve_command(
             otel=otel,
         )
         if place.temporal is None:
-            serving.serve_until_stopped(checked, setup, place.state or DEFAULT_PATH, settings)
+            serving.serve_until_stopped(checked, setup, place.state_file, settings)
         else:
             cluster = place._replace(secrets=setup.host().paths.secrets).temporal_settings()
             serving.serve_until_stopped(checked, setup, cluster, settings)

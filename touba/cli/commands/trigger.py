@@ -140,7 +140,9 @@ def run_command(
     require_extra()
     from touba.cli.scheduled_runs import ScheduledRuns
 
-    reporter = Reporter(output if max_runs == 1 else "result", trace_out, seal_key)
+    place = BackendOptions(secrets, state or script.effect_journal or DEFAULT_STATE)
+    style = output if max_runs == 1 else "result"
+    reporter = Reporter(style, trace_out, seal_key, needed=[program, place.state])
     name = new_run_id()
     limits = Limits(
         max_run_ms=max_run_ms,
@@ -157,7 +159,6 @@ def run_command(
         setup = setup.with_model(model, base_url, agent_decision_provider)
         if script.require_resource_bindings:
             script.check_resources(checked.program, setup.host())
-        place = BackendOptions(secrets, state or script.effect_journal or DEFAULT_STATE)
         answers = script.answers(checked.program)
         command = RunCommand(place, setup, reporter, name, run_timeout_ms, False, answers.to)
         runs = ScheduledRuns(checked, trigger, script.limits(limits), command)
