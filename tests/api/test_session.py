@@ -1,6 +1,7 @@
 """Sessions: the guard for a loop of one's own."""
 
 import asyncio
+import gc
 import json
 import multiprocessing
 import os
@@ -73,6 +74,13 @@ def test_a_refusal_is_a_result_and_the_session_goes_on(bank, project):
     assert not (project.root / ".touba").exists()
     with pytest.raises(touba.ToubaError, match="closed"):
         session.call("Lookup", {"key": "k"})
+
+
+def test_a_session_keeps_its_runtime_open(bank):
+    bank.write()
+    session = bank.runtime().session("Clerk", **FOR)
+    gc.collect()
+    assert session.call("Lookup", {"key": "k"}).reason == "completed"
 
 
 def test_reopening_washes_neither_labels_nor_budget_and_may_add_inputs(bank):

@@ -154,7 +154,7 @@ class Runtime:
             principal=principal,
         )
         listener = self._listener(request.run_id, on_event)
-        return Session(self._backend, request, listener, run_id is not None)
+        return Session(self, self._backend, request, listener, run_id is not None)
 
     def approve(
         self,

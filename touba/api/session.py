@@ -38,7 +38,12 @@ class Session:
     run_id: str
 
     def __init__(
-        self, backend: Backend, request: RunRequest, listener: Listener | None, is_named: bool
+        self,
+        runtime: object,
+        backend: Backend,
+        request: RunRequest,
+        listener: Listener | None,
+        is_named: bool,
     ) -> None:
         # Only a program that opens a session pays for this import.
         from touba.runs.sqlite.sessions import open_session
@@ -47,6 +52,7 @@ class Session:
             help = "Open it on a Runtime with `state=`, and no `temporal=`."
             raise ToubaError("SessionUnsupported", "Temporal cannot keep a session", help=help)
         self.run_id = request.run_id
+        self._runtime = runtime  # A Runtime that nothing refers to closes itself.
         self._loop = backend.loop
         self._is_closed = False
         self._is_heard = listener is not None
