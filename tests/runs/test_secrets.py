@@ -43,6 +43,22 @@ def test_a_name_that_holds_one_is_refused_even_if_nothing_is_stored(
     assert SECRET.encode() not in stored(project)
 
 
+def test_a_subclass_of_text_is_screened_too(project, monkeypatch):
+    class Marked(str):
+        """As a web framework gives a form's field."""
+
+    desk(project, monkeypatch, "ask", '    with prompt as "?"', "    into said", "give said")
+    with project.runtime(state="state.db") as runtime:
+        run_id, secret = runtime.run().run_id, Marked(SECRET)
+        refusals = [
+            refusal(runtime.answer, run_id, text=secret),
+            refusal(runtime.run, run_id=secret),
+            refusal(runtime.run, initiator=secret),
+        ]
+    assert refusals == ["SecretValueInState"] * 3
+    assert SECRET.encode() not in stored(project)
+
+
 def test_a_literal_is_refused_but_a_word_of_air_is_not(project, monkeypatch):
     desk(project, monkeypatch, f'give "a {SECRET}"')
     with project.runtime(state="state.db") as runtime:
