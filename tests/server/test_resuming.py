@@ -1,6 +1,8 @@
 """Runs that go on without anybody asking, and what the server reports of them."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 from standardwebhooks import Webhook
@@ -77,6 +79,16 @@ def test_a_run_that_cannot_go_on_waits_for_its_host_to_be_mended(shop, caplog):
     assert server.settled(run_id)["result"] == "A-1"
 
 
+def test_the_log_names_a_run_whose_journal_is_damaged(shop, caplog):
+    server = shop.serve()
+    run_id, request = server.refund()
+    with closing(sqlite3.connect(shop.state)) as database, database:
+        database.execute("UPDATE questions SET request = replace(request, 'A-1', 'B-2')")
+    server.post(request, APPROVE, "ana")
+    eventually(lambda: f"Run {run_id} will be tried again" in caplog.text)
+    assert "ReplayDiverged" in caplog.text and "A-1" not in caplog.text
+
+
 def test_a_call_that_the_host_will_refuse_is_named_at_the_start_and_in_the_log(shop, caplog):
     del shop.project.manifest["bindings"]["tool:desk/Refund"]
     server = shop.serve()
@@ -101,6 +113,8 @@ def test_a_sessions_request_is_decided_here_and_left_to_its_application(shop, ca
         assert session.call("Refund", refund).value == "A"
         [decided] = server.get("/v1/requests?status=decided", "ana").json()["requests"]
         assert decided["decided"]["decided_by"] == "ana"
+        for part in ("", "/trace", "/events"):
+            assert refusal(server.get(f"/v1/runs/{session.run_id}{part}")) == (409, "RunConflict")
     assert "tried again" not in caplog.text
 
 

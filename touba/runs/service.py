@@ -72,7 +72,7 @@ class RunService(Protocol):
         """
 
     async def outcome(self, run_id: str) -> RunOutcome | None:
-        """How its latest start ended. None while it runs, or is `resumable`."""
+        """How its latest start ended. None while it runs, or is due to. A session is refused."""
 
     async def resumable(self, limit: int, skip: Container[str] = ()) -> list[str]:
         """The runs that a `resume` would move now, oldest first.

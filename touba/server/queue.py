@@ -36,6 +36,7 @@ class _Turns:
     attempts: int = 1
     must_retry: bool = False
     pauses: int = 0
+    has_logged: bool = False
     progress: Progress | None = None
 
 
@@ -115,7 +116,7 @@ class RunQueue:
 
     async def _is_stored(self, run_id: str) -> bool:
         try:
-            await self._runs.show(run_id)
+            await self._runs.summary(run_id)
         except ToubaError:
             return False
         return True
@@ -159,7 +160,8 @@ class RunQueue:
             # One that was woken is let go, and is found again if it is this server's to resume.
             is_ours = not turns.was_woken and getattr(error, "code", "") not in _NOT_OURS
             needs_another = is_ours and not turns.must_retry
-            if turns.pauses == 0 and needs_another:
+            if needs_another and not turns.has_logged:
+                turns.has_logged = True
                 log_fault(f"Run {run_id} will be tried again, since its turn", error)
         finally:
             turns.progress = None
@@ -186,10 +188,13 @@ class RunQueue:
         turns.must_retry = False
         if outcome.status != "failure":
             return False
-        state = (await self._runs.show(run_id)).summary.state
+        state = (await self._runs.summary(run_id)).state
+        if state == "interrupted":
+            # The failure's own message is left out, since it may hold a customer's data.
+            raise ToubaError(outcome.reason, "the run could not go on, and is kept as it was")
         entry = CATALOGUE.get(outcome.reason)
         may_pass = state == "failure" and entry and entry.family in ("handler", "provider")
         if may_pass and turns.attempts < self._bounds.max_attempts:
             turns.attempts += 1
             turns.must_retry = True
-        return turns.must_retry or state == "interrupted"
+        return turns.must_retry

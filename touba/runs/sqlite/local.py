@@ -137,6 +137,9 @@ class LocalRuns:
     async def outcome(self, run_id: str) -> RunOutcome | None:
         def outcome(database: "Database") -> RunOutcome | None:
             run = _get(database, run_id)
+            if run.is_session:
+                message = f"run `{run_id}` is a session, whose trace only its application gives"
+                raise ToubaError("RunConflict", message)
             is_due = run.due_at is not None and run.due_at <= time.time()
             return None if is_due or run.state == "running" else run_rows.outcome(database, run)
 
