@@ -7,7 +7,10 @@ import pytest
 
 from tests.server.shop import APPROVE, ASKING, HELD, SHOP, parse_events, refusal
 from touba.diagnostics import ToubaError
+from touba.runs.errors import run_not_found
+from touba.runs.sqlite.local import LocalRuns
 from touba.server import queue, streams
+from touba.server.addresses import bound_socket
 from touba.server.people import create_token, revoke_token
 from touba.server.settings import TriggerSecrets
 
@@ -24,6 +27,18 @@ strategy Many
         Log
             with line as "0"
             into last
+"""
+REFUNDS = """
+strategy Refunds
+    uses Refund
+    do
+        parallel Refund
+            each order in ["A", "B", "C"]
+            with order as order
+            with amount as 500
+            max_concurrency 3
+            max_items 3
+            into receipts
 """
 
 
@@ -82,14 +97,52 @@ def test_requests_are_listed_until_decided_and_then_with_what_became_of_them(sho
     ]
 
 
-def test_an_approved_call_that_fails_is_not_listed_as_done(shop):
+def test_what_became_of_an_approved_call_follows_a_retry_and_a_new_run_of_its_id(shop):
+    def approved_call():
+        run = {"run_id": "r", "inputs": {"order": "A", "amount": 500}}
+        server.post("/v1/runs", run, "app")
+        server.post(server.request_of("r"), APPROVE, "ana")
+        server.settled("r")
+        return listed_call()
+
+    def listed_call():
+        [decided] = server.get("/v1/requests?status=decided", "ana").json()["requests"]
+        return decided["call"]
+
     shop.project.bind("Refund", body='raise ToubaHandlerError("Closed", "The bank is closed.")')
     server = shop.serve()
-    run_id, request = server.refund()
-    server.post(request, APPROVE, "ana")
+    assert approved_call() == "failed"
+    with shop.project.runtime(state=shop.state, tools={"Refund": lambda order, amount: ""}) as it:
+        assert it.resume("r", retry=True).status == "success"
+        assert listed_call() == "completed"
+        it.delete("r")
+    assert approved_call() == "failed"
+
+
+def test_a_list_reads_each_run_once_however_many_requests_it_has(shop, monkeypatch):
+    def counted(name):
+        read = getattr(LocalRuns, name)
+        monkeypatch.setattr(LocalRuns, name, lambda *it: reads.append(name) or read(*it))
+
+    shop.project.source(SHOP.replace('"initiator"', '"previous"'), REFUNDS)
+    server, reads = shop.serve(), []
+    run_id = server.start("Refunds")
+    first, *_ = server.settled(run_id)["pending"]
+    counted("show")
+    assert len(server.get("/v1/requests", "ana").json()["requests"]) == 3
+    assert reads == ["show"]
+    server.post(f"/v1/runs/{run_id}/requests/{first['request_id']}", APPROVE, "ana")
     server.settled(run_id)
-    [decided] = server.get("/v1/requests?status=decided", "ana").json()["requests"]
-    assert decided["call"] == "failed"
+    waiting = server.get("/v1/requests", "ana").json()["requests"]
+    assert [it["objection"] for it in waiting] == ["HumanApprovalSignerConflict"] * 2
+    for number, it in enumerate(waiting):
+        manager = create_token(shop.root, f"manager-{number}", ["decide"], ["manager"])
+        server.post(f"/v1/runs/{run_id}/requests/{it['request_id']}", APPROVE, manager)
+    assert server.settled(run_id)["status"] == "success"
+    reads.clear()
+    counted("outcome")
+    decided = server.get("/v1/requests?status=decided", "ana").json()["requests"]
+    assert ([it["call"] for it in decided], reads) == (["completed"] * 3, ["outcome"])
 
 
 def test_each_route_needs_its_right_and_a_revocation_holds_at_once(shop):
@@ -230,6 +283,16 @@ def test_a_revocation_ends_an_open_stream(shop):
     assert "call_started" in kinds and "run_completed" not in kinds
 
 
+def test_a_stream_ends_cleanly_when_its_run_is_gone(shop, monkeypatch, caplog):
+    async def running_and_then_deleted(_, run_id):
+        if not looks.pop():
+            raise run_not_found(run_id, "state.db")
+
+    server, looks = shop.serve(), [False, True]
+    monkeypatch.setattr(queue.RunQueue, "outcome", running_and_then_deleted)
+    assert (server.events("r"), caplog.text) == ([], "")
+
+
 def test_the_events_of_parallel_branches_stream_in_the_traces_order(shop, monkeypatch):
     shop.project.source(SHOP, BRANCHES)
     shop.project.bind("Log", body="await asyncio.sleep(0.05 + int(value) / 100)\nreturn value")
@@ -315,6 +378,18 @@ def test_a_fault_of_the_servers_own_shows_nothing_of_itself(shop, monkeypatch, c
 def test_a_port_that_is_taken_is_named(shop):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(ToubaError) as error:
         shop.serve(port=taken.getsockname()[1])
+    assert error.value.code == "ServerAddressUnavailable"
+
+
+def test_a_port_that_another_server_takes_during_the_start_is_named(shop, monkeypatch):
+    async def start_second(*arguments):
+        await start(*arguments)
+        other.listen()
+
+    start = queue.RunQueue.start
+    monkeypatch.setattr(queue.RunQueue, "start", start_second)
+    with bound_socket("127.0.0.1", 0) as other, pytest.raises(ToubaError) as error:
+        shop.serve(port=other.getsockname()[1])
     assert error.value.code == "ServerAddressUnavailable"
 
 

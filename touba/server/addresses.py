@@ -66,13 +66,26 @@ def bound_socket(address: str, port: int) -> socket.socket:
     except (OSError, UnicodeError) as error:
         if listener:
             listener.close()
-        cause = getattr(error, "strerror", None) or "it is no address"
-        message = f"cannot listen on {address}, port {port}: {cause}"
-        help = "Name an address of this machine, and a free port. With `--port 0`, any will do."
-        raise ToubaError("ServerAddressUnavailable", message, help=help) from None
+        raise _unavailable(address, port, error) from None
     return listener
+
+
+def listen(listener: socket.socket) -> None:
+    """Two servers that start together can both bind a port, and only one can listen on it."""
+    try:
+        listener.listen(socket.SOMAXCONN)
+    except OSError as error:
+        host, port = listener.getsockname()[:2]
+        raise _unavailable(host, port, error) from None
 
 
 def url_of(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _unavailable(address: str, port: int, error: Exception) -> ToubaError:
+    cause = getattr(error, "strerror", None) or "it is no address"
+    message = f"cannot listen on {address}, port {port}: {cause}"
+    help = "Name an address of this machine, and a free port. With `--port 0`, any will do."
+    return ToubaError("ServerAddressUnavailable", message, help=help)

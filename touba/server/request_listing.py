@@ -7,9 +7,8 @@ from typing import Any
 from touba.air.check import Checked
 from touba.air.definitions import Tool
 from touba.diagnostics import ToubaError
-from touba.dispatch.effects import PersonRequest
 from touba.guard.decisions import Decision, objection
-from touba.runs.records import FINISHED, RunQuestion
+from touba.runs.records import RunQuestion
 from touba.runtime.outcome import RunOutcome, pending_json
 from touba.server.people import Person
 from touba.server.reasons import Reasons
@@ -25,13 +24,25 @@ class RequestListing:
         self._program = checked.program
         self._reasons = Reasons(checked)
         self._runner = runner
-        self._calls: dict[str, str | None] = {}
-        """By request, how the call ended. Each open inbox asks every few seconds."""
+        self._calls: dict[tuple[str, float], str] = {}
+        """How approved calls ended for good. Each open inbox asks every few seconds."""
 
-    async def item(self, asked: RunQuestion, person: Person) -> dict[str, Any]:
+    async def items(self, listed: list[RunQuestion], person: Person) -> list[dict[str, Any]]:
+        """Each run is read at most once, however many of its requests are listed."""
+        approvers: dict[str, set[str | None]] = {}
+        endings: dict[str, dict[str, str]] = {}
+        return [
+            self._item(it)
+            | payload(
+                objection=await self._objection(it, person, approvers),
+                call=await self._call(it, endings),
+            )
+            for it in listed
+        ]
+
+    def _item(self, asked: RunQuestion) -> dict[str, Any]:
         run, request, decision = asked.run, asked.question.request, asked.question.decision
         tool = self._program.definitions.get(request.tool_ref or "")
-        is_tool = isinstance(tool, Tool)
         return pending_json(request) | payload(
             run_id=run.run_id,
             run_status=run.state,
@@ -40,46 +51,53 @@ class RequestListing:
             created_at=iso_time(request.created_at),
             description=tool.description if isinstance(tool, Tool) else None,
             reasons=self._reasons.of(tool, request.context) if isinstance(tool, Tool) else [],
-            objection=None if decision else await self._objection(run.run_id, request, person),
             decided=decision and decided_json(decision),
             comment=decision and decision.text,
-            call=await self._call(asked) if is_tool and decision else None,
         )
 
-    async def _objection(self, run_id: str, request: PersonRequest, person: Person) -> str | None:
-        approvers = []
-        if request.excludes_previous_approvers:
+    async def _objection(
+        self, asked: RunQuestion, person: Person, approvers: dict[str, set[str | None]]
+    ) -> str | None:
+        run_id, request = asked.run.run_id, asked.question.request
+        if asked.question.decision:
+            return None
+        if request.excludes_previous_approvers and run_id not in approvers:
             with suppress(ToubaError):
                 made = (it.decision for it in (await self._runner.service.show(run_id)).questions)
-                approvers = [it.subject_ref for it in made if it and it.decision == "approved"]
+                approved = (it for it in made if it and it.decision == "approved")
+                approvers[run_id] = {it.subject_ref for it in approved}
         decision = Decision("approved", time.time(), person.name, person.roles)
-        found = objection(request.terms, decision, approvers)
+        found = objection(request.terms, decision, approvers.get(run_id, ()))
         return found.code if found else None
 
-    async def _call(self, asked: RunQuestion) -> str | None:
+    async def _call(self, asked: RunQuestion, endings: dict[str, dict[str, str]]) -> str | None:
         """A run may succeed although the call failed, so the run's own status does not say."""
-        request, decision = asked.question.request, asked.question.decision
-        if not decision or decision.decision != "approved":
+        run, request, decision = asked.run, asked.question.request, asked.question.decision
+        if not (request.tool_ref and decision and decision.decision == "approved"):
             return None
-        if request.request_id in self._calls:
-            return self._calls[request.request_id]
-        ending = None
-        with suppress(ToubaError):
-            outcome = await self._runner.outcome(asked.run.run_id)
-            ending = _ending_of_call(outcome, request) if outcome else None
-        if ending == "completed" or (ending and asked.run.state in FINISHED):
+        key = request.request_id, decision.at  # A run that is deleted frees its ids.
+        if key in self._calls:
+            return self._calls[key]
+        if run.run_id not in endings:
+            endings[run.run_id] = {}
+            with suppress(ToubaError):
+                if outcome := await self._runner.outcome(run.run_id):
+                    endings[run.run_id] = _call_endings(outcome)
+        ending = endings[run.run_id].get(request.position.rpartition("?")[0])
+        # The failed call of a failed run may yet be retried.
+        if ending == "completed" or (ending and run.state in ("success", "stopped")):
             if len(self._calls) >= 10 * MOST_DECIDED:
                 del self._calls[next(iter(self._calls))]
-            self._calls[request.request_id] = ending
+            self._calls[key] = ending
         return ending
 
 
-def _ending_of_call(outcome: RunOutcome, request: PersonRequest) -> str | None:
-    call_id = request.position.rpartition("?")[0]
-    for _, kind, shared, own in reversed(outcome.trace.events):
-        if kind in _CALL_ENDINGS and call_id in (own.get("call_id"), shared.get("call_id")):
-            return _CALL_ENDINGS[kind]
-    return None
+def _call_endings(outcome: RunOutcome) -> dict[str, str]:
+    return {
+        own.get("call_id") or shared.get("call_id", ""): _CALL_ENDINGS[kind]
+        for _, kind, shared, own in outcome.trace.events
+        if kind in _CALL_ENDINGS
+    }
 
 
 def decided_json(decision: Decision) -> dict[str, Any]:

@@ -36,9 +36,7 @@ def request_routes(checked: Checked, runner: Runner, access: Access) -> APIRoute
             page = await runner.service.open_requests(limit, after)
         else:
             page = Page(await runner.service.decided_requests(min(limit, MOST_DECIDED)))
-        return page_response(
-            "requests", [await listing.item(it, person) for it in page.items], page
-        )
+        return page_response("requests", await listing.items(page.items, person), page)
 
     @router.post(
         "/runs/{run_id}/requests/{request_id}",

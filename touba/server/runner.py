@@ -36,7 +36,10 @@ class Runner(Protocol):
         """None until it ends or pauses."""
 
     async def stop(self, *, after_queue: bool) -> None:
-        """Let the runs in progress end, and with `after_queue` also those that are queued."""
+        """Let the runs in progress end, and with `after_queue` also those that are queued.
+
+        Calling it again does nothing more.
+        """
 
 
 def queue_full() -> ToubaError:

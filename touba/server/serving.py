@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import socket
 import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack, closing, suppress
@@ -24,7 +23,7 @@ from touba.runs.sqlite.local import LocalRuns
 from touba.runs.sqlite.state import files_of
 from touba.server import app
 from touba.server.access import Access
-from touba.server.addresses import bound_socket, is_loopback, require_url, url_of
+from touba.server.addresses import bound_socket, is_loopback, listen, require_url, url_of
 from touba.server.boundary import Boundary
 from touba.server.events import Events
 from touba.server.notices import Notifier
@@ -105,13 +104,14 @@ class Server:
             )
             webhooks = Webhooks(own, routes, runner, settings.secrets, self._count_event)
             await runner.start(schedules)
-            listener.listen(socket.SOMAXCONN)
+            stack.push_async_callback(runner.stop, after_queue=False)  # If the rest fails.
+            listen(listener)
             boundary = Boundary(
                 webhooks, on_loopback=is_loopback(host), public_url=settings.public_url
             )
             http = _http_server(boundary)
-            answering = asyncio.create_task(http.serve([listener]))
             on_started(Started(url_of(listener), host, port, app.listed(routes), warnings))
+            answering = asyncio.create_task(http.serve([listener]))
             await self._until_stopped()
             http.should_exit = True
             streams.close()

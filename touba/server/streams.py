@@ -57,25 +57,24 @@ class Streams:
     async def _events(
         self, run_id: str, index: int, admit: Admit
     ) -> AsyncIterator[ServerSentEvent]:
-        while True:
-            progress = self._runner.progress(run_id)
-            if progress and index < len(progress.events):
-                yield _message(run_id, index, progress.events[index], str(index))
-                index += 1
-            elif not progress and (outcome := await self._runner.outcome(run_id)):
-                break
-            elif self._is_closed:
-                return
-            else:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(POLL_SECONDS):
-                        await (progress.changed() if progress else asyncio.Future())
-                try:
+        # The token was revoked, or the run is gone. The reader learns why when it connects again.
+        with suppress(ToubaError):
+            while True:
+                progress = self._runner.progress(run_id)
+                if progress and index < len(progress.events):
+                    yield _message(run_id, index, progress.events[index], str(index))
+                    index += 1
+                elif not progress and (outcome := await self._runner.outcome(run_id)):
+                    break
+                elif self._is_closed:
+                    return
+                else:
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(POLL_SECONDS):
+                            await (progress.changed() if progress else asyncio.Future())
                     await admit()
-                except ToubaError:
-                    return  # The reader learns why when it connects again.
-        for at, event in enumerate(outcome.trace.events[index:], index):
-            yield _message(run_id, at, event, _id(outcome, at))
+            for at, event in enumerate(outcome.trace.events[index:], index):
+                yield _message(run_id, at, event, _id(outcome, at))
 
 
 class _Counted(EventSourceResponse):
