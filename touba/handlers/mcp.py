@@ -51,6 +51,8 @@ class McpServers:
         if not is_serving():
             await self._launcher.room.wait(unless=is_serving)
         if not is_serving():
+            if key in self._current:
+                self._current[key].retire()
             self._alive = {it for it in self._alive if not it.session.done()}
             self._current[key] = connect()
             self._alive.add(self._current[key])

@@ -47,6 +47,12 @@ class McpServer(ABC):
     def takes_calls(self) -> bool:
         return not self._retired
 
+    def retire(self) -> None:
+        """End the connection once its calls have ended."""
+        self._retired = True
+        if not self._calls:
+            self._end()
+
     async def connected(self) -> Client:
         await self._settled.wait()
         if self._client:
@@ -70,8 +76,8 @@ class McpServer(ABC):
             raise
         finally:
             self._calls -= 1
-            if self._retired and not self._calls:
-                self._end()
+            if self._retired:
+                self.retire()
 
     @abstractmethod
     async def close(self) -> None: ...

@@ -42,6 +42,8 @@ class StdioServer(McpServer):
         super().__init__()
 
     def takes_calls(self) -> bool:
+        if self._child.view and not self._child.view.still_confines():
+            return False
         return super().takes_calls() and not (self._client and self._child.ended.done())
 
     async def close(self) -> None:

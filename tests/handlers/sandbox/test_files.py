@@ -128,6 +128,26 @@ def test_they_are_hidden_when_listed_by_name_or_kept_in_a_memory(with_secrets):
     assert desk.answers("read|touba.secrets.json", "read|keys/.env") == ["ENOENT"] * 2
 
 
+@pytest.mark.parametrize("is_a_link", [False, True])
+def test_toubas_folder_is_hidden_inside_a_memory(desk, is_a_link):
+    desk.project.write("volume/kept/anything", "kept")
+    if is_a_link:
+        (desk.root / ".touba").symlink_to("volume/kept")
+    else:
+        (desk.root / "volume/kept").rename(desk.root / ".touba")
+        desk.allow("filesystem_read", read_paths=[".touba"])
+    desk.project.resources[LEDGER]["paths"] = ["."]
+    reads = ("read|.touba/anything", "read|volume/kept/anything", "read|payroll.txt")
+    assert desk.answers(*reads) == ["ENOENT", "ENOENT", "private"]
+
+
+def test_the_folder_of_a_linked_manifest_takes_no_new_entry(desk):
+    desk.allow("filesystem_write", write_paths=["data", "shared"])
+    real = desk.project.write("shared/manifest.json", "{}")
+    (desk.root / "touba.manifest.json").symlink_to(real)
+    assert desk.answers("write|shared/manifest.json", "write|shared/new") == ["EROFS"] * 2
+
+
 def test_the_seal_key_and_the_bundled_store_are_hidden(desk):
     project = desk.project
     source = desk.root / "desk.tb"
@@ -153,6 +173,17 @@ def test_a_warm_worker_never_sees_a_secret_file_that_is_replaced_or_made_later(w
         desk.project.write("draft", "replaced").rename(desk.root / "payroll.txt")
         reads = ("read|keys/.env", "read|touba.people.json", "read|payroll.txt")
         assert [desk.attempt(runtime, it) for it in reads] == ["ENOENT", "ENOENT", "replaced"]
+
+
+def test_a_warm_worker_never_sees_a_secret_file_whose_folder_is_replaced(desk):
+    source = SECRETS["secrets"]["KEY"] | {"path": "data/keys/.env"}
+    desk.project.write("touba.secrets.json", SECRETS | {"secrets": {"KEY": source}})
+    desk.project.write("data/keys/.env", f"KEY={CANARY}\n")
+    with desk.project.runtime() as runtime:
+        assert desk.attempt(runtime, "read|data/keys/.env") == "ENOENT"
+        shutil.rmtree(desk.root / "data/keys")
+        desk.project.write("data/keys/.env", "KEY=rotated-secret-2")
+        assert desk.attempt(runtime, "read|data/keys/.env") == "ENOENT"
 
 
 def test_a_warm_worker_follows_a_memory_that_is_replaced(desk):

@@ -3,6 +3,7 @@
 import os
 import platform
 import stat
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -89,7 +90,6 @@ class _Layout:
         if not cwd.is_dir():
             help = "Correct the handler's `cwd`, which starts from the manifest's folder."
             raise refusal(_INVALID, f"{confinement.cwd} is not a folder", help)
-        modes[resolve(confinement.folder)[0] / ".touba"] = "hidden"
         self._add_all(confinement.listed, modes)
         memories = Modes()
         self._add_all(confinement.memories, memories)
@@ -98,9 +98,11 @@ class _Layout:
         data = [path for path, mode in (modes | memories).items() if mode != "hidden"]
         self._add_code()
         modes |= memories
+        modes[self._fix(confinement.folder / ".touba")] = "hidden"
         for path in confinement.host_files:
             if modes.at(real := self._fix(path)) == "write":
                 modes[real] = "read"
+                self._fixed.add(real)
         self._hide_private(data)
         return mounts_for(modes, self._links, self._fixed, cwd), modes, cwd
 
@@ -182,6 +184,7 @@ class View:
         ]
         self._watched += ((str(it), True) for it in mounts.listed_folders)
         self._stamps = self._read_stamps()
+        self._covered: dict[Path, os.stat_result] = {}
 
     @contextmanager
     def launch(
@@ -189,6 +192,11 @@ class View:
     ) -> Iterator[tuple[list[str], dict[str, str], list[int]]]:
         """The command line, its environment but for secrets, and the descriptors to pass on."""
         it = self._confinement
+        for path in self._mounts.covers:
+            # While it is open, whatever replaces it cannot be given its inode number.
+            descriptor = os.open(path, os.O_PATH)
+            weakref.finalize(self, os.close, descriptor)
+            self._covered[path] = os.fstat(descriptor)
         sockets = any(entry.key == "local_sockets" for entry in it.listed)
         program = filter_program(
             platform.machine(), network=it.network, sockets=sockets, processes=it.processes
@@ -209,8 +217,17 @@ class View:
             ]
             yield [*command, *arguments], settings, [file.fileno()]
 
+    def still_confines(self) -> bool:
+        """False once the host has replaced a covered path, which leaves the new one uncovered."""
+        return all(
+            (now := status(path)) and os.path.samestat(was, now)
+            for path, was in self._covered.items()
+        )
+
     def is_current(self) -> bool:
         """A mount keeps showing a file that the host has since replaced, so a worker must ask."""
+        if not self.still_confines():
+            return False
         if self._read_stamps() == self._stamps:
             return True
         try:

@@ -46,6 +46,8 @@ class Mounts(NamedTuple):
     listed_folders: list[Path]
     """Those mounted entry by entry, in which nothing can be added, removed or renamed."""
     sources: list[Path]
+    covers: list[Path]
+    """Those where a mount takes away some of what the mount of a folder above them gives."""
 
 
 def resolve(path: Path) -> tuple[Path, Links]:
@@ -85,6 +87,12 @@ def mounts_for(modes: Modes, links: Links, fixed: Iterable[Path], cwd: Path) -> 
     for folder in {parent for it in (*steps, *empty) for parent in it.parents}:
         if modes.at(folder) == "write":
             steps.setdefault(folder, _bind(folder, "write"))
+    read_only = (it for it in steps if (modes.at(it), modes.at(it.parent)) == ("read", "write"))
+    covers = sorted(
+        it
+        for it in {*empty, *read_only}
+        if it.parent not in listed and modes.at(it.parent) != "hidden"
+    )
     sources = [it for it, step in steps.items() if step[0] != "--symlink"]
     for link, text in links.items():
         if modes.at(link.parent) == "hidden":
@@ -98,7 +106,7 @@ def mounts_for(modes: Modes, links: Links, fixed: Iterable[Path], cwd: Path) -> 
     arguments = ["--proc", "/proc", "--dev", "/dev"]
     arguments += (word for path in sorted(steps) for word in steps[path])
     arguments += (word for it in (*sorted(empty), "/") for word in ("--remount-ro", str(it)))
-    return Mounts([*arguments, "--chdir", str(cwd)], listed, sorted({*sources, *masked}))
+    return Mounts([*arguments, "--chdir", str(cwd)], listed, sorted({*sources, *masked}), covers)
 
 
 def other_names(files: Iterable[Path], folders: Iterable[Path]) -> Iterator[Path]:
