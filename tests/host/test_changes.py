@@ -125,7 +125,6 @@ def loosened(old, new):
         ((*HOOK, "limits"), GONE, "limits.max_runs_per_day was removed"),
         ((*MANIFEST, "triggers", "trigger:app/Timer", "enabled"), True, "was switched on"),
         ((*NOTES, "grants"), ["memory.read", "memory.write"], "gained memory.write"),
-        ((*NOTES, "paths"), ["/"], "paths gained /"),
         ((*NOTES, "limits"), GONE, "limits.max_payload_bytes was removed"),
         ((*NOTES, "integrity"), GONE, "integrity was removed"),
         ((*NOTES, "integrity", "revoked_digests"), [], "lost a digest"),
@@ -155,6 +154,16 @@ def test_a_loosening_is_named_and_its_undoing_passes(path, value, told):
 )
 def test_what_cannot_be_ranked_is_a_change_either_way(path, value):
     assert loosened(edited(), edited(path, value)) and loosened(edited(path, value), edited())
+
+
+@pytest.mark.parametrize(("path", "value"), [((*NOTES, "paths"), []), (NOTES, GONE)])
+def test_a_path_that_a_memory_loses_is_open_to_a_sandboxs_lists(path, value):
+    old, new = edited((*NOTES, "paths"), ["data/notes"]), edited(path, value)
+    assert "paths lost data/notes" in " ".join(loosened(old, new))
+    assert "paths gained data/notes" in loosened(edited(), old)
+    for files in (old, new):
+        files[PAY[0]][PAY[1]][PAY[2]]["sandbox"] = {"required": True}
+    assert loosened(old, new) == []
 
 
 def test_a_new_retry_is_a_change():

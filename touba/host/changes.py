@@ -148,8 +148,19 @@ def _resource_changes(old: HostFiles, new: HostFiles) -> Iterator[HostChange]:
         it.resources or Resources("touba-resource-bindings-v1", {}) for it in (old, new)
     )
     yield from _entries(RESOURCES_NAME, before.resources, after.resources)
+    if _lists_paths(new):
+        for ref, was in before.resources.items():
+            now = after.resources.get(ref)
+            if lost := _lost(was.paths, now.paths if now else ()):
+                yield HostChange(RESOURCES_NAME, ref, "paths", f"{lost}, which a sandbox may list")
     found = _differences("required_resources", before.required_resources, after.required_resources)
     yield from _as_changes(RESOURCES_NAME, "", found)
+
+
+def _lists_paths(host: HostFiles) -> bool:
+    """A memory's `paths` are also kept from each sandbox that lists a folder around them."""
+    sandboxes = (it.sandbox for it in host.manifest.bindings.values()) if host.manifest else ()
+    return any(it.code_paths or it.read_paths or it.write_paths for it in sandboxes)
 
 
 def _secret_changes(old: HostFiles, new: HostFiles) -> Iterator[HostChange]:
