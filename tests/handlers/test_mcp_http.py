@@ -1,5 +1,6 @@
 """The `mcp` kind over Streamable HTTP, against a small server on loopback."""
 
+import gzip
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -54,8 +55,10 @@ class Desk(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("content-type", "application/json")
         self.send_header("mcp-session-id", self.server.session)
+        if self.server.compresses:
+            self.send_header("content-encoding", "gzip")
         self.end_headers()
-        self.wfile.write(body)
+        self.wfile.write(gzip.compress(body) if self.server.compresses else body)
 
     def log_message(self, *_):
         pass
@@ -65,7 +68,7 @@ class Desk(BaseHTTPRequestHandler):
 def server(bench):
     with ThreadingHTTPServer(("127.0.0.1", 0), Desk) as server:
         server.token, server.session, server.calls = TOKEN, "first", []
-        server.stopping = threading.Event()
+        server.stopping, server.compresses = threading.Event(), False
         server.url = f"http://127.0.0.1:{server.server_port}/mcp"
         bench.spec = McpSpec("recall", url=server.url, bearer="DESK_TOKEN")
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
@@ -102,6 +105,13 @@ def test_a_call_that_may_have_run_is_never_called_unrun(bench, server, monkeypat
     assert [(it.code, it.started) for it in faults] == [(f"ToolHandler{it}", True) for it in codes]
     assert bench.value("still there", secrets=SECRETS) == "still there"
     assert len(server.calls) == len(set(server.calls)) and "canary" not in capfd.readouterr().err
+
+
+def test_a_compressed_reply_is_counted_at_its_full_size(bench, server, monkeypatch):
+    monkeypatch.setattr("touba.handlers.mcp_http.MAX_MESSAGE_BYTES", 500)
+    server.compresses = True
+    assert bench.value("short", secrets=SECRETS) == "short"
+    assert bench.fault("long" * 200, secrets=SECRETS).code == "ToolHandlerOutputTooLarge"
 
 
 def test_a_server_that_is_down_never_started(bench, server):

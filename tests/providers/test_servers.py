@@ -226,7 +226,7 @@ def test_retries_are_bounded(desk, openai_server, no_back_off, limit, code, requ
         (Raw(307, {}, (("location", "/v1/elsewhere"),)), "Redirects"),
         (Raw(200, "<html>"), "not a reply"),
         (Raw(200, {"choices": [], "content": [1]}), "not a reply"),
-        (Raw(200, " " * 9_000_000), "over 8 MiB"),
+        *((Raw(status, " " * 9_000_000), "over 8 MiB") for status in (200, 400, 429, 500)),
     ],
     ids=lambda it: it if isinstance(it, str) else "",
 )

@@ -1,13 +1,13 @@
 """An MCP server that is reached by Streamable HTTP."""
 
 import asyncio
-from collections.abc import AsyncIterator
 
 import httpx2
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from touba.dispatch.ports import HandlerFault, KeepLocksUntil
+from touba.documents.bodies import limit_body
 from touba.handlers.faults import cannot_start
 from touba.handlers.mcp_server import MAX_MESSAGE_BYTES, McpServer, message_too_large
 
@@ -42,8 +42,7 @@ class HttpServer(McpServer):
         await asyncio.wait([self.session])
 
     async def _connect(self) -> None:
-        # A compressed reply could grow far past the size that is counted.
-        headers = {"accept-encoding": "identity"}
+        headers = {"accept-encoding": "identity"}  # A compressor may hold an event back.
         if self._token:
             headers["authorization"] = f"Bearer {self._token}"
         try:
@@ -96,22 +95,5 @@ async def _check(response: httpx2.Response) -> None:
     if response.request.method == "POST" and status in _HELP_BY_STATUS:
         reason = f"the MCP server answered with HTTP status {status}"
         raise _Interrupted(cannot_start(reason, _HELP_BY_STATUS[status]))
-    assert isinstance(response.stream, httpx2.AsyncByteStream)
-    response.stream = _Bounded(response.stream)
-
-
-class _Bounded(httpx2.AsyncByteStream):
-    """The SDK limits the size of an event, but not that of a plain JSON reply."""
-
-    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
-        self._stream = stream
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        size = 0
-        async for chunk in self._stream:
-            if (size := size + len(chunk)) > MAX_MESSAGE_BYTES:
-                raise _Interrupted(message_too_large())
-            yield chunk
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()
+    # The SDK limits the size of an event, but not that of a plain JSON reply.
+    limit_body(response, MAX_MESSAGE_BYTES, lambda: _Interrupted(message_too_large()))

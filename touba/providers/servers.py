@@ -9,6 +9,7 @@ from touba.air.definitions import Agent, Program
 from touba.air.refs import name_of
 from touba.diagnostics.faults import Failure
 from touba.dispatch.effects import ModelRequest
+from touba.documents.bodies import limit_body
 from touba.documents.files import MIB
 from touba.providers.dialect import Conversation, Dialect
 from touba.providers.prompts import conversation
@@ -42,6 +43,14 @@ class _Failed(Exception):
     def __init__(self, reply: Reply) -> None:
         super().__init__()
         self.reply = reply
+
+
+class _TooLarge(Exception):
+    """A body is over `MAX_REPLY_BYTES`."""
+
+
+async def _limit_size(response: Any) -> None:
+    limit_body(response, MAX_REPLY_BYTES, _TooLarge)
 
 
 class ServerModel(Provider):
@@ -135,7 +144,7 @@ class ServerModel(Provider):
                 request.headers.update(dialect.key_headers(self._key))
 
         options: dict[str, Any] = {"base_url": it} if (it := self._settings.base_url) else {}
-        hooks = {"request": [send_only_the_bound_key] if options else []}
+        hooks = {"request": [send_only_the_bound_key] if options else [], "response": [_limit_size]}
         # A redirect would take the prompt to an address that nobody bound.
         http = dialect.sdk.DefaultAsyncHttpxClient(follow_redirects=False, event_hooks=hooks)
         # The pool does the timing and the retries, so that each attempt is budgeted and traced.
@@ -144,13 +153,10 @@ class ServerModel(Provider):
 
     async def _post(self, dialect: Dialect, client: Any, asking: Conversation) -> bytes:
         """The raw body, since an SDK's own parser would hide a repeated key."""
-        body, old_limit_name = bytearray(), self._old_limit_name
+        old_limit_name = self._old_limit_name
         try:
             async with dialect.send(client, self._settings, asking, old_limit_name) as response:
-                async for chunk in response.iter_bytes():
-                    body += chunk
-                    if len(body) > MAX_REPLY_BYTES:
-                        break
+                body: bytes = await response.read()
         except dialect.sdk.APIStatusError as error:
             if old_limit_name and wants_new_limit_name(error.status_code, error.body):
                 self._old_limit_name = False
@@ -158,11 +164,11 @@ class ServerModel(Provider):
             status, headers = error.status_code, error.response.headers
             raise _Failed(refusal(self._who, status, headers, error.body)) from None
         except Exception as error:
-            kind = type(error.__cause__ or error).__name__
-            message = f"the connection to {self._who} failed ({kind})"
+            if isinstance(cause := error.__cause__ or error, _TooLarge):
+                message = f"{self._who} sent a reply of over {MAX_REPLY_BYTES // MIB} MiB"
+                failure = Failure(UNAVAILABLE, message, 'Set "max_tokens".')
+                raise _Failed(Reply(failure=failure)) from None
+            message = f"the connection to {self._who} failed ({type(cause).__name__})"
             failure = Failure(UNAVAILABLE, message, "Check that it is running, and the base URL.")
             raise _Failed(Reply(failure=failure, retry_after=0)) from None
-        if len(body) > MAX_REPLY_BYTES:
-            message = f"{self._who} sent a reply of over {MAX_REPLY_BYTES // MIB} MiB"
-            raise _Failed(Reply(failure=Failure(UNAVAILABLE, message, 'Set "max_tokens".')))
-        return bytes(body)
+        return body
