@@ -1,5 +1,6 @@
 """The six operations, alike on both databases."""
 
+import unicodedata
 from hashlib import sha256
 from random import Random
 
@@ -196,3 +197,18 @@ def test_a_vowel_sign_does_not_end_a_word(shelf):
         shelf.value("append", value=text)
     assert shelf.value("search", query="किताब") == ["किताब"]
     assert shelf.value("search", query="كتب") == ["كَتَبَ"]
+
+
+def test_a_long_run_of_accents_is_normalised_in_pieces(sqlite, monkeypatch):
+    """Python sorts such a run in quadratic time, and lets no other thread run meanwhile."""
+    sizes, normalize = [], unicodedata.normalize
+
+    def measured(form, text):
+        sizes.append(len(text))
+        return normalize(form, text)
+
+    monkeypatch.setattr(unicodedata, "normalize", measured)
+    text = "cafe" + "\u0301" * 2000 + "\u0316" * 2000 + "s"
+    sqlite.value("append", value=text)
+    assert sqlite.value("search", query="cafés") == [text]
+    assert max(sizes) < 1000

@@ -9,6 +9,8 @@ from collections.abc import Iterable
 
 MAX_WORD_LENGTH = 64
 
+_PIECE = re.compile("[^\0-\x7f]{1,256}")
+"""Normalising sorts each run of accents in quadratic time, so it is given a little at a time."""
 _ACCENTS = re.compile("[\u0300-\u036f\u05b0-\u05bd\u05c1\u05c2\u064b-\u065f]")
 """With the vowel points of Hebrew and Arabic, which most writers leave out."""
 _UNSPACED = "\u3041-\u3096\u30a1-\u30fa\u3400-\u9fff"
@@ -22,7 +24,8 @@ _SHORT_ROW_WORDS = 10
 
 def words_of(text: str) -> list[str]:
     """Runs of letters and digits, without case or accents. All else only separates them."""
-    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).casefold()
+    decomposed = _PIECE.sub(lambda piece: unicodedata.normalize("NFKD", piece[0]), text)
+    plain = _ACCENTS.sub("", decomposed).casefold()
     return [word[:MAX_WORD_LENGTH] for word in _WORD.findall(plain)]
 
 
