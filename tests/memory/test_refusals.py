@@ -109,6 +109,15 @@ def test_a_server_that_is_down_is_named_by_its_handle(unreachable):
     assert "zzhushzz" not in f"{refused.error}{json.dumps(refused.trace)}"
 
 
+@pytest.mark.parametrize("dsn", ["postgresql://u:zz%ffhush@/db?host={}", "host={} user=\udcffhush"])
+def test_a_dsn_that_is_not_text_is_named_by_its_handle(unreachable, monkeypatch, dsn):
+    monkeypatch.setenv(DSN, dsn.format(unreachable.root))
+    refused = unreachable.call("append", value="v")
+    assert refused.reason == "StoreUnavailable" and "hush" not in str(refused.error)
+    with pytest.raises(touba.ToubaError, match="StoreUnavailable"):
+        unreachable.erase("ana")
+
+
 @services
 def test_a_connection_that_the_server_dropped_is_opened_again(postgres):
     postgres.value("append", value="before")

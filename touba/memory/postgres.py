@@ -62,7 +62,7 @@ class PostgresConnection:
             except BaseException:
                 self.close()  # This rolls back, whatever state the connection is in.
                 raise
-        except psycopg.Error as error:
+        except (psycopg.Error, UnicodeError) as error:  # A DSN can cause either.
             raise self._fault(error) from None
         return result
 
@@ -123,7 +123,7 @@ class PostgresConnection:
         visible = "SELECT 1 FROM pg_class WHERE relname = ? AND pg_table_is_visible(oid)"
         return not self.execute(visible, "touba_store")
 
-    def _fault(self, error: psycopg.Error) -> ToubaError:
+    def _fault(self, error: Exception) -> ToubaError:
         """The error's own text may quote the DSN or a value, so only its class is named."""
         kind = type(error).__name__
         match error:
