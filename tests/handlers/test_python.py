@@ -82,6 +82,7 @@ def test_a_crash_names_its_type_and_place_only(bench, head, kind):
         ("def recall(key): ...", "tools:recal", ["no function `recal`", "Did you mean `recall`?"]),
         ("\nimport absent_library", "tools:run", ["line 2", "no module `absent_library`"]),
         (f"\n\ndef run('{CANARY}'", "tools:run", ["SyntaxError", "tools.py, line 3"]),
+        ("compile('(', 'x' * 300, 'exec')", "tools:run", ["SyntaxError", "tools.py, line 1"]),
         (f"raise SystemExit('{CANARY}')", "tools:run", ["SystemExit", "tools.py, line 1"]),
         ("def run(keys): ...", "tools:run", ["needs `keys`", "Did you mean `key`?"]),
         ("def run(key, context): ...", "tools:run", ["needs `context`", "touba.sdk.Context"]),

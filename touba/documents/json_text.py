@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -45,12 +46,13 @@ class Document:
     def _offset(self, path: JsonPath) -> int:
         """Where the deepest existing step of a path starts."""
         found = at = _skip(self.text, 0)
-        for step in path:
-            if at not in self._members:
-                self._members[at] = dict(_members(self.text, at))
-            if step not in self._members[at]:
-                break
-            found, at = self._members[at][step]
+        with suppress(RecursionError):  # The first reading may have had more of the stack left.
+            for step in path:
+                if at not in self._members:
+                    self._members[at] = dict(_members(self.text, at))
+                if step not in self._members[at]:
+                    break
+                found, at = self._members[at][step]
         return found
 
 

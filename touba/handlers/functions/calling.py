@@ -1,6 +1,7 @@
 """One call of a function, from its request to its reply. Nothing that it raises gets out."""
 
 import inspect
+import os
 import re
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
@@ -166,7 +167,7 @@ def is_context(parameter: inspect.Parameter) -> bool:
 def describe_exception(error: BaseException, folder: Path) -> str:
     """Its type and place. Its text may hold data, and is left out."""
     places = [(it.f_code.co_filename, line) for it, line in traceback.walk_tb(error.__traceback__)]
-    if isinstance(error, SyntaxError) and error.filename and Path(error.filename).is_file():
+    if isinstance(error, SyntaxError) and error.filename and os.path.isfile(error.filename):
         places.append((error.filename, error.lineno or 1))
     own = [it for it in places if Path(it[0]).is_relative_to(folder) and "-packages" not in it[0]]
     file, line = (own or places)[-1]
