@@ -6,8 +6,6 @@ from functools import partial
 from pathlib import Path
 
 from touba.diagnostics import ToubaError
-from touba.documents.json_text import read_document
-from touba.documents.shapes import Shapes
 from touba.host.files import (
     MANIFEST_NAME,
     RESOURCES_NAME,
@@ -16,7 +14,6 @@ from touba.host.files import (
     HostPaths,
     load_host,
 )
-from touba.host.secrets import INVALID, SecretsFile
 
 
 class HostSource:
@@ -49,10 +46,9 @@ class FollowedHost(HostSource):
     def current(self) -> HostFiles:
         # An invalid edit raises on every call, so that the old grants never linger.
         while (stamps := self._stamps_now()) != self._stamps:
-            paths = self._find_paths()
-            self._files = load_host(paths)
-            sources = _sources_in(paths.secrets) if paths.secrets else []
-            self._watched, self._stamps = [*map(str, [*self._places, *sources])], stamps
+            self._files = load_host(self._find_paths())
+            self._watched = [*map(str, [*self._places, *self._files.vault.files])]
+            self._stamps = stamps
         return self._files
 
     def secret_values(self) -> tuple[str, ...]:
@@ -63,12 +59,6 @@ class FollowedHost(HostSource):
 
     def _stamps_now(self) -> list[tuple[int, ...]]:
         return [*map(_stamp, self._watched)]
-
-
-def _sources_in(secrets: Path) -> list[Path]:
-    file, _ = Shapes().decode(SecretsFile, read_document(secrets, code=INVALID).value)
-    sources = file.secrets.values() if file else ()
-    return [secrets.parent / path for path in sorted({it.path for it in sources if it.path})]
 
 
 def _stamp(path: str) -> tuple[int, ...]:

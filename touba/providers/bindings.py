@@ -31,6 +31,8 @@ _INVALID = "DecisionProviderInvalid"
 _USAGE = "ArgumentsInvalid"
 _shapes = Shapes()
 
+_FromFile = tuple[Ref, Resource, Script | ServerSettings]
+
 
 @frozen
 class Binding:
@@ -47,10 +49,7 @@ class Binding:
 
 def binding_diagnostics(program: Program, host: HostFiles) -> list[Diagnostic]:
     """The faults in the agents' resource bindings and scripts. No server is contacted."""
-    found: list[Diagnostic] = []
-    for _ in _read(_agents(program), host, found):
-        pass
-    return found
+    return _read(_agents(program), host)[1]
 
 
 def bind_agents(
@@ -63,8 +62,7 @@ def bind_agents(
     agents = _agents(program)
     shorthand = _shorthand(default, base_url)
     bindings = dict(_functions(program, agents, callables))
-    found: list[Diagnostic] = []
-    from_file = list(_read([ref for ref in agents if ref not in bindings], host, found))
+    from_file, found = _read([ref for ref in agents if ref not in bindings], host)
     raise_errors(found)
     for ref, resource, source in from_file:
         if isinstance(source, Script):
@@ -85,9 +83,9 @@ def _agents(program: Program) -> dict[Ref, Agent]:
     return {ref: it for ref, it in program.definitions.items() if isinstance(it, Agent)}
 
 
-def _read(
-    refs: Collection[Ref], host: HostFiles, found: list[Diagnostic]
-) -> Iterator[tuple[Ref, Resource, Script | ServerSettings]]:
+def _read(refs: Collection[Ref], host: HostFiles) -> tuple[list[_FromFile], list[Diagnostic]]:
+    usable: list[_FromFile] = []
+    found: list[Diagnostic] = []
     document = host.resources_document
     for ref in refs:
         resource = host.resource(ref)
@@ -99,12 +97,13 @@ def _read(
             found.append(diagnose(document, _INVALID, fault._replace(path=path)))
         if isinstance(settings, ScriptSettings):
             try:
-                yield ref, resource, Script(Path(document.name).parent / settings.file)
+                usable.append((ref, resource, Script(Path(document.name).parent / settings.file)))
             except ToubaError as error:
                 fault = Fault(("resources", ref, "config", "file"), error.message, error.help)
                 found += error.diagnostics or [diagnose(document, error.code, fault)]
         elif settings:
-            yield ref, resource, settings
+            usable.append((ref, resource, settings))
+    return usable, found
 
 
 def _settings(resource: Resource) -> tuple[ScriptSettings | ServerSettings | None, list[Fault]]:
@@ -208,4 +207,4 @@ def _functions(
             help = "Pass a function, or bind a provider in the resources file."
             raise ToubaError(_USAGE, f"`models`: the value for `{name}` is not callable", help=help)
         model = FunctionModel(function, program, agents[refs[0]])
-        yield refs[0], Binding("python", model, timeout_ms=DEFAULT_TIMEOUT_MS)
+        yield refs[0], Binding("python", model)
