@@ -3,6 +3,7 @@
 import json
 import re
 from functools import cache
+from textwrap import indent
 
 import pytest
 
@@ -444,6 +445,31 @@ SORTS = "Sort\n    with letter"
 )
 def test_an_input_may_not_go_round_the_parameter_that_made_it_untrusted(old, new, who):
     assert widening(old, new, MAIL) == {("untrusted_lost", it) for it in who}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "Wary\n    with mail as trim(letter)",
+        'Wary\n    with mail as "Dear " ++ letter',
+        'for line in split(letter, ",")\n    Wary\n        with mail as line',
+        'parallel Wary\n    each line in split(letter, ",")\n    with mail as line\n'
+        "    max_concurrency 2\n    max_items 9\n    into all",
+        "Tidy\n    with text as letter\n    into tidied\nWary\n    with mail as tidied",
+    ],
+)
+def test_nor_may_what_is_computed_from_that_input(body):
+    tidy = "function Tidy\n takes text as Text\n gives Text\n do\n  give trim(text)\n"
+    call = "        Wary\n            with mail as letter"
+    source = MAIL.replace(call, indent(body, " " * 8)) + tidy
+    old = indent(body, " " * 8)
+    assert widening(old, old.replace("Wary", "Plain"), source) == {("untrusted_lost", "Sort")}
+
+
+def test_what_an_untrusted_parameter_gave_back_keeps_its_label_wherever_it_goes():
+    call = "            with mail as letter\n"
+    onward = f"{call}            into said\n        Plain\n            with mail as said\n"
+    assert ("untrusted_lost", "Sort") not in widening(call, onward, MAIL)
 
 
 def test_an_input_that_is_now_untrusted_itself_may_go_anywhere():

@@ -25,13 +25,13 @@ def input_changes(old: WalkedProgram, new: WalkedProgram) -> Iterator[Change]:
 
 
 def _passed_on(version: WalkedProgram) -> dict[Input, set[Input]]:
-    """The parameters to which each input is passed as it is."""
+    """The parameters to which each input is passed, or something computed from it."""
     passed = defaultdict(set)
     for ref, walked in version.walks.items():
         for site in walked.sites:
             for parameter, value in site.arguments.items():
-                if value in walked.inputs:
-                    passed[ref, walked.inputs[value]].add((site.target, parameter))
+                for name in walked.inputs[value]:
+                    passed[ref, name].add((site.target, parameter))
     return passed
 
 

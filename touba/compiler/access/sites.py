@@ -8,6 +8,7 @@ from attrs import Factory, define, frozen
 
 from touba.air import statements as s
 from touba.air.definitions import Agent, Callee, Function, Skill, Strategy, Tool, Trigger
+from touba.air.evaluate import free_names
 from touba.air.expressions import Expression, Named
 from touba.air.refs import Ref
 from touba.compiler.access.calls import OPEN, Gate, gate_of
@@ -91,8 +92,11 @@ class Walk:
         self.returns: list[Site] = []
         self.steps: list[object] = []
         """All that decides its result."""
-        self.inputs: dict[Symbol, str] = {}
-        """Its parameters under their earlier names, or the parts of a trigger's payload."""
+        self.inputs: dict[Symbol, set[str]] = defaultdict(set)
+        """For each value, the inputs that it is computed from while they count as clean.
+
+        An input is a parameter under its earlier name, or a part of a trigger's payload.
+        """
         self._version = version
         self._symbols = version.symbols
         self._followed = followed
@@ -104,12 +108,12 @@ class Walk:
         if isinstance(start, Trigger):
             paths = {it.name: ".".join(["payload", *it.path]) for it in start.payload_arguments}
             payload = {name: symbol(path) for name, path in paths.items()}
-            self.inputs = {payload[name]: path for name, path in paths.items()}
+            self.inputs |= {payload[name]: {path} for name, path in paths.items()}
             given = self._evaluated(start.arguments, {}) | payload
             self._call(start.runs, given, OPEN, Place(), start.span)
         else:
             names, earlier = self._symbols.parameters(start), self._symbols.parameter_names(start)
-            self.inputs = {value: earlier[name] for name, value in names.items()}
+            self.inputs |= {value: {earlier[name]} for name, value in names.items()}
             self.returns = self._enter(start, names, Place())
 
     def _enter(self, callee: Callee, names: dict[str, Symbol], place: Place) -> list[Site]:
@@ -155,7 +159,7 @@ class Walk:
         if handler and handler.fallback:
             # Any part of the body may decide whether it fails, and what its values then are.
             failed = place.under("failed", self._version.behaviours.get(skill.ref))
-            values = {name: symbol(all_of_them) for name, all_of_them in self._declared.items()}
+            values = {name: self._made_from(symbol(it), it) for name, it in self._declared.items()}
             self._call(handler.fallback, values, OPEN, failed, handler.span)
             self._return(failed, handler.span)
 
@@ -171,11 +175,11 @@ class Walk:
         """A name cannot hide another, so one that has gone out of sight may stay in `names`."""
 
         def value(node: Expression | None) -> Symbol | None:
-            return self._symbols.of(node, names) if node else None
+            return self._value(node, names) if node else None
 
         match statement:
             case s.Bind():
-                self._declare(names, statement.name, self._symbols.of(statement.value, names))
+                self._declare(names, statement.name, self._value(statement.value, names))
                 self.steps.append(repr(statement.type))
             case s.Call() | s.Parallel():
                 self._written_call(statement, names, place)
@@ -200,7 +204,8 @@ class Walk:
                     [*ways, (statement.otherwise, place.under(subject, members))], names
                 )
             case s.For():
-                loop = self._fresh("for", value(statement.items))
+                items = self._value(statement.items, names)
+                loop = self._made_from(self._fresh("for", items), [items])
                 self._declare(names, statement.name, loop)
                 self._loop(statement.body, names, place, loop)
             case s.While():
@@ -215,9 +220,10 @@ class Walk:
     ) -> Iterator[tuple[s.Block, Place]]:
         failed: Symbol | None = None  # One symbol for all the earlier conditions of a long chain.
         for branch in statement.branches:
-            condition = self._symbols.of(branch.condition, names)
+            condition = self._value(branch.condition, names)
             if branch.present_as:
-                self._declare(names, branch.present_as, symbol("present", condition))
+                inside = self._made_from(symbol("present", condition), [condition])
+                self._declare(names, branch.present_as, inside)
             yield branch.body, place.under(failed, condition)
             failed = symbol("not", failed, condition)
         yield statement.otherwise, place.under(failed)
@@ -268,7 +274,8 @@ class Walk:
         self, call: s.Call | s.Parallel, names: dict[str, Symbol], place: Place
     ) -> None:
         if isinstance(call, s.Parallel):
-            loop = self._fresh("parallel", self._symbols.of(call.items, names), call.max_items)
+            items = self._value(call.items, names)
+            loop = self._made_from(self._fresh("parallel", items, call.max_items), [items])
             place = place._replace(loops=(*place.loops, loop))
             self._declare(names, call.item, loop)
         is_bare = isinstance(call, s.Call) and call.is_bare
@@ -277,7 +284,7 @@ class Walk:
         result = self._call(call.target, given, reads, place, call.span)
         if call.into:
             gathered = symbol(result, place.loops[-1]) if type(call) is s.Parallel else result
-            self._declare(names, call.into, gathered)
+            self._declare(names, call.into, self._made_from(gathered, [result]))
 
     def _call(self, ref: Ref, given: Names, reads: Gate, place: Place, span: Span) -> Symbol:
         """Gives its result. `given` may hold more than the callee takes."""
@@ -302,7 +309,9 @@ class Walk:
             rules = OPEN if isinstance(callee, Agent) else frozenset([symbol(passed)])
             self._pass(Check("call", place, rules, callee=ref))
         result = symbol(ref, self._version.behaviours.get(ref), passed)
-        return result if isinstance(callee, Function) else self._fresh(result)
+        result = result if isinstance(callee, Function) else self._fresh(result)
+        clean = (own[it.name] for it in callee.takes if it.name in own and not it.untrusted)
+        return result if getattr(callee, "endorses", False) else self._made_from(result, clean)
 
     def _descend(self, statements: int) -> None:
         self._nesting += 1
@@ -312,7 +321,15 @@ class Walk:
                 raise TooLarge
 
     def _evaluated(self, arguments: Sequence[Named], names: Names) -> dict[str, Symbol]:
-        return {it.name: self._symbols.of(it.value, names) for it in arguments}
+        return {it.name: self._value(it.value, names) for it in arguments}
+
+    def _value(self, node: Expression, names: Names) -> Symbol:
+        parts = (names[it] for it in free_names(node) if it in names)
+        return self._made_from(self._symbols.of(node, names), parts)
+
+    def _made_from(self, value: Symbol, parts: Iterable[Symbol]) -> Symbol:
+        self.inputs[value].update(*(self.inputs[it] for it in parts))
+        return value
 
     def _shown(self, nodes: Sequence[Expression], names: Names) -> Gate:
         return frozenset(self._symbols.of(it, names) for node in nodes for it in values_in(node))
