@@ -71,15 +71,10 @@ def authorized(facts: Facts) -> Iterator[GuardEvent]:
                 {"resource_ref": ref, "kind": resource.kind, "provider": resource.provider}
                 for ref, resource in facts.resources.items()
             ],
-            **payload(has_host_approvals=_has_host_approvals(facts) or None),
+            # A run's gates are those of its program, so lineage must be told of any others.
+            **payload(has_host_approvals=facts.host.has_approvals or None),
         },
     )
-
-
-def _has_host_approvals(facts: Facts) -> bool:
-    """A run's gates are those of its program, so lineage must be told that there are others."""
-    bindings = facts.host.manifest.bindings.values() if facts.host.manifest else ()
-    return any(it.approval_policy for it in bindings)
 
 
 def about_access(facts: Facts, need: MemoryAccess) -> dict[str, Any]:

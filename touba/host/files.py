@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -71,6 +72,11 @@ class HostFiles:
     resources_document: Document | None
     warnings: tuple[Diagnostic, ...]
     secrets_file: SecretsFile | None = None
+
+    @cached_property
+    def has_approvals(self) -> bool:
+        bindings = self.manifest.bindings.values() if self.manifest else ()
+        return any(it.approval_policy for it in bindings)
 
     def binding(self, tool: Ref) -> Binding | None:
         return self.manifest.bindings.get(tool) if self.manifest else None
