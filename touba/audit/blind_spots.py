@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from touba.audit.influence import Influence, Run, Step
-from touba.audit.lines import counted, pairs
+from touba.audit.lines import pairs
+from touba.diagnostics.phrases import counted
 
 _MOST_NAMED = 5
 _FIX = 'give its manifest entry a "content" path'

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from touba.air.refs import name_of
 from touba.audit.influence import Step
 from touba.audit.lineage import Finding, Lineage
-from touba.audit.lines import clock_time, counted, joined, labelled, listed, named, pairs
+from touba.audit.lines import clock_time, joined, labelled, listed, named, pairs
 from touba.audit.overview import Sentence, Topic, change, seal_topic, topic
+from touba.diagnostics.phrases import counted
 
 _MOST_NAMES = 8
 

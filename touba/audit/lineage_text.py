@@ -10,7 +10,6 @@ from touba.audit.lines import (
     Line,
     branch,
     by_source,
-    counted,
     heading,
     iso_time,
     joined,
@@ -20,6 +19,7 @@ from touba.audit.lines import (
     warnings,
 )
 from touba.audit.seals import seal_line
+from touba.diagnostics.phrases import counted
 
 MOST_FINDINGS = 200
 MOST_PER_STEP = 3

@@ -46,10 +46,6 @@ def branch(indent: str, *, last: bool) -> tuple[str, str]:
     return indent + own, indent + below if len(indent) < 3 * _DEEPEST_INDENT else indent
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def duration(milliseconds: float) -> str:
     if milliseconds < 1000:
         return f"{milliseconds:.{1 if milliseconds < 100 else 0}f} ms"

@@ -8,10 +8,11 @@ from typing import NamedTuple
 from touba.air.refs import name_of
 from touba.audit.accesses import Access, accesses_of
 from touba.audit.calls import Call
-from touba.audit.lines import Style, clock_time, counted, joined, labelled, listed, named, pairs
+from touba.audit.lines import Style, clock_time, joined, labelled, listed, named, pairs
 from touba.audit.refusals import untrusted_parts
 from touba.audit.seals import SealReport
 from touba.audit.summary import Summary
+from touba.diagnostics.phrases import counted
 from touba.trace.reading import SEAL_LOG_NAME
 
 _MOST_SENTENCES = 6

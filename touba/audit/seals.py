@@ -8,7 +8,8 @@ from typing import Any
 
 from attrs import Factory, define
 
-from touba.audit.lines import Line, counted
+from touba.audit.lines import Line
+from touba.diagnostics.phrases import counted
 from touba.trace.reading import SEAL_LOG_NAME
 
 _MOST_FAULTS = 200

@@ -6,20 +6,10 @@ from collections.abc import Iterator
 from touba.air.refs import name_of
 from touba.audit.calls import Call
 from touba.audit.facts import Fact, facts_of
-from touba.audit.lines import (
-    Line,
-    Style,
-    branch,
-    counted,
-    duration,
-    heading,
-    joined,
-    pairs,
-    plain,
-    warnings,
-)
+from touba.audit.lines import Line, Style, branch, duration, heading, joined, pairs, plain, warnings
 from touba.audit.seals import seal_line
 from touba.audit.summary import Summary
+from touba.diagnostics.phrases import counted
 from touba.trace.events import TRACE_VERSION
 
 MOST_CALL_LINES = 300

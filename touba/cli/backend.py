@@ -128,9 +128,14 @@ def connected(
 
 def ask_service(place: BackendOptions, work: Callable[[RunService], Coroutine[Any, Any, T]]) -> T:
     """For a command that does one thing with the service, and exits if it is refused."""
+    with exiting_if_refused(), connected(place) as connection:
+        return connection.wait(work(connection.service))
+
+
+@contextmanager
+def exiting_if_refused() -> Iterator[None]:
     try:
-        with connected(place) as connection:
-            return connection.wait(work(connection.service))
+        yield
     except ToubaError as error:
         print_error(error)
         raise typer.Exit(exit_status(error)) from None

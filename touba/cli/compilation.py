@@ -11,6 +11,7 @@ from attrs import evolve
 
 from touba.cli.terminal import note, print_diagnostics
 from touba.diagnostics import Diagnostic
+from touba.diagnostics.phrases import counted
 
 if TYPE_CHECKING:
     from touba.compiler import Compilation
@@ -60,6 +61,6 @@ def print_with_summary(diagnostics: Sequence[Diagnostic]) -> None:
         note(f"{hidden:,} more are not shown. `toubac check --format json` lists them all.")
     errors = count_errors(diagnostics)
     counts = {"error": errors, "warning": len(diagnostics) - errors}
-    found = " and ".join(f"{n:,} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n)
+    found = " and ".join(counted(n, noun) for noun, n in counts.items() if n)
     first = min(diagnostics, key=lambda it: it.severity != "error")
     note(f"Found {found}. For more about a code: toubac explain {first.code}")

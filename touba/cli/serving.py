@@ -11,8 +11,7 @@ import orjson
 import typer
 
 from touba.air.check import Checked
-from touba.cli.backend import exit_status
-from touba.cli.terminal import note, print_diagnostics, print_error
+from touba.cli.terminal import note, print_diagnostics
 from touba.diagnostics import ToubaError
 from touba.runs.background import BackgroundLoop
 from touba.runs.setup import Setup
@@ -83,15 +82,6 @@ def serve_until_stopped(
             for number, handler in before.items():
                 signal.signal(number, handler)
             loop.close(_nothing())
-
-
-@contextmanager
-def exiting_if_refused() -> Iterator[None]:
-    try:
-        yield
-    except ToubaError as error:
-        print_error(error)
-        raise typer.Exit(exit_status(error)) from None
 
 
 async def _nothing() -> None:

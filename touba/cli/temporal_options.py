@@ -6,7 +6,7 @@ import typer
 
 
 def _option(name: str, help: str, metavar: str | None = None, envvar: str | None = None) -> Any:
-    return typer.Option(name, metavar=metavar, envvar=envvar, help=help, rich_help_panel="Temporal")
+    return typer.Option(name, metavar=metavar, envvar=envvar, help=help)
 
 
 TemporalOption = Annotated[

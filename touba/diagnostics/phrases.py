@@ -1,4 +1,4 @@
-"""Pieces of the sentences in compiler messages."""
+"""Pieces of the sentences in messages."""
 
 from collections.abc import Iterable, Sequence
 
@@ -13,6 +13,10 @@ def quoted(text: str) -> str:
 def either(choices: Iterable[str]) -> str:
     *others, last = choices
     return f"{', '.join(others)} or {last}" if others else last
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def article(noun: str) -> str:

@@ -6,18 +6,24 @@ from typing import NamedTuple
 
 from touba.air.definitions import Program, Tool
 from touba.air.refs import Ref
-from touba.documents.files import MIB, write_atomically
+from touba.documents.files import write_atomically
 from touba.documents.json_text import read_document
 from touba.host import secrets
 from touba.host.files import MANIFEST_NAME, RESOURCES_NAME, HostFiles, HostPaths, load_host
 from touba.host.resources import SQLITE_STORE
 from touba.host.triggers import source_kind, triggers_of
-from touba.scaffold.drafts import Change, Draft, summary
+from touba.scaffold.drafts import (
+    BLANK_MANIFEST,
+    BLANK_RESOURCES,
+    NEW_BINDING_LIMITS,
+    Change,
+    Draft,
+    summary,
+)
 from touba.scaffold.needs import Needs, needs_of
 from touba.scaffold.skeletons import Skeletons, skeletons_for
 from touba.scaffold.store_choices import Operations, StoreChoices, store_choices
 
-LIMITS = {"timeout_ms": 30_000, "max_payload_bytes": MIB}
 _STORE_FILE = "memory.db"
 _OUTWARD = {"external_api", "filesystem_write", "network", "network_local", "process"}
 
@@ -80,7 +86,7 @@ def _handlers(skeletons: Skeletons, choices: StoreChoices) -> dict[Ref, dict[str
 def _manifest(
     needs: Needs, handlers: dict[Ref, dict[str, str]], host: HostFiles, folder: Path, widen: bool
 ) -> Draft:
-    blank = {"manifest_version": "touba-manifest-v1", "bindings": {}}
+    blank = {**BLANK_MANIFEST, "bindings": {}}
     draft = Draft(folder / MANIFEST_NAME, host.manifest_document, blank, widen=widen)
     for ref, grants in needs.bindings.items():
         if existing := draft.entry("bindings", ref):
@@ -91,7 +97,7 @@ def _manifest(
             "handler": handlers[ref],
             **{key: needed for key, needed in grants.items() if needed or key == "grants"},
             "effect_contract": {"kind": "none"},
-            **LIMITS,
+            **NEW_BINDING_LIMITS,
         }
         operation = handlers[ref].get("operation")
         served = f", by the store's {operation}" if operation else ""
@@ -117,7 +123,7 @@ def _with_triggers(manifest: Draft, program: Program) -> Draft:
 def _resources(
     needs: Needs, choices: StoreChoices, host: HostFiles, folder: Path, widen: bool
 ) -> Draft:
-    blank = {"resource_bindings_schema_version": "touba-resource-bindings-v1", "resources": {}}
+    blank = {**BLANK_RESOURCES, "resources": {}}
     draft = Draft(folder / RESOURCES_NAME, host.resources_document, blank, widen=widen)
     for ref, grants in needs.resources.items():
         if existing := draft.entry("resources", ref):

@@ -6,11 +6,16 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from touba.air.refs import Ref, name_of
+from touba.documents.files import MIB
 from touba.documents.json_text import Document
 from touba.scaffold.json_edits import extended, fresh
 from touba.scaffold.needs import Grants
 
 Action = Literal["added", "widened", "withheld", "surplus", "kept"]
+
+BLANK_MANIFEST = {"manifest_version": "touba-manifest-v1"}
+BLANK_RESOURCES = {"resource_bindings_schema_version": "touba-resource-bindings-v1"}
+NEW_BINDING_LIMITS = {"timeout_ms": 30_000, "max_payload_bytes": MIB}
 
 
 class Change(NamedTuple):

@@ -10,14 +10,12 @@ from attrs import evolve
 
 from touba.air.refs import Ref
 from touba.diagnostics import ToubaError, printable
-from touba.documents.files import MIB, write_atomically
+from touba.documents.files import write_atomically
 from touba.documents.json_text import Document
 from touba.host.files import MANIFEST_NAME, RESOURCES_NAME, HostPaths, load_host
 from touba.scaffold import json_edits
 from touba.scaffold.declarations import ImportedTool, Module
-
-TIMEOUT_MS = 30_000
-MAX_PAYLOAD_BYTES = MIB
+from touba.scaffold.drafts import BLANK_MANIFEST, BLANK_RESOURCES, NEW_BINDING_LIMITS
 
 _OPTION_FORMS = {
     "--module": (r"[a-z_]\w*(?:\.[a-z_]\w*)*", "lower-case names joined by dots, like `team.wiki`"),
@@ -70,8 +68,7 @@ def _binding(tool: ImportedTool, module: Module, memory_ref: Ref) -> dict[str, A
         binding["memories"] = [{"ref": memory_ref, "access": tool.access}]
     if module.secrets:
         binding["secrets"] = list(module.secrets)
-    limits = {"timeout_ms": TIMEOUT_MS, "max_payload_bytes": MAX_PAYLOAD_BYTES}
-    return {**binding, "effect_contract": None, **limits}
+    return {**binding, "effect_contract": None, **NEW_BINDING_LIMITS}
 
 
 def add_to_project(draft: Draft, folder: Path, code: str) -> Imported:
@@ -82,12 +79,12 @@ def add_to_project(draft: Draft, folder: Path, code: str) -> Imported:
         raise ToubaError(code, f"{source} already exists", help=help)
     paths = HostPaths.find(folder) if folder.exists() else HostPaths()
     host = load_host(evolve(paths, secrets=None))
-    blank = {"manifest_version": "touba-manifest-v1"}
-    manifest = _adding(host.manifest_document, blank, "bindings", draft.bindings, code)
+    manifest = _adding(host.manifest_document, BLANK_MANIFEST, "bindings", draft.bindings, code)
     files = {source: draft.source, folder / MANIFEST_NAME: manifest}
     if draft.resources:
-        blank = {"resource_bindings_schema_version": "touba-resource-bindings-v1"}
-        resources = _adding(host.resources_document, blank, "resources", draft.resources, code)
+        resources = _adding(
+            host.resources_document, BLANK_RESOURCES, "resources", draft.resources, code
+        )
         files[folder / RESOURCES_NAME] = resources
     for path, text in files.items():
         write_atomically(path, [text.encode()])

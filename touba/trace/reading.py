@@ -1,12 +1,14 @@
 """Reading `touba-trace-v1` files, which anyone may have written."""
 
+import errno
 import json
 import os
 import re
+import stat
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from attrs import frozen
 
@@ -81,6 +83,15 @@ class RecordedTrace:
     @property
     def is_session(self) -> bool:
         return bool(self.start.payload.get("session"))
+
+
+def open_regular(path: Path, flags: int = os.O_RDONLY) -> BinaryIO:
+    """Open a file, and refuse a pipe or a device, which might never end."""
+    descriptor = os.open(path, flags | os.O_NONBLOCK, 0o666)
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise OSError(errno.EINVAL, "it is not a regular file")
+    return open(descriptor, "r+b", 0) if flags & os.O_RDWR else open(descriptor, "rb")
 
 
 def read_json(path: Path) -> Any:

@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from touba.diagnostics import ToubaError
 from touba.trace import seal_log
-from touba.trace.reading import SEAL_LOG_NAME
+from touba.trace.reading import SEAL_LOG_NAME, open_regular
 from touba.trace.seal_keys import read_private
 from touba.trace.seal_log import MAX_LINE_BYTES, NotASeal, OtherSigner, Seal
 
@@ -134,7 +134,7 @@ def _sync_folder(folder: Path) -> None:
 def _locked_log(folder: Path) -> Iterator[BinaryIO]:
     path, flags = folder / SEAL_LOG_NAME, os.O_RDWR | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW
     try:
-        with seal_log.open_regular(path, flags) as log, seal_log.locked(log, exclusive=True):
+        with open_regular(path, flags) as log, seal_log.locked(log, exclusive=True):
             yield log
     except OSError as error:
         cause = "it is a link" if os.path.islink(path) else error.strerror

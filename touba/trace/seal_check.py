@@ -11,7 +11,7 @@ from typing import BinaryIO, Literal, NamedTuple
 
 from touba.diagnostics import ToubaError
 from touba.trace import seal_log
-from touba.trace.reading import SEAL_LOG_NAME, holds_trace
+from touba.trace.reading import SEAL_LOG_NAME, holds_trace, open_regular
 from touba.trace.seal_keys import PublicKey
 from touba.trace.seal_log import MAX_LINE_BYTES, NotASeal
 
@@ -62,7 +62,7 @@ class FolderCheck:
     def _check(self, files: sqlite3.Connection) -> Iterator[SealFault]:
         with ExitStack() as stack:
             try:
-                log = stack.enter_context(seal_log.open_regular(self.folder / SEAL_LOG_NAME))
+                log = stack.enter_context(open_regular(self.folder / SEAL_LOG_NAME))
             except OSError as error:
                 yield self._break(f"cannot read it: {error.strerror}")
                 self._find_unsealed(files)
@@ -132,7 +132,7 @@ class FolderCheck:
     def _state_of(self, name: bytes, sealed: bytes) -> str:
         found = hashlib.sha256()
         try:
-            with seal_log.open_regular(self.folder / os.fsdecode(name)) as file:
+            with open_regular(self.folder / os.fsdecode(name)) as file:
                 while chunk := file.read(2**16):
                     found.update(chunk)
         except FileNotFoundError:

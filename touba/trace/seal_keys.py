@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from touba.diagnostics import ToubaError
+from touba.trace.reading import open_regular
 
 try:
     import jwt  # noqa: F401  Imported here so that a missing extra is one error, in one place.
@@ -78,17 +79,11 @@ def _parse(load: Callable[[], object]) -> object:
 
 
 def _read(path: Path) -> tuple[bytes, int]:
-    """A file's text and mode. Opened without blocking, since a pipe would wait for ever."""
+    """A file's text and mode."""
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-        try:
-            mode = os.fstat(descriptor).st_mode
-            if stat.S_ISREG(mode):
-                return os.read(descriptor, _MAX_KEY_BYTES), mode
-        finally:
-            os.close(descriptor)
-        cause: str | None = "it is not a regular file"
+        with open_regular(path) as file:
+            return file.read(_MAX_KEY_BYTES), os.fstat(file.fileno()).st_mode
     except OSError as error:
-        cause = error.strerror
-    help = "Check the path, or make a key with `touba seal keygen FILE`."
-    raise ToubaError("SealKeyUnreadable", f"cannot read the key {path}: {cause}", help=help)
+        message = f"cannot read the key {path}: {error.strerror}"
+        help = "Check the path, or make a key with `touba seal keygen FILE`."
+        raise ToubaError("SealKeyUnreadable", message, help=help) from None

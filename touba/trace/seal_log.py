@@ -4,13 +4,11 @@ import errno
 import fcntl
 import os
 import re
-import stat
 import time
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import sha256
-from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from touba.trace.reading import SEAL_LOG_NAME
@@ -81,15 +79,6 @@ def bare(line: bytes) -> bytes:
 
 def line_digest(line: bytes) -> str:
     return sha256(line).hexdigest()
-
-
-def open_regular(path: Path, flags: int = os.O_RDONLY) -> BinaryIO:
-    """Open a file, and refuse a pipe or a device, which might never end."""
-    descriptor = os.open(path, flags | os.O_NONBLOCK, 0o666)
-    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-        os.close(descriptor)
-        raise OSError(errno.EINVAL, "it is not a regular file")
-    return open(descriptor, "r+b", 0) if flags & os.O_RDWR else open(descriptor, "rb")
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from touba.cli.host_options import HostOption, ManifestOption, ResourcesOption
 from touba.cli.programs import open_program
 from touba.cli.reporting import FormatOption, json_text
 from touba.diagnostics import ToubaError, printable
+from touba.diagnostics.phrases import counted
 from touba.runs.erasure import erase
 from touba.runs.service import RunService
 from touba.runs.setup import Setup
@@ -52,9 +53,9 @@ def erase_command(
 def _lines(place: BackendOptions, erased: dict[str, Any], is_done: bool) -> Iterator[str]:
     yield "Erased:" if is_done else "With --yes, this would erase:"
     for ref, count in erased["rows"].items():
-        yield f"  {_counted(count, 'row')} of memory {name_of(ref)}"
+        yield f"  {counted(count, 'row')} of memory {name_of(ref)}"
     if not place.temporal:
-        yield f"  {_counted(len(erased['runs']), 'run')} in {place.state_file}"
+        yield f"  {counted(len(erased['runs']), 'run')} in {place.state_file}"
     yield "Touba cannot erase these, so see to them yourself:"
     for ref in erased["not_erased"]["memories"]:
         yield f"  memory {name_of(ref)}, which is on another backend, or is shared"
@@ -62,7 +63,3 @@ def _lines(place: BackendOptions, erased: dict[str, Any], is_done: bool) -> Iter
         yield f"  a run on Temporal: {place.command('runs', 'delete', run_id)}"
     yield "  traces and seals, which name the principal"
     yield "  backups, and runs that are kept anywhere else"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -8,6 +8,7 @@ import typer
 
 from touba.cli.terminal import note, print_error
 from touba.diagnostics import ToubaError, printable
+from touba.diagnostics.phrases import counted
 
 seal_app = typer.Typer(
     help="Make a key for sealing traces, and check sealed traces.",
@@ -41,7 +42,6 @@ def check(
     ] = None,
 ) -> None:
     """Name each trace that is changed, missing or unsealed, and each break in the log."""
-    from touba.audit.lines import counted
     from touba.host.resources import bare_digest
     from touba.trace.seal_check import FolderCheck
     from touba.trace.seal_keys import read_public

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from touba.cli import run_options, serving
-from touba.cli.backend import BackendOptions, placed
+from touba.cli.backend import BackendOptions, exiting_if_refused, placed
 from touba.cli.host_options import HostOption, ManifestOption, ResourcesOption
 from touba.cli.programs import open_program
 from touba.diagnostics import ToubaError
@@ -77,7 +77,7 @@ def serve_command(
     checked = open_program(program)
     setup = Setup.of(host, manifest, resources, place.secrets)
     setup = setup.with_model(model, base_url, agent_decision_provider)
-    with serving.exiting_if_refused():
+    with exiting_if_refused():
         settings = ServerSettings(
             address=bind,
             port=port,

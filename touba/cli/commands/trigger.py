@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from touba.cli import run_options, serving
-from touba.cli.backend import BackendOptions, with_options
+from touba.cli.backend import BackendOptions, exiting_if_refused, with_options
 from touba.cli.host_options import HostOption, ManifestOption, ResourcesOption, SecretsOption
 from touba.cli.programs import open_program
 from touba.cli.reporting import OutputOption, Reporter, SealKeyOption, TraceOutOption
@@ -86,7 +86,7 @@ def serve_command(
     checked, is_folder = open_program(program), Path(host).is_dir()
     setup = Setup.of(host if is_folder else None, manifest, resources, secrets)
     setup = setup.with_model(model, base_url, agent_decision_provider)
-    with serving.exiting_if_refused():
+    with exiting_if_refused():
         settings = ServerSettings(
             address="127.0.0.1" if is_folder else host,
             port=port,
