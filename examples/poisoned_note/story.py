@@ -59,18 +59,12 @@ def trace_the_attack(folder: Path) -> None:
 
 
 def stop_the_attack(folder: Path) -> None:
-    print(
-        "\n# In guarded/payables.tb the notes are `untrusted`, and the payment `protects account`."
-    )
-    print(
-        "# The same email is filed. It may be the memo, and the money goes to the account on file."
-    )
+    print("\n# In guarded/payables.tb, notes are `untrusted` and the payment `protects account`.")
+    print("# The same email is filed. It may be the memo, but the account is the one on file.")
     run(folder, "8-filed", "FileEmail", supplier="Acme", email=POISON)
     run(folder, "9-paid", "PaySupplier", supplier="Acme")
 
-    print(
-        "\n# Someone changes the program to take the account from the note. The compiler says no."
-    )
+    print("\n# Someone edits the program to take the account from the note. The compiler says no.")
     source = (folder / "payables.tb").read_text()
     careless = source.replace("account as on_file", 'account as join(notes, "")')
     (folder / "careless.tb").write_text(careless)

@@ -30,6 +30,8 @@ def main() -> None:
     parser.add_argument("files", nargs="*", type=Path, help="default: all of mail/")
     parser.add_argument("--url", default="http://127.0.0.1:8787")
     given = parser.parse_args()
+    if missing := [it for it in given.files if not it.is_file()]:
+        parser.error(f"{missing[0]} is not a file")
     try:
         key = (HERE / "data/mail.key").read_bytes().strip()
         for file in given.files or sorted(HERE.glob("mail/*.json")):
