@@ -30,6 +30,14 @@ strategy ReadMail
             into receipt
         give receipt
 """
+CONFIRMING = """
+strategy Confirm
+    takes sums as Json
+    do
+        human.approve
+            with context as sums
+            into approval
+"""
 
 
 @pytest.fixture
@@ -119,6 +127,15 @@ def test_values_are_exact_text_and_untrusted_ones_are_marked(shop, page):
     for width in (390, 1280):
         page.set_viewport_size({"width": width, "height": 844})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_a_key_that_is_no_name_is_shown_whole(shop, page):
+    shop.project.source(SHOP, CONFIRMING)
+    server = shop.serve()
+    server.settled(server.start("Confirm", sums={"GB-1/savings": 5, "order_id": 6}))
+    sign_in(page, server, "ana")
+    shows(page, "1 request is waiting")
+    assert sorted(page.locator("article dt").all_inner_texts()) == ["GB-1/savings", "Order id"]
 
 
 def test_the_page_says_what_happened_elsewhere(shop, page):

@@ -32,11 +32,16 @@ function sources(refs) {
   return listed(each, "disjunction");
 }
 
+/** A statement's context may be a map, whose keys are somebody else's text and not the program's names. */
+function label(key) {
+  return /^[A-Za-z]\w*$/.test(key) ? inWords(key) : key;
+}
+
 function details(request) {
   const shown = request.kind === "input" ? request.prompt : request.context;
   const untrusted = Object.entries(request.untrusted ?? {});
   const warnings = new Map(untrusted.map(([name, refs]) => [name, `Untrusted: it may come from ${sources(refs)}.`]));
-  if (isRecord(shown) && Object.keys(shown).length) return fields(shown, inWords, warnings);
+  if (isRecord(shown) && Object.keys(shown).length) return fields(shown, label, warnings);
   return element("div", { class: "fields" }, element("div", { class: "field whole" }, value(shown)));
 }
 
