@@ -94,6 +94,19 @@ def test_a_full_queue_turns_new_events_away_until_it_has_room(shop, address):  #
     eventually(lambda: server.event(next(ids)).status_code == 202)
 
 
+def test_a_server_reaches_only_the_runs_of_its_own_task_queue(shop, address):  # noqa: F811
+    (_, own), (_, other) = (
+        shop.spawn(place=("--temporal", address, "--task-queue", uuid.uuid4().hex)) for _ in "ab"
+    )
+    run_id, request = own.refund()
+    for path in (run_id, f"{run_id}/trace", f"{run_id}/events", "x" * 2000):
+        assert refusal(other.get(f"/v1/runs/{path}")) == (404, "RunNotFound")
+    assert refusal(other.post(request, APPROVE, "ana")) == (404, "RunNotFound")
+    again = {"run_id": run_id, "inputs": {"order": "A-1", "amount": 500}}
+    assert refusal(other.post("/v1/runs", again, "app")) == (409, "RunConflict")
+    assert own.post(request, APPROVE, "ana").status_code == 200
+
+
 @pytest.mark.parametrize(
     ("expression", "zone"),
     [

@@ -58,6 +58,7 @@ class Cluster:
         self._on_lost = on_lost
         self._queue = f"{runs.connection.task_queue}/servers/{module_of(checked.program.module)}"
         runs.announce_to = self._queue
+        runs.is_confined = True  # Another task queue's servers have people of their own.
         runs.deployed, runs.known_secrets = checked, engines.source.secret_values
         self._schedules: Schedules = ()
         self._submitting = 0

@@ -9,9 +9,10 @@ import pytest
 
 import touba
 from tests.project import DESK, LEDGER, events
-from tests.runs.sqlite.stories import refusal
+from tests.runs.sqlite.stories import external, refusal
 from tests.runs.temporal.cluster import code_of, wait_until
 from tests.runs.temporal.programs import GATED, READ_THEN_WRITE, desk
+from touba.dispatch.effects import Resolution
 from touba.runs.decisions import signed
 from touba.runs.records import RunQuery
 from touba.runtime.requests import run_request
@@ -191,3 +192,19 @@ def test_a_command_sends_no_secret_that_it_knows(project, cluster):
     project.save()
     refused = cluster.exec("--host", ".", env={"LEDGER_KEY": "made-up-4471"})
     assert refused["reason"] == "SecretValueInState"  # There is no worker to have said so.
+
+
+def test_what_cannot_be_sent_is_refused_with_our_own_error(project, local, run):
+    async def scenario():
+        local.runs.known_secrets = lambda: ["made-up-4471"]
+        await local.start(run, key="k")
+        values = (endless, ("made-up-4471",))
+        codes = [code_of(local.runs.resolve(run, None, Resolution("applied", it))) for it in values]
+        codes += (code_of(local.runs.show(it)) for it in ("", "\udcff", "x" * 2000))
+        return [await it for it in codes]
+
+    endless = []
+    endless.append(endless)
+    desk(project, READ_THEN_WRITE)
+    external(project.bind("Save", "write", body="raise OSError"), "none")
+    assert local.run(scenario) == ["ArgumentsInvalid", "SecretValueInState", *["RunNotFound"] * 3]

@@ -100,14 +100,22 @@ async def fetch_air(client: Client, run_id: str, execution_id: str | None) -> by
 
 
 class RemoteRun:
-    def __init__(self, connection: Connection, run_id: str, notify: Notify) -> None:
+    def __init__(
+        self, connection: Connection, run_id: str, notify: Notify, is_confined: bool = False
+    ) -> None:
         self._connection = connection
+        self._is_confined = is_confined
         self._notify = notify
         self._task_queue = connection.task_queue
         self._events_heard = 0
         self.handle: WorkflowHandle[Any, RawValue] = connection.client.get_workflow_handle(
             run_id, result_type=RawValue
         )
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether this client must leave it alone. It is known after `describe`."""
+        return self._is_confined and self._task_queue != self._connection.task_queue
 
     async def describe(self) -> WorkflowExecutionDescription | None:
         async with self._connection.asking_server():
@@ -122,10 +130,11 @@ class RemoteRun:
 
     async def look(self) -> Sighting:
         description = await self.describe()
-        if description and (status := await status_of(description)):
-            return Sighting(status, description)
-        if description and has_begun(description):
-            raise closed_by_temporal(self.handle.id)
+        if description and not self.is_foreign:
+            if status := await status_of(description):
+                return Sighting(status, description)
+            if has_begun(description):
+                raise closed_by_temporal(self.handle.id)
         raise run_not_found(self.handle.id, self._connection.place)
 
     async def ping(self) -> None:

@@ -19,7 +19,7 @@ from touba.dispatch.effects import Resolution
 from touba.dispatch.limits import Limits
 from touba.guard.decisions import Decision
 from touba.runs import decisions, programs, secrets
-from touba.runs.errors import cannot_erase, run_conflict, run_finished
+from touba.runs.errors import cannot_erase, run_conflict, run_finished, run_not_found
 from touba.runs.records import (
     FINISHED,
     ErasedRuns,
@@ -59,6 +59,7 @@ from touba.runtime.outcome import RunOutcome
 from touba.runtime.requests import RunRequest
 from touba.trace.sink import Listener
 
+_LONGEST_WORKFLOW_ID = 255
 _MAY_APPLY = "It may still get this message: check with `touba runs show`."
 
 
@@ -78,6 +79,8 @@ class TemporalRuns:
         """Refused before anything is sent. The workers refuse their own too."""
         self.announce_to: str | None = None
         """For the runs that are submitted: see `Begin.announce_to`."""
+        self.is_confined = False
+        """If set, a run on another task queue of the namespace is not found."""
         self._notify = notify
 
     async def start(
@@ -204,8 +207,9 @@ class TemporalRuns:
         if details.summary.state == "running":
             raise messages.still_running(run_id)
         doubt = decisions.doubt_meant(details.doubts, call_id)
-        secrets.screen_resolution(resolution, self.known_secrets())
         message = _fitting(Resolve(doubt.call_id, resolution), "the value")
+        # As it would be sent, since the caller's value may be any Python object.
+        secrets.screen_resolution(unpack(Resolve, message).resolution, self.known_secrets())
         await self._tell(run_id, "resolve", message)
         return evolve(doubt, resolution=resolution)
 
@@ -213,7 +217,9 @@ class TemporalRuns:
         """The SDK's client has nothing to close."""
 
     def _run(self, run_id: str) -> RemoteRun:
-        return RemoteRun(self.connection, run_id, self._notify)
+        if not (run_id.isascii() and 0 < len(run_id) <= _LONGEST_WORKFLOW_ID):
+            raise run_not_found(run_id, self.connection.place)
+        return RemoteRun(self.connection, run_id, self._notify, self.is_confined)
 
     async def _details(self, run_id: str) -> RunDetails:
         try:
@@ -272,6 +278,8 @@ class TemporalRuns:
         description = await run.describe()
         if description and description.workflow_type != messages.WORKFLOW:
             raise run_conflict(run_id, "a workflow that is not Touba's")
+        if description and run.is_foreign:
+            raise run_conflict(run_id, "another task queue")
         if not (description and has_begun(description)):
             await self.connection.require_worker(self.connection.task_queue)
             created = await self._create(run_id, air, never_began=description is not None)
