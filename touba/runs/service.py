@@ -1,6 +1,5 @@
 """What the API, the commands and the server ask of whatever keeps runs: SQLite, or Temporal."""
 
-from collections.abc import Awaitable, Callable, Container
 from typing import Protocol
 
 from touba.air.check import Checked
@@ -24,9 +23,7 @@ from touba.runtime.requests import RunRequest
 from touba.trace.sink import Listener
 
 SHUTDOWN = "shutdown"
-"""Cancel a stored run with this message to leave it `interrupted`, and so `resumable`."""
-
-BeforeSettling = Callable[[RunOutcome], Awaitable[None]]
+"""Cancel a stored run with this message to leave it `interrupted`, and so due to go on."""
 
 
 class RunService(Protocol):
@@ -63,26 +60,17 @@ class RunService(Protocol):
         listener: Listener | None = None,
         *,
         retry: bool = False,
-        before_settling: BeforeSettling | None = None,
     ) -> RunOutcome:
         """`limits` can only lower the run's own. A finished run gives its outcome again.
 
-        `retry` goes on with a run that a model or a handler failed. In a state file, a kill
-        during `before_settling` leaves the run resumable, so that it is called again.
+        `retry` goes on with a run that a model or a handler failed.
         """
 
     async def outcome(self, run_id: str) -> RunOutcome | None:
         """How its latest start ended. None while it runs, or is due to. A session is refused."""
 
-    async def resumable(self, limit: int, skip: Container[str] = ()) -> list[str]:
-        """The runs that a `resume` would move now, oldest first.
-
-        They are queued, interrupted, decided, past a deadline or resolved. Temporal moves its
-        submitted runs by itself, and gives none.
-        """
-
     async def backlog(self) -> int:
-        """How many runs in a state file are queued, running or interrupted."""
+        """How many runs are queued, running or interrupted."""
 
     async def runs(self, query: RunQuery) -> Page[RunSummary]:
         """Newest first."""

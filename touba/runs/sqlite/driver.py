@@ -1,7 +1,7 @@
 """One start of one run, from the state file to its outcome and back."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -17,7 +17,7 @@ from touba.runs.memory_store import MemoryStore
 from touba.runs.outcomes import failed_with, state_after
 from touba.runs.resuming import no_higher
 from touba.runs.secrets import refuse_secrets, screen_names, screen_request
-from touba.runs.service import SHUTDOWN, BeforeSettling
+from touba.runs.service import SHUTDOWN
 from touba.runs.setup import require_secrets
 from touba.runs.sqlite import question_rows, run_rows
 from touba.runs.sqlite.run_rows import StoredRun
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from touba.runs.sqlite.database import Database
 
 T = TypeVar("T")
+BeforeSettling = Callable[[RunOutcome], Awaitable[None]]
+"""A kill during it leaves the run resumable, so that it is called again."""
 
 _PATIENCE_SECONDS = 3
 

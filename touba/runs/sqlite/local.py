@@ -33,10 +33,9 @@ from touba.runs.records import (
     UncertainWrite,
 )
 from touba.runs.resuming import require_compatible, require_same_request
-from touba.runs.service import BeforeSettling
 from touba.runs.setup import Setup
 from touba.runs.sqlite import erasing, listing, question_rows, run_rows
-from touba.runs.sqlite.driver import Cancellation, Driver
+from touba.runs.sqlite.driver import BeforeSettling, Cancellation, Driver
 from touba.runs.sqlite.run_rows import StoredRun
 from touba.runs.sqlite.state import State, Work, files_of
 from touba.runs.sqlite.store import FileStore, stored_entries
@@ -146,6 +145,7 @@ class LocalRuns:
         return await self._read(run_id, outcome)
 
     async def resumable(self, limit: int, skip: Container[str] = ()) -> list[str]:
+        """The runs that a `resume` would move now, oldest first."""
         asked = self.state.is_driven, self._module, limit, skip
         return await self._search(lambda it: listing.resumable(it, *asked), [])
 

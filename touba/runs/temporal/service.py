@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Container, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -33,7 +33,6 @@ from touba.runs.records import (
     UncertainWrite,
 )
 from touba.runs.resuming import require_compatible
-from touba.runs.service import BeforeSettling
 from touba.runs.temporal import listing, messages
 from touba.runs.temporal.connection import Connection
 from touba.runs.temporal.messages import (
@@ -114,13 +113,9 @@ class TemporalRuns:
         listener: Listener | None = None,
         *,
         retry: bool = False,
-        before_settling: BeforeSettling | None = None,
     ) -> RunOutcome:
         run = self._run(run_id)
-        outcome = await self._follow(run, self._resume(run, limits or Limits(), retry), listener)
-        if before_settling:
-            await before_settling(outcome)
-        return outcome
+        return await self._follow(run, self._resume(run, limits or Limits(), retry), listener)
 
     async def outcome(self, run_id: str) -> RunOutcome | None:
         run = self._run(run_id)
@@ -136,9 +131,6 @@ class TemporalRuns:
             if any(it.request_id not in undecided for it in outcome.pending):
                 return None
         return outcome
-
-    async def resumable(self, limit: int, skip: Container[str] = ()) -> list[str]:
-        return []
 
     async def backlog(self) -> int:
         runs = await listing.summaries(self.connection, only_open=True)
@@ -173,14 +165,13 @@ class TemporalRuns:
     async def erase(self, principal: Principal, *, dry_run: bool) -> ErasedRuns:
         """Deleting a history frees its id, and a job delivered again would then write again."""
         runs = await listing.summaries(self.connection)
-        theirs = [it.run_id for it in runs if it.principal.items() & principal.items()]
-        for run_id in (it.run_id for it in runs if it.state not in FINISHED):
-            if run_id in theirs:
-                details = await self._details(run_id)
-                is_running = details.summary.state == "running"
-                if is_running or any(it.resolution is None for it in details.doubts):
-                    raise cannot_erase(run_id, is_running=is_running)
-        return ErasedRuns([], theirs)
+        theirs = [it for it in runs if it.principal.items() & principal.items()]
+        for run_id in (it.run_id for it in theirs if it.state not in FINISHED):
+            details = await self._details(run_id)
+            is_running = details.summary.state == "running"
+            if is_running or any(it.resolution is None for it in details.doubts):
+                raise cannot_erase(run_id, is_running=is_running)
+        return ErasedRuns([], [it.run_id for it in theirs])
 
     async def delete(self, run_id: str) -> None:
         run = self._run(run_id)

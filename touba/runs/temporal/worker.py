@@ -1,9 +1,7 @@
 """A Temporal worker that serves every program that its host files fit."""
 
 import asyncio
-from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Any
 
 from temporalio.common import RawValue
 from temporalio.worker import (
@@ -27,19 +25,13 @@ GRACE = timedelta(seconds=20)
 
 
 async def serve(
-    connection: Connection,
-    engines: Engines,
-    max_calls: int,
-    stop: asyncio.Event,
-    workflows: Sequence[type] = (),
-    activities: Sequence[Callable[..., Any]] = (),
+    connection: Connection, engines: Engines, max_calls: int, stop: asyncio.Event
 ) -> None:
-    """`workflows` and `activities` are the caller's own, to be served beside the runs."""
     worker = Worker(
         connection.client,
         task_queue=connection.task_queue,
-        workflows=[RunWorkflow, *workflows],
-        activities=[*Activities(engines).all(), *activities],
+        workflows=[RunWorkflow],
+        activities=Activities(engines).all(),
         # The sandbox would have to let all of Touba pass, and then it would check nothing.
         workflow_runner=UnsandboxedWorkflowRunner(),
         interceptors=[_SecretScreen(engines)],
