@@ -171,6 +171,11 @@ def test_a_weak_secret_for_notices_is_refused(shop, monkeypatch, secret):
         shop.serve(notify_url="http://127.0.0.1:9/")
 
 
+def test_a_url_to_which_no_notice_could_be_sent_is_refused_at_the_start(shop):
+    with pytest.raises(ToubaError, match="--notify is not"):
+        shop.serve(notify_url="http://127.0.0.999/")
+
+
 def test_each_pause_and_end_writes_and_seals_the_trace(shop):
     def seal(*words):
         return CliRunner().invoke(application("touba", "seal"), ["seal", *words]).exit_code

@@ -1,6 +1,7 @@
 """Addresses and URLs that an operator names."""
 
 import socket
+from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import SplitResult, urlsplit
 
@@ -33,10 +34,11 @@ def is_private_url(url: str) -> bool:
     return bool(parts and (parts.scheme == "https" or is_loopback(parts.hostname)))
 
 
-def require_url(option: str, url: str) -> SplitResult:
+def require_url(option: str, url: str) -> None:
     # The message leaves the URL out: it may hold a password.
-    if parts := split_url(url):
-        return parts
+    with suppress(httpx.InvalidURL, UnicodeError):
+        if split_url(url) and httpx.URL(url).host:
+            return
     help = "Write it whole, as in https://desk.example.com."
     raise ToubaError("ArgumentsInvalid", f"{option} is not an http or https URL", help=help)
 

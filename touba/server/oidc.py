@@ -103,6 +103,7 @@ class Issuer:
             self._fetched_at = started_at
         except (
             httpx.HTTPError,
+            httpx.InvalidURL,
             OSError,
             ValueError,
             LookupError,
