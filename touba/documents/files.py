@@ -11,9 +11,12 @@ MIB = 2**20
 
 def read_text(path: Path, *, code: str, max_bytes: int) -> str:
     """The text of a UTF-8 file, less any BOM. A fault is raised under `code`."""
+    data = bytearray()
     try:
         with path.open("rb") as file:
-            data = file.read(max_bytes + 1)
+            # In pieces, since one read would reserve the whole limit.
+            while len(data) <= max_bytes and (piece := file.read(MIB)):
+                data += piece
     except OSError as error:
         raise ToubaError(code, f"cannot read {path}: {error.strerror}") from None
     if len(data) > max_bytes:
