@@ -55,16 +55,16 @@ def names_a_secret(key: str) -> bool:
 
 
 def texts_in(value: Any) -> Iterator[str]:
-    """Every string and key of a JSON value."""
+    """Every string and key of a JSON value, also where Python code gave a subclass or a tuple."""
     pending = [value]
     while pending:
         item = pending.pop()
-        if type(item) is str:
+        if isinstance(item, str):
             yield item
-        elif type(item) is dict:
+        elif isinstance(item, dict):
             pending += item
             pending += item.values()
-        elif type(item) is list:
+        elif isinstance(item, (list, tuple)):
             pending += item
 
 

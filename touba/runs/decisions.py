@@ -163,7 +163,7 @@ def _text(text: str, what: str, most: int) -> str:
         text.encode()
     except UnicodeEncodeError:
         raise ToubaError("ArgumentsInvalid", f"{what} is not valid Unicode") from None
-    return str.__str__(text)  # The search for secrets passes over a subclass.
+    return text
 
 
 def _some(names: Iterable[str]) -> str:

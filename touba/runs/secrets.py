@@ -29,9 +29,8 @@ def refuse_secrets(value: Any, secrets: Secrets, what: str) -> None:
 def screen_names(request: RunRequest, secrets: Secrets) -> None:
     """What every trace holds, whether or not the run is stored."""
     if secrets:
-        # The search passes over a subclass of `str`.
-        refuse_secrets(str.__str__(request.run_id), secrets, "the run id")
-        refuse_secrets(str.__str__(request.initiator or ""), secrets, "the initiator's name")
+        refuse_secrets(request.run_id, secrets, "the run id")
+        refuse_secrets(request.initiator, secrets, "the initiator's name")
         refuse_secrets(request.principal, secrets, "the principal")
 
 
