@@ -64,8 +64,15 @@ def open_intents(entries: dict[str, bytes]) -> Iterator[tuple[str, IntentEntry]]
     """The positions of the writes whose outcome is not recorded."""
     for key, stored in entries.items():
         kind, _, position = key.partition(" ")
-        if kind == "intent" and not _is_settled(entries, position):
+        if kind == "intent" and not _outcome_at(entries, position):
             yield position, parse_entry(IntentEntry, stored)
+
+
+def has_written(entries: dict[str, bytes]) -> bool:
+    """Whether any write is recorded as a success."""
+    positions = (key.removeprefix("intent ") for key in entries if key.startswith("intent "))
+    outcomes = (_outcome_at(entries, it) for it in positions)
+    return any(it and it.failure is None for it in outcomes)
 
 
 def without_refusals(added: dict[str, bytes], code: str) -> dict[str, bytes] | None:
@@ -127,9 +134,10 @@ def diverged(position: str) -> ToubaError:
     return ToubaError("ReplayDiverged", message, help=help)
 
 
-def _is_settled(entries: dict[str, bytes], position: str) -> bool:
+def _outcome_at(entries: dict[str, bytes], position: str) -> ToolOutcome | None:
     rounds = takewhile(bool, (entries.get(tool_key(position, it), b"") for it in count()))
-    return any(parse_entry(ToolEntry, it).outcome.approval_subject is None for it in rounds)
+    outcomes = (parse_entry(ToolEntry, it).outcome for it in rounds)
+    return next((it for it in outcomes if it.approval_subject is None), None)
 
 
 def _aside_key(entry: bytes) -> str:

@@ -19,7 +19,7 @@ class Ending(NamedTuple):
     value: Any = None
     failure: Failure | None = None
     shown: tuple[str, ...] = ()
-    """The sources of what the model is told. A call that is not over has none."""
+    """The sources of what the model is told. A constant, or a call that is not over, has none."""
     pending: tuple[PersonRequest, ...] = ()
     is_final: bool = False
     """Making it again could do its work twice."""

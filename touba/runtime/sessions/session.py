@@ -225,7 +225,7 @@ class AgentSession:
 
     def _settle(self, opened: OpenStep, frame: Frame, ending: Ending) -> None:
         step, journal, known = opened.step, frame.branch.journal, frame.branch.known
-        has_succeeded = bool(ending.shown and not ending.failure)
+        has_succeeded = ending.is_final and not ending.failure
         opened.is_running = False
         step.events = [*journal.sink.take(), *journal.unreplayed_events()]
         step.pending, step.shown = ending.pending, tuple({*step.shown, *ending.shown})
@@ -234,7 +234,9 @@ class AgentSession:
             step.known = tuple(known.texts)
         self.seen.add(step)
         if has_succeeded or (not self._note_doubts(opened) and ending.shown):
-            if step.caller_ids and ending.is_final and opened.has("intent", "asked"):
+            if step.caller_ids and (
+                opened.has("intent", "asked") if ending.is_final else opened.has_written()
+            ):
                 step.is_remembered, step.value, step.failure = True, ending.value, ending.failure
             self._steps.close(opened)
         self._steps.keep(step)

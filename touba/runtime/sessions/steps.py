@@ -9,7 +9,7 @@ from attrs import Factory, define
 
 from touba.diagnostics.faults import Failure
 from touba.dispatch.effects import PersonRequest, to_json
-from touba.dispatch.entries import open_intents, parse_entry, restored_events
+from touba.dispatch.entries import has_written, open_intents, parse_entry, restored_events
 from touba.dispatch.ports import Store
 from touba.guard.decisions import Decision
 
@@ -65,6 +65,9 @@ class OpenStep:
 
     def has(self, *kinds: str) -> bool:
         return any(key.partition(" ")[0] in kinds for key in self._entries)
+
+    def has_written(self) -> bool:
+        return self.has("intent") and has_written(self.entries())
 
     def open_writes(self) -> dict[str, bool]:
         """The positions of those with no recorded outcome, and whether each is still in doubt."""
