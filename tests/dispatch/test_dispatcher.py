@@ -74,12 +74,13 @@ class Desk(MemoryStore):
         self.log.append(-amount)
         return json.dumps({"ok": True, "value": "thirteen" if amount == 13 else amount}).encode()
 
-    def post(self, *amounts, customers="aaa", **limits):
+    def post(self, *amounts, customers="aaa", in_session=False, **limits):
         """One start, which makes its calls all at once."""
         sink = EventSink(lambda event, is_replayed: self.heard.append((event[1], is_replayed)))
         journal = Journal(self.effects, self, sink)
         budget = Budget(Limits(**limits), journal, 0)
         dispatcher = Dispatcher(budget, Questions("d", "run-1", None))
+        dispatcher.in_session = in_session
 
         async def post(index, amount):
             principal = {"customer": customers[index]}
@@ -90,7 +91,8 @@ class Desk(MemoryStore):
             return await dispatcher.call(branch, call, NOWHERE, {})
 
         async def together():
-            return await asyncio.gather(*(post(*it) for it in enumerate(amounts)))
+            calls = (post(*it) for it in enumerate(amounts))
+            return await asyncio.gather(*calls, return_exceptions=in_session)
 
         return asyncio.run(together())
 
@@ -141,3 +143,11 @@ def test_writers_queue_only_within_a_partition_and_leave_no_lock_behind():
     desk.post(1, 2, 3, customers="aab")
     assert desk.log == [1, 3, -1, -3, 2, -2]
     assert not desk.effects.locks._locks
+
+
+def test_a_queued_write_meets_a_doubt_however_slow_the_store_is():
+    desk = Desk()
+    desk.flush = lambda sync=False: asyncio.sleep(0)
+    faults = desk.post(13, 2, in_session=True)
+    assert desk.log == [13, -13]
+    assert [it.code for it in faults] == ["ToolOutputSchemaInvalid", "SessionWriteInDoubt"]

@@ -179,13 +179,13 @@ class Journal:
             raise
         if outcome.failure and outcome.failure.written == "unknown":
             state.keep_open()
-        else:
-            store.put(key, ToolEntry(state.events, outcome, digest))
-            if outcome.approval_subject and state.latest:
-                # The next round must still meet the write. Its events are in the entry above now.
-                intent = to_json(IntentEntry((), state.latest, digest))
-                self._unreplayed[state.intent_key] = intent
-                store.put(state.intent_key, intent)
+            return outcome  # A flush could wait, and let a queued call start before this is known.
+        store.put(key, ToolEntry(state.events, outcome, digest))
+        if outcome.approval_subject and state.latest:
+            # The next round must still meet the write. Its events are in the entry above now.
+            intent = to_json(IntentEntry((), state.latest, digest))
+            self._unreplayed[state.intent_key] = intent
+            store.put(state.intent_key, intent)
         await store.flush()
         return outcome
 
