@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from typing import Any
 
+from attrs import evolve
+
 from touba.air.refs import Ref, name_of
 from touba.diagnostics.faults import Failure, Written
 from touba.dispatch.effects import (
@@ -73,10 +75,20 @@ class LocalEffects:
     async def has_model(self, agent_ref: Ref) -> bool:
         return self._models is not None and self._models.serves(agent_ref)
 
-    def call_model(self, request: ModelRequest) -> Coroutine[Any, Any, ModelOutcome]:
+    def call_model(
+        self, request: ModelRequest, current: _Current | None = None
+    ) -> Coroutine[Any, Any, ModelOutcome]:
+        if request.wait_seconds:
+            return self._after_back_off(request, current)
         if self._models and self._models.serves(request.agent_ref):
             return self._models.call(request)
         return self._model_is_gone(request.agent_ref)
+
+    async def _after_back_off(
+        self, request: ModelRequest, current: _Current | None
+    ) -> ModelOutcome:
+        await asyncio.sleep(request.wait_seconds)
+        return await (current() if current else self).call_model(evolve(request, wait_seconds=0))
 
     async def _model_is_gone(self, agent_ref: Ref) -> ModelOutcome:
         message = f"agent {name_of(agent_ref)} began with a model, and now has none"
@@ -98,8 +110,11 @@ class _Attempt:
         self._state = state
         self._lingering: asyncio.Future[Any] | None = None
 
-    async def run(self, *, holds_locks: bool = False) -> ToolOutcome:
-        """A call that queues for a lock or its handler is not dispatched yet, and has no intent."""
+    async def run(self, *, is_rejudged: bool = False) -> ToolOutcome:
+        """A call that queues for a lock or its handler is not dispatched yet, and has no intent.
+
+        One that a reload has judged again holds its locks, and has traced its earlier attempt.
+        """
         earlier, locks = self._state.earlier, self._effects.locks
         attempt = earlier.attempt + 1 if earlier else 1
         asked_at = time.time()
@@ -107,7 +122,7 @@ class _Attempt:
         verdict = self._effects.guard.admit(self._call, asked_at, attempt)
         if not isinstance(verdict, Permit):
             return self._undispatched(verdict)
-        if earlier and (settled := self._revisit(earlier, verdict)):
+        if earlier and (settled := self._revisit(earlier, verdict, is_rejudged=is_rejudged)):
             return settled
         if verdict.authorization.external_write and not self._state.keeps_intents:
             message = f"tool {name_of(verdict.tool.ref)} writes externally, so it needs a journal"
@@ -116,7 +131,7 @@ class _Attempt:
             handler = self._effects.handlers.for_permit(verdict)
         except HandlerFault as fault:
             return self._undispatched(Refusal(fault.code, fault.message, fault.help))
-        wanted = () if holds_locks else locks_of(verdict.tool, verdict.partitions)
+        wanted = () if is_rejudged else locks_of(verdict.tool, verdict.partitions)
         has_locks, slots = locks.take(wanted), handler.slots
         if not has_locks or (slots and slots.locked()):
             verdict = None  # A secret may expire meanwhile, and a long queue must hold no requests.
@@ -130,7 +145,7 @@ class _Attempt:
                     if self._state.is_halted() and not self._is_in_doubt():
                         raise Halted
                     if self._follow_host():
-                        return await self.run(holds_locks=True)
+                        return await self.run(is_rejudged=True)
                     verdict = self._effects.guard.admit(self._call, time.time(), attempt)
                 if not isinstance(verdict, Permit):
                     return self._undispatched(verdict)
@@ -193,13 +208,13 @@ class _Attempt:
         may_have_acted = outcome == "unknown" and authorization.is_consequential
         return self._failed(verdict, written, may_have_acted=may_have_acted)
 
-    def _revisit(self, earlier: Intent, permit: Permit) -> ToolOutcome | None:
+    def _revisit(self, earlier: Intent, permit: Permit, *, is_rejudged: bool) -> ToolOutcome | None:
         """Settle a write that was dispatched before, or return None to dispatch it again."""
         authorization = permit.authorization
-        if not earlier.traced:
+        if not (earlier.traced or is_rejudged):
             self._record(uncertain_writes(authorization, self._call.arguments, "interrupted"))
         if earlier.resolution:
-            return self._resolved(earlier.resolution, permit)
+            return None if is_rejudged else self._resolved(earlier.resolution, permit)
         again = _intent(permit, earlier.attempt)
         if not (earlier.idempotent and again.idempotent):
             return self._failed(outcome_unknown(authorization), "unknown")

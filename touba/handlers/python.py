@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable
 from contextvars import Context, copy_context
 from functools import partial
 from time import monotonic
-from typing import Any
+from typing import Any, Literal
 
 from touba.dispatch.ports import HandlerFault, KeepLocksUntil
-from touba.dispatch.threads import MAX_HUNG, DaemonThreads, NoThread
+from touba.dispatch.threads import MAX_HUNG, MAX_THREADS, DaemonThreads, NoThread
 from touba.dispatch.timeouts import Timeouts, wake
 from touba.guard.verdicts import Permit
 from touba.handlers.async_calls import AsyncCall, if_still_running
@@ -19,12 +19,28 @@ from touba.handlers.functions.loading import MIN_IMPORT_SECONDS, slow_import
 _TIDY_SECONDS = 1
 
 
+class _Slots(asyncio.Semaphore):
+    """Calls queue before the function is loaded, and so before it is known to need no threads."""
+
+    _is_lifted = False
+
+    async def acquire(self) -> Literal[True]:
+        await super().acquire()
+        if self._is_lifted:
+            self.release()
+        return True
+
+    def lift(self) -> None:
+        self._is_lifted = True
+        for _ in range(MAX_THREADS):
+            self.release()
+
+
 class PythonHandler:
     """`load` runs on a thread, before the first call and again after each time that it fails."""
 
-    slots = None
-
     def __init__(self, name: str, load: Callable[[], ToolFunction | Fault]) -> None:
+        self.slots: _Slots | None = _Slots(MAX_THREADS)
         self._name = name
         self._load = load
         self._function: ToolFunction | None = None
@@ -114,6 +130,9 @@ class PythonHandler:
         context: Context | None = None,
     ) -> bytes | Fault | None:
         """A task of its own keeps its context variables apart, and may ignore a cancellation."""
+        if self.slots:
+            self.slots.lift()
+            self.slots = None
         call = AsyncCall(function, permit, self._threads)
         task = call.loop.create_task(call.run(self._timeouts, seconds, begun), context=context)
         try:

@@ -67,8 +67,6 @@ class ModelPool:
         binding, resource = self._bindings[ref], self._host.resource(ref)
         cap = resource.limits.max_payload_bytes if resource else None
         is_screened = bool(self._secrets or cap)
-        if request.wait_seconds:
-            await asyncio.sleep(request.wait_seconds)
         refusal = (
             self._unusable(binding, ref, resource)
             or (self._unsendable(request, cap) if is_screened else None)

@@ -210,7 +210,7 @@ class CurrentEffects:
         return self._current().has_model(agent_ref)
 
     def call_model(self, request: ModelRequest) -> Coroutine[Any, Any, ModelOutcome]:
-        return self._current().call_model(request)
+        return self._current().call_model(request, self._current)
 
     def _current(self) -> LocalEffects:
         try:

@@ -131,7 +131,8 @@ class Activities:
     async def call_model(self, message: RawValue) -> RawValue:
         task = unpack(ModelTask, message)
         async with self._serving(task.program) as engine:
-            outcome = await engine.effects.call_model(task.request)
+            effects = CurrentEffects(self._engines, engine.interpreter.checked, engine)
+            outcome = await effects.call_model(task.request)
         position = task.request.position
         if size_of(packed := reply_to(position, outcome)) <= MAX_MESSAGE_BYTES:
             return packed
