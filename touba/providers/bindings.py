@@ -207,4 +207,4 @@ def _functions(
             help = "Pass a function, or bind a provider in the resources file."
             raise ToubaError(_USAGE, f"`models`: the value for `{name}` is not callable", help=help)
         model = FunctionModel(function, program, agents[refs[0]])
-        yield refs[0], Binding("python", model)
+        yield refs[0], Binding("python", model, timeout_ms=DEFAULT_TIMEOUT_MS)
