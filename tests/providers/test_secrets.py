@@ -29,7 +29,7 @@ def test_the_bound_key_is_sent_in_a_header_only(desk, server, keyed, monkeypatch
 def test_nothing_from_the_environment_goes_to_a_keyless_server(desk, server, monkeypatch):
     for name in ("API_KEY", "AUTH_TOKEN", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
         monkeypatch.setenv(f"{server.vendor.upper()}_{name}", KEY)
-    monkeypatch.setenv(f"{server.vendor.upper()}_CUSTOM_HEADERS", f"X-LocalEffects: {KEY}")
+    monkeypatch.setenv(f"{server.vendor.upper()}_CUSTOM_HEADERS", f"X-Gateway: {KEY}")
     serve(desk, server, "done")
     assert ask(desk).value == "done"
     assert KEY not in json.dumps(server.headers)

@@ -6,10 +6,11 @@ import pytest
 
 import touba
 from tests.project import LEDGER, Model, choose, events
-from tests.runs.sqlite.stories import refusal
+from tests.runs.sqlite.stories import desk, refusal
 from tests.runs.temporal.cluster import wait_until
 from tests.runtime.bank import ABSENT, FOR, WHEN_LARGE, Bank
 from touba.dispatch.local_effects import LocalEffects
+from touba.sdk import ToubaHandlerError
 
 pytestmark = pytest.mark.services
 ASKED = {"inputs": {"question": "Pay 'GB-5', please."}, **FOR}
@@ -218,10 +219,10 @@ def test_a_text_that_is_revoked_in_the_pause_feeds_no_payment(bank, on_both):
 def test_a_reply_that_temporal_loses_counts_as_a_crash(
     bank, address, run, monkeypatch, fault, clause
 ):
-    async def crash(effects, call, state, call_tool=LocalEffects.call_tool):
+    async def crash(effects, call, state, current, call_tool=LocalEffects.call_tool):
         if state.earlier is None:
             raise KeyError
-        return await call_tool(effects, call, state)
+        return await call_tool(effects, call, state, current)
 
     bank.write(clause, GOES_ON)
     bank.bindings["Pay"]["max_payload_bytes"] = 2**23
@@ -232,3 +233,67 @@ def test_a_reply_that_temporal_loses_counts_as_a_crash(
     with bank.project.runtime(tools=tools, models=models, temporal=address) as runtime:
         reasons = [runtime.run(run_id=run, **ASKED).reason, runtime.resume(run, retry=True).reason]
     assert reasons == ([fault, "EffectOutcomeUnknown"] if clause else ["completed"] * 2)
+
+
+FALLS_BACK = """
+tool Wait
+    gives Text
+
+skill One
+    takes entry as Text
+    gives Text
+    uses Wait
+    uses Fetch
+    uses Save
+    memory Ledger read
+    memory Ledger write
+    do
+        if entry == "declined"
+            Wait
+        else
+            Fetch
+                with key as entry
+        Save
+            with entry as entry
+
+function Sorry
+    gives Text
+    do
+        give "fell back"
+
+skill Both
+    gives Text
+    uses One
+    do
+        parallel One
+            each item in ["declined", "crash"]
+            with entry as item
+            max_concurrency 2
+            max_items 2
+            into saved
+        give "saved"
+    on failure handler
+        fallback Sorry
+"""
+
+
+def test_a_halted_branch_that_queues_for_a_lock_does_not_hide_its_write_in_doubt(
+    project, address, run
+):
+    desk(project, 'give "unused"', before=FALLS_BACK)
+    project.bind("Wait")
+    # A resume checks the read again, and the other branch takes the lock meanwhile.
+    project.manifest["bindings"]["tool:desk/Fetch"]["memories"][0]["content"] = "result"
+    project.resources[LEDGER]["integrity"] = {"revoked_digests": ["0" * 64]}
+    saved = []
+
+    def save(entry):
+        saved.append(entry)
+        raise RuntimeError if entry == "crash" else ToubaHandlerError("Declined", "No.")
+
+    tools = {"Save": save, "Wait": lambda: wait_until(lambda: saved)[0]}
+    with project.runtime(tools=tools, temporal=address) as runtime:
+        assert (runtime.run("Both", run_id=run).status, saved) == ("failure", ["crash"])
+        resumed = runtime.resume(run)
+    assert (resumed.status, saved) == ("failure", ["crash", "declined"])
+    assert events(resumed, "fallback_selected") == []

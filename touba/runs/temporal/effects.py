@@ -85,7 +85,8 @@ class ActivityEffects:
         waited = await self._locks.acquire(wanted)
         try:
             if waited:
-                if state.is_halted():
+                # Halting would hide a write in doubt from the group, which might then fall back.
+                if state.is_halted() and not (state.earlier and workflow.patched("queued-doubt")):
                     raise Halted
                 details = payload(
                     tool_ref=call.tool_ref,
