@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from touba.air import decimals
 from touba.air.dates import as_datetime, is_date
-from touba.air.definitions import Constraints, Field, Parameter, Program
+from touba.air.definitions import Callee, Constraints, Field, Parameter, Program
 from touba.air.refs import (
     APPROVAL,
     BOOLEAN,
@@ -22,6 +22,7 @@ from touba.air.refs import (
     ListType,
     MapType,
     OptionalType,
+    Ref,
     TypeRef,
     type_name,
 )
@@ -76,22 +77,24 @@ class Validators:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._by_type: dict[TypeRef, Validator] = dict(_SCALARS)
-        self._by_parameters: dict[tuple[Parameter, ...], Validator] = {}
+        self._by_callee: dict[Ref, Callable[[Any], dict[str, Any]]] = {}
 
     def for_type(self, type_ref: TypeRef) -> Validator:
         if type_ref not in self._by_type:
             self._by_type[type_ref] = self._build(type_ref)
         return self._by_type[type_ref]
 
+    def for_callee(self, callee: Callee) -> Callable[[Any], dict[str, Any]]:
+        if callee.ref not in self._by_callee:
+            self._by_callee[callee.ref] = self.for_parameters(callee.takes)
+        return self._by_callee[callee.ref]
+
     def for_parameters(self, takes: Sequence[Parameter]) -> Callable[[Any], dict[str, Any]]:
-        key = tuple(takes)
-        if key not in self._by_parameters:
-            self._by_parameters[key] = _object(
-                "an object of named values",
-                lambda: {it.name: self.for_type(it.type) for it in key},
-                levels=0,
-            )
-        return self._by_parameters[key]
+        return _object(
+            "an object of named values",
+            lambda: {it.name: self.for_type(it.type) for it in takes},
+            levels=0,
+        )
 
     def _build(self, type_ref: TypeRef) -> Validator:
         if item := inside(ListType, type_ref):
@@ -324,6 +327,8 @@ def _wrong_keys(value: dict[Any, Any], declared: list[str]) -> Mismatch:
 
 def weigh(value: Any) -> int:
     """About how many bytes a value's JSON takes. Raises TooLarge past any limit."""
+    if type(value) is str and value.isascii() and len(value) + 2 <= MAX_VALUE_BYTES:
+        return len(value) + 2
     return measure(value)[0]
 
 

@@ -75,7 +75,7 @@ def authorize(facts: Facts, checked: Checked, validators: Validators) -> Authori
         request=_request(facts),
         secrets={handle: str(secrets[handle].value) for handle in facts.delivered_secrets},
         max_bytes=min(binding.max_payload_bytes, MAX_PAYLOAD_BYTES, *caps),
-        check_arguments=validators.for_parameters(tool.takes),
+        check_arguments=validators.for_callee(tool),
         check_result=validators.for_type(tool.gives),
         integrity_checks=integrity_checks,
         judges_integrity=any(it.content or it.has_policy for it in integrity_checks.values()),

@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from attrs import frozen
+from attrs import field, frozen
 
 from touba.air.refs import Ref
 from touba.diagnostics import Diagnostic, Severity, ToubaError
@@ -72,9 +71,10 @@ class HostFiles:
     resources_document: Document | None
     warnings: tuple[Diagnostic, ...]
     secrets_file: SecretsFile | None = None
+    has_approvals: bool = field(init=False)
 
-    @cached_property
-    def has_approvals(self) -> bool:
+    @has_approvals.default
+    def _any_binding_asks(self) -> bool:
         bindings = self.manifest.bindings.values() if self.manifest else ()
         return any(it.approval_policy for it in bindings)
 

@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import Any, Literal
 
 from attrs import Factory, frozen
 
-from touba.air.definitions import Agent, Callee, Function, Parameter, Program, Skill, Strategy
+from touba.air.definitions import Agent, Callee, Function, Program, Skill, Strategy
 from touba.air.optionals import object_from_model
 from touba.air.principals import Principal, declared_keys, needed_keys
 from touba.air.refs import Ref, kind_of, module_of, name_of, type_name
@@ -84,8 +84,9 @@ class Requests:
             found = _default_entry(program) if entry is None else _named_entry(program, entry)
             self._entries[entry] = found
         callee = self._entries[entry]
+        check = self._validators.for_callee(callee)
         # The guard refuses an agent as an entry, and says why.
-        values = {} if isinstance(callee, Agent) else self._inputs(callee, callee.takes, inputs)
+        values = {} if isinstance(callee, Agent) else self._inputs(callee, check, inputs)
         return RunRequest(
             _run_id(run_id),
             callee.ref,
@@ -115,7 +116,8 @@ class Requests:
                 inputs = object_from_model(
                     self._program, inputs, {it.name: it.type for it in takes}
                 )
-        values = {} if inputs is None else self._inputs(callee, takes, inputs)
+        check = self._validators.for_parameters(takes)
+        values = {} if inputs is None else self._inputs(callee, check, inputs)
         return RunRequest(
             _run_id(run_id),
             callee.ref,
@@ -125,11 +127,13 @@ class Requests:
             principal=self._principal(callee, principal),
         )
 
-    def _inputs(self, entry: Callee, takes: Sequence[Parameter], inputs: Any) -> dict[str, Any]:
+    def _inputs(
+        self, entry: Callee, check: Callable[[Any], dict[str, Any]], inputs: Any
+    ) -> dict[str, Any]:
         inputs = dict(inputs) if isinstance(inputs, Mapping) else {} if inputs is None else inputs
         try:
             weigh(inputs)
-            return self._validators.for_parameters(takes)(inputs)
+            return check(inputs)
         except (Mismatch, TooLarge) as problem:
             listed = ", ".join(f"{it.name} as {type_name(it.type)}" for it in entry.takes)
             how = "" if inputs else ", with `--inputs-json` or `inputs=`"

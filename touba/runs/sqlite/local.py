@@ -48,6 +48,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_NO_SETUP = Setup()
+
 
 class LocalRuns:
     """An application or a server gives its `engines` and its `deployed` program.
@@ -88,7 +90,7 @@ class LocalRuns:
         cancellation = Cancellation()
         is_taken = is_named and self.state.exists
         if not (is_taken and await cancellation.before_start(self._is_taken(request.run_id))):
-            engines = self._engines_for(Setup())
+            engines = self._engines_for(_NO_SETUP)
             with engines.in_use():
                 driver = self._driver(engines, checked, listener)
                 if not (self.state.is_named or driver.engine.needs_state):
@@ -105,7 +107,7 @@ class LocalRuns:
         return await self._resume(request.run_id, request.limits, listener, cancellation, asked)
 
     async def submit(self, checked: Checked, request: RunRequest) -> Submitted:
-        engine = self._engines_for(Setup()).get(checked)
+        engine = self._engines_for(_NO_SETUP).get(checked)
         request = engine.within_host_limits(request)
         secrets.screen_request(request, engine.host.vault.values)
         kept = engine.storable

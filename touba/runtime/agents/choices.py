@@ -36,7 +36,7 @@ def checked_choice(
         weigh(written)
         if type(written) is dict:
             written = with_pins(target, written, frame.run.request.principal)
-        values = frame.run.code.validators.for_parameters(target.takes)(written)
+        values = frame.run.code.validators.for_callee(target)(written)
     except (Mismatch, TooLarge) as problem:
         message = f"the arguments for {name_of(target.ref)} do not fit: {problem}"
         raise Fault("AgentCapabilityArgumentsInvalid", message) from None
