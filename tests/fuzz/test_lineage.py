@@ -199,7 +199,14 @@ def impact_of(text, outcome):
 
 def cut_short(missing, outcome):
     """Calls lost to a failure in their skill. Merely following a success is not influence."""
-    failed = tuple(it["call_id"] + "/" for it in events(outcome, "fallback_selected"))
+    handled = [
+        it["call_id"]
+        for it in events(outcome, "failure_detected")
+        if it["failure_mode"] in ("fallback", "stop")
+    ]
+    started = events(outcome, "call_started")
+    skills = (it["call_id"] + "/" for it in started if it["target_ref"].endswith("Helper"))
+    failed = tuple(skill for skill in skills if any(at.startswith(skill) for at in handled))
     return {at for at in missing if at.startswith(failed)}
 
 
@@ -230,12 +237,16 @@ def test_generated_reads_do_change_some_calls_skip_some_gates_and_are_not_blamed
     assert all(map(sum, zip(*counts, strict=True)))
 
 
-def test_a_read_that_could_fail_a_skill_reaches_its_result_but_not_its_unrelated_calls():
+@pytest.mark.parametrize("handling", ["fallback Other", "stop"])
+def test_a_read_that_could_fail_a_skill_reaches_its_result_but_not_its_unrelated_calls(handling):
     source = (FINDINGS / "call-after-a-success.tb").read_text(encoding="utf-8")
+    assert "fallback Other" in source
+    source = source.replace("fallback Other", handling)
     calls, outcome = run(source)
     read, flaky, unrelated, fed_by_the_result = calls
     assert unrelated not in run(source, changed=read)[0]
     assert impact_of(calls[read][2], outcome) == {read, flaky, fed_by_the_result}
+    assert check_lineage(source, 0)[0]
 
 
 def written_call(target, a, into):
