@@ -38,7 +38,7 @@ TESTS_OF = {
     "touba/guard/authorization.py": (*GUARD_TESTS, "test_locks_"),
     "touba/guard/preflight.py": (*GUARD_TESTS, "test_the_guard_the_host"),
     "touba/compiler/scopes.py": SCOPE_TESTS,
-    "touba/compiler/graphs.py": SCOPE_TESTS,
+    "touba/compiler/graphs.py": (*SCOPE_TESTS, "test_graphs"),
     **dict.fromkeys(modules("touba/compiler/labels"), INFERENCE_TESTS),
     "touba/air/labels.py": (*GUARD_TESTS, *INFERENCE_TESTS),
     "touba/air/principals.py": (*GUARD_TESTS, "test_tenants", "tests/runtime/test_requests"),
