@@ -3,8 +3,9 @@
 import json
 import re
 import unicodedata
-from collections.abc import Container, Iterable, Iterator, Sequence
-from itertools import chain, count
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 from touba.air.refs import Access
@@ -67,18 +68,30 @@ def _words(text: str) -> list[str]:
     return _WORD.findall(unaccented[:_LONGEST_NAME])
 
 
-def unused_name(base: str, taken: Container[str], separator: str = "_") -> str:
-    options = chain([base], (f"{base}{separator}{n}" for n in count(2)))
-    return next(it for it in options if it not in taken)
+class UniqueNames:
+    """Gives each name once, and numbers the repeats from 2."""
+
+    def __init__(self, taken: Iterable[str] = (), separator: str = "_") -> None:
+        self._taken = set(taken)
+        self._separator = separator
+        # Every text without Latin letters has the same base, so the count must not start again.
+        self._numbers: dict[str, Iterator[int]] = defaultdict(lambda: count(2))
+
+    def claim(self, base: str) -> str:
+        name = base
+        while name in self._taken:
+            name = f"{base}{self._separator}{next(self._numbers[base])}"
+        self._taken.add(name)
+        return name
 
 
 def enum_of(values: Iterable[str]) -> Declaration:
     """An enum whose JSON forms are exactly these."""
-    members: dict[str, Member] = {}
+    names, members = UniqueNames(), []
     for value in dict.fromkeys(values):
-        name = unused_name(lower_name(value), members)
-        members[name] = Member(name, spelling=None if name == value else value)
-    return Declaration("enum", tuple(members.values()))
+        name = names.claim(lower_name(value))
+        members.append(Member(name, spelling=None if name == value else value))
+    return Declaration("enum", tuple(members))
 
 
 class Module:
@@ -90,12 +103,11 @@ class Module:
         self.secrets = secrets
         self.declarations: dict[str, Declaration] = {}
         self._shapes: dict[tuple[Member, ...], str] = {}
-        self._taken = {*_BUILT_IN, memory or ""}
+        self._names = UniqueNames([*_BUILT_IN, memory or ""], separator="")
 
     def claim(self, hint: str) -> str:
         """A name for a tool or a type that nothing else has."""
-        self._taken.add(name := unused_name(_upper_name(hint), self._taken, separator=""))
-        return name
+        return self._names.claim(_upper_name(hint))
 
     def declare(self, declaration: Declaration, hint: str, name: str | None = None) -> str:
         """`name` is one that was claimed before: a recursive record's fields already use it."""

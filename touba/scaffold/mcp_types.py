@@ -10,9 +10,9 @@ from touba.scaffold.declarations import (
     Declaration,
     Member,
     Module,
+    UniqueNames,
     enum_of,
     lower_name,
-    unused_name,
 )
 from touba.scaffold.mcp_schemas import Schema
 
@@ -28,10 +28,11 @@ class Spellings:
     def __init__(self) -> None:
         self.theirs: dict[str, str] = {}
         self._ours: dict[str, str] = {}
+        self._names = UniqueNames()
 
     def name(self, theirs: str, hint: str | None = None) -> str:
         if theirs not in self._ours:
-            name = unused_name(lower_name(hint or theirs), self.theirs)
+            name = self._names.claim(lower_name(hint or theirs))
             self._ours[theirs], self.theirs[name] = name, theirs
         return self._ours[theirs]
 
