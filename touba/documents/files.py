@@ -47,9 +47,12 @@ def _replace(path: Path, chunks: Iterable[bytes]) -> None:
     draft = path.with_name(f".{os.urandom(6).hex()}.tmp")
     try:
         with draft.open("xb") as file:
-            if path.exists():
+            if is_replacing := path.exists():
                 draft.chmod(path.stat().st_mode)
             file.writelines(chunks)
+            if is_replacing:  # Or a power cut could leave neither the old text nor the new.
+                file.flush()
+                os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
