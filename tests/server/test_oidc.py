@@ -17,12 +17,13 @@ class Issuer:
         self.keys["rsa"] = rsa.generate_private_key(65537, 2048)
         self.published = ["one", "rsa"]
         self.fetches, self.is_up, self.url = 0, True, None
+        self.settings = {}
 
     def answer(self, path, headers, body):
         if not self.is_up:
             return 500, None
         if path == "/.well-known/openid-configuration":
-            return 200, {"issuer": self.url, "jwks_uri": f"{self.url}/keys"}
+            return 200, {"issuer": self.url, "jwks_uri": f"{self.url}/keys"} | self.settings
         self.fetches += 1
         return 200, {"keys": [self.public(name) for name in self.published]}
 
@@ -96,6 +97,22 @@ def test_roles_may_be_nested_and_an_outage_is_not_a_bad_token(shop, issuer):
     issuer.is_up = True
     assert server.post(request, APPROVE, issuer.token()).status_code == 403
     assert server.post(request, APPROVE, token).status_code == 200
+
+
+def test_settings_that_cannot_be_used_count_as_an_outage(shop, issuer):
+    server = shop.serve(oidc=OidcSettings(issuer.url, "desk"))
+    token = issuer.token(roles=["audit"])
+    for settings in (
+        {"issuer": f"{issuer.url}/other"},
+        {"jwks_uri": None},
+        {"jwks_uri": 7},
+        {"jwks_uri": f"{issuer.url}/\nkeys"},
+    ):
+        issuer.settings = settings
+        assert refusal(server.get("/v1/runs", token)) == (503, "OidcIssuerUnavailable")
+    assert issuer.fetches == 0
+    issuer.settings = {}
+    assert server.get("/v1/runs", token).status_code == 200
 
 
 def test_an_issuer_off_loopback_needs_https():
