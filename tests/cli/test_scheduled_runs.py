@@ -52,6 +52,14 @@ def test_ctrl_c_between_runs_keeps_the_results_and_the_last_trace(project):
     assert "- status=success" in touba("inspect", "t.json").stdout
 
 
+def test_the_trace_of_an_earlier_run_is_in_the_state_file(project):
+    assert [run(project).returncode for _ in range(2)] == [0, 1]
+    state = ("--state", ".touba/triggers.sqlite")
+    [first] = json.loads(project.cli("touba", "runs", *state, "--format", "json").stdout)["runs"]
+    project.cli("touba", "resume", first["run_id"], *state, "--trace-out", "first.json")
+    assert "- status=success" in touba("inspect", "first.json").stdout
+
+
 def test_a_run_that_waits_says_how_to_go_on(project):
     project.manifest["bindings"]["tool:desk/Fetch"]["approval_policy"] = {}
     done = run(project)
