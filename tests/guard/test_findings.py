@@ -9,6 +9,7 @@ import pytest
 
 from tests.fuzz.contracts import CANARY
 from tests.fuzz.stage import everything_said
+from tests.guard.desk import NOTES, RECALL
 from touba import ToubaError
 
 FINDINGS = sorted((Path(__file__).parents[2] / "fixtures/findings").glob("*.json"))
@@ -26,4 +27,22 @@ def test_a_finding_stays_fixed(desk, path):
     except ToubaError as error:
         foreseen, reason, said = [], error.code, str(error)
     assert (reason, foreseen) == (finding["ends_with"], finding.get("foreseen", []))
+    assert CANARY not in said
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"name": f"ssword={CANARY}"},
+        {"name": f"{CANARY}@db.example"},
+        {"source": "dotenv", "path": ".env", "name": f"{CANARY}=="},
+        {"source": "touba_store", "path": f"{CANARY}@db.example"},
+    ],
+)
+def test_a_value_that_stands_for_the_name_of_a_secret_is_not_quoted(desk, source):
+    desk.secrets = {"secrets": {"DESK_KEY": {"source": "env", "name": "DESK_KEY"} | source}}
+    desk.bindings[RECALL] |= {"grants": ["memory_read", "secret_read"], "secrets": ["DESK_KEY"]}
+    desk.backends[NOTES] |= {"secrets": ["DESK_KEY"]}
+    said = "".join(map(str, desk.check())) + everything_said(desk.run("Main"))
+    assert "Set the variable that the secrets file names for it." in said
     assert CANARY not in said

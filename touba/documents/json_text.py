@@ -11,7 +11,7 @@ from attrs import field, frozen
 
 from touba.diagnostics import Diagnostic, Label, Severity, Span, ToubaError
 from touba.documents.files import MIB, read_text
-from touba.documents.leaks import looks_secret
+from touba.documents.leaks import may_be_part_of_a_secret
 
 JsonPath = tuple[str | int, ...]
 MAX_DOCUMENT_BYTES = 64 * MIB
@@ -64,8 +64,7 @@ def path_text(path: JsonPath) -> str:
 def _step_text(step: str | int) -> str:
     if isinstance(step, int):
         return f"[{step}]"
-    # A piece of a connection string may have no other sign than its `=` or `@`.
-    if looks_secret(step) or "=" in step or "@" in step:
+    if may_be_part_of_a_secret(step):
         return '["…"]'
     return f".{step}" if _PLAIN_KEY.fullmatch(step) else f"[{json.dumps(step, ensure_ascii=False)}]"
 

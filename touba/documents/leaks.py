@@ -50,6 +50,11 @@ def looks_secret(text: str) -> bool:
     return _pattern().search(text) is not None
 
 
+def may_be_part_of_a_secret(name: str) -> bool:
+    """Whether a message should leave a name out. Part of a credential may show only `=` or `@`."""
+    return looks_secret(name) or "=" in name or "@" in name
+
+
 def names_a_secret(key: str) -> bool:
     return "".join(filter(str.isalnum, key)).lower().endswith(_SECRET_KEY_ENDINGS)
 

@@ -9,10 +9,13 @@ from typing import Annotated, Literal
 
 from attrs import field, frozen
 
+from touba.documents.leaks import may_be_part_of_a_secret
 from touba.documents.shapes import Rule
 from touba.host.scalars import DateTime, Handle, Name, seconds_of
 from touba.host.secret_stores import INVALID as INVALID
 from touba.host.secret_stores import read_dotenv, read_store
+
+_UNQUOTED_ORIGIN = "the variable that the secrets file names for it"
 
 
 @frozen
@@ -106,6 +109,8 @@ def _resolve(
     else:
         path = folder / str(source.path)
         found = Secret(read(source.source, path).get(source.name), f"{source.name} in {path}")
+    is_hidden = any(map(may_be_part_of_a_secret, (source.name, source.path or "")))
+    origin = _UNQUOTED_ORIGIN if is_hidden else found.origin
     expiry = seconds_of(source.expires_at) if source.expires_at else None
     revoked = source.status == "revoked"
-    return Secret(found.value, found.origin, revoked, math.inf if expiry is None else expiry)
+    return Secret(found.value, origin, revoked, math.inf if expiry is None else expiry)
