@@ -40,7 +40,7 @@ def test_a_finding_stays_fixed(desk, path):
     ],
 )
 def test_a_value_that_stands_for_the_name_of_a_secret_is_not_quoted(desk, source):
-    desk.secrets = {"secrets": {"DESK_KEY": {"source": "env", "name": "DESK_KEY"} | source}}
+    desk.source_secret(**source)
     desk.bindings[RECALL] |= {"grants": ["memory_read", "secret_read"], "secrets": ["DESK_KEY"]}
     desk.backends[NOTES] |= {"secrets": ["DESK_KEY"]}
     said = "".join(map(str, desk.check())) + everything_said(desk.run("Main"))
